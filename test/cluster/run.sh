@@ -1,7 +1,10 @@
 #!/usr/bin/env bash
 # Runs the cluster suite where no packet can leave and no process or mount can outlive it. Arguments go to vitest.
 #
-#   test/cluster/run.sh --exec COMMAND...   runs a command there instead, such as a benchmark
+#   test/cluster/run.sh [--no-images] [VITEST ARGUMENTS...]
+#   test/cluster/run.sh [--no-images] --exec COMMAND...       runs a command there instead, such as a benchmark
+#
+# --no-images saves building them, for work that boots no node.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -19,6 +22,14 @@ sealed=(unshare --net --mount --pid --fork --mount-proc --kill-child)
 
 export BLACKSTART_CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/blackstart"
 mkdir -p "$BLACKSTART_CACHE/runs"
+if [[ ${1:-} == --no-images ]]; then
+  shift
+else
+  # Builds share image tags, so they take turns.
+  BLACKSTART_IMAGES=$(flock "$BLACKSTART_CACHE/images.lock" node test/cluster/images/build.ts)
+  export BLACKSTART_IMAGES
+fi
+
 # Inside the cache, because a node's disk is made of hard links to cached files.
 BLACKSTART_RUN=$(mktemp -d "$BLACKSTART_CACHE/runs/blackstart-XXXXXX")
 export BLACKSTART_RUN

@@ -1,4 +1,7 @@
+import { once } from 'node:events';
+import type { ClientRequest } from 'node:http';
 import { Agent, type AgentOptions, request } from 'node:https';
+import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 
 // biome-ignore lint/suspicious/noExplicitAny: tests read and write objects of every kind
@@ -54,9 +57,28 @@ export class Api {
           .then((raw) => ({ status: response.statusCode as number, body: isJson ? JSON.parse(raw) : raw, warnings }))
           .then(resolve, reject);
       })
+        .on('timeout', function (this: ClientRequest) {
+          this.destroy(new Error(`${method} ${this.host}${path} timed out`));
+        })
         .on('error', reject)
         .end(payload);
     });
+  }
+
+  /** Yields the events of one watch, starting with the objects that exist, until it ends or `signal` aborts it. */
+  async *watch(path: string, signal?: AbortSignal): AsyncGenerator<{ type: string; object: Json }> {
+    const url = new URL(this.#url + path);
+    url.searchParams.set('watch', 'true');
+    const call = request(url, { headers: this.#headers, agent: this.#agent, signal }).end();
+    // A failure after the response has begun also ends the response, which is where it is noticed.
+    call.on('error', () => {});
+    const [input] = await once(call, 'response');
+    try {
+      if (input.statusCode !== 200) throw new Error(`Watching ${path} gave ${input.statusCode}: ${await text(input)}`);
+      for await (const line of createInterface({ input })) yield JSON.parse(line);
+    } finally {
+      call.destroy();
+    }
   }
 
   get(path: string): Promise<Reply> {

@@ -1,0 +1,66 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { startCluster } from './support/cluster.ts';
+import { engineNames, installEngine, waitForEnforcement } from './support/engine.ts';
+import { addNodes, bootNode, isReady, scaleToZero } from './support/nodes.ts';
+import { pod } from './support/objects.ts';
+
+async function restartWithoutBlackstart({ aggregatorRouting, wildcard }) {
+  const cluster = await startCluster({ aggregatorRouting });
+  onTestFinished(async ({ task }) => {
+    if (task.result?.state === 'fail') console.error(await cluster.describe());
+    await cluster.stop();
+  });
+  await addNodes(cluster);
+  await installEngine(cluster, { wildcard });
+  await waitForEnforcement(cluster);
+  const allowed = await cluster.api.create(pod('default', 'allowed'), { dryRun: true });
+  expect(allowed.body.metadata.labels).toEqual({ mutated: 'true' });
+
+  await scaleToZero(cluster);
+  return { cluster, node: await bootNode(cluster) };
+}
+
+function refusalsByWebhook(cluster, { resource, namespace, user }) {
+  return cluster
+    .auditEvents()
+    .filter((event) => event.verb === 'create' && event.user.username === user)
+    .filter(({ objectRef }) => objectRef.resource === resource && objectRef.namespace === namespace)
+    .filter(({ responseStatus }) => /failed calling webhook ".*kyverno/.test(responseStatus.message));
+}
+
+async function expectEngineUnschedulable(cluster) {
+  const pods = await cluster.api.list(`/api/v1/namespaces/${engineNames.namespace}/pods`);
+  expect(pods.map(({ status }) => status.conditions)).toMatchObject([[{ reason: 'Unschedulable' }]]);
+}
+
+test('a fail-closed policy on pods keeps the CNI, and so the engine, from ever starting', async () => {
+  const { cluster, node } = await restartWithoutBlackstart({ aggregatorRouting: true, wildcard: false });
+
+  const cni = {
+    resource: 'pods',
+    namespace: 'calico-system',
+    user: 'system:serviceaccount:kube-system:daemon-set-controller',
+  };
+  await expect.poll(() => refusalsByWebhook(cluster, cni).length).toBeGreaterThanOrEqual(8);
+  await expect
+    .poll(() => cluster.api.list('/api/v1/namespaces/calico-system/events?fieldSelector=reason=FailedCreate'))
+    .toContainEqual(expect.objectContaining({ message: expect.stringContaining('failed calling webhook') }));
+  expect(await cluster.api.list('/api/v1/namespaces/calico-system/pods')).toEqual([]);
+  expect(isReady(await cluster.api.read(`/api/v1/nodes/${node.name}`))).toBe(false);
+  await expectEngineUnschedulable(cluster);
+});
+
+test('a fail-closed wildcard policy keeps a new node out, until someone deletes the webhooks', async () => {
+  const { cluster, node } = await restartWithoutBlackstart({ aggregatorRouting: false, wildcard: true });
+
+  const registration = { resource: 'nodes', namespace: undefined, user: `system:node:${node.name}` };
+  await expect.poll(() => refusalsByWebhook(cluster, registration).length).toBeGreaterThanOrEqual(4);
+  expect(await cluster.api.list('/api/v1/nodes')).toEqual([]);
+  await expectEngineUnschedulable(cluster);
+
+  // The usual cure, which shows that nothing else was in the way.
+  const kinds = 'validatingwebhookconfigurations,mutatingwebhookconfigurations';
+  expect(await cluster.kubectl('delete', kinds, '--selector', engineNames.managedBy)).toMatchObject({ code: 0 });
+  await node.waitUntilReady();
+  await waitForEnforcement(cluster);
+});

@@ -1,0 +1,101 @@
+// Prints the path of a containerd state folder that holds every test image, unpacked, so that no node has to import
+// one. It runs before the sandbox is entered, because the Dockerfile installs packages.
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { cloneImageStore } from '../support/image-store.ts';
+import { images } from '../support/objects.ts';
+import { mustRun, startDaemon } from '../support/processes.ts';
+import { cached, cacheFolder, digest } from './cache.ts';
+import { addKubeProxy, addNode, addShell } from './root-folders.ts';
+
+const scratch = mkdtempSync('/run/blackstart-images-');
+const baseKey = digest(
+  [import.meta.dirname],
+  process.version,
+  await mustRun('kube-proxy', ['--version']),
+  JSON.stringify(images),
+);
+
+function buildah(...args: string[]): Promise<string> {
+  return mustRun('buildah', ['--root', join(cacheFolder, 'buildah'), '--runroot', '/run/blackstart-buildah', ...args]);
+}
+
+function build(image: string, context: string, ...args: string[]): Promise<string> {
+  return buildah('bud', '--pull-never', '--isolation=chroot', `--tag=${image}`, ...args, context);
+}
+
+async function assemble(image: string, from: string, fill: (root: string) => Promise<unknown>, ...extra: string[]) {
+  const context = mkdtempSync(join(scratch, 'context-'));
+  mkdirSync(join(context, 'root'));
+  await fill(join(context, 'root'));
+  const lines = [`FROM ${from}`, 'COPY root /', 'ENV PATH=/usr/local/bin:/usr/bin:/bin', ...extra];
+  writeFileSync(join(context, 'Dockerfile'), lines.join('\n'));
+  // With a fixed time the same files give the same image, so layers built on it stay cached.
+  await build(image, context, '--timestamp=0');
+}
+
+async function importImages(store: string, ...names: string[]): Promise<void> {
+  const socket = join(scratch, 'containerd.sock');
+  const config = join(scratch, 'containerd.toml');
+  writeFileSync(
+    config,
+    'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]',
+  );
+  const args = ['--config', config, '--root', store, '--state', join(scratch, 'state'), '--address', socket];
+  const containerd = startDaemon(join(scratch, 'containerd.log'), 'containerd', args);
+  try {
+    await containerd.waitFor('containerd', () => containerd.log().includes('successfully booted'));
+    for (const name of names) {
+      const archive = join(mkdtempSync(join(scratch, 'archive-')), 'image.tar');
+      await buildah('push', '--quiet', name, `docker-archive:${archive}:${name}`);
+      await mustRun('ctr', ['--address', socket, '--namespace', 'k8s.io', 'images', 'import', archive]);
+    }
+  } finally {
+    await containerd.stop('SIGTERM');
+  }
+}
+
+async function buildBase(store: string): Promise<void> {
+  // As PID 1 of a pod, a program that sets no handler would ignore SIGTERM.
+  await assemble(images.pause, 'scratch', addShell, `CMD ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]`);
+  await assemble(images.kubeProxy, 'scratch', addKubeProxy);
+  await assemble(images.node, 'scratch', addNode);
+  await importImages(store, images.pause, images.kubeProxy, images.node);
+}
+
+const engineFiles = ['test/cluster/engine', 'test/cluster/support/api.ts'];
+
+function buildEngine(): Promise<void> {
+  const fill = (root: string) => mustRun('cp', ['--recursive', '--parents', 'package.json', ...engineFiles, root]);
+  return assemble(images.engine, images.node, fill, 'ENTRYPOINT ["node", "/test/cluster/engine/main.ts"]');
+}
+
+const productFiles = ['Dockerfile', '.dockerignore', 'package.json', 'package-lock.json', 'tsconfig.json', 'src'];
+
+function buildProduct(): Promise<string> {
+  return build(images.blackstart, '.', '--layers', `--build-arg=BASE=${images.node}`);
+}
+
+// What changes most often comes last, so that a change to src/ rebuilds only one image.
+const steps = [
+  { name: 'engine', image: images.engine, files: engineFiles, make: buildEngine },
+  { name: 'blackstart', image: images.blackstart, files: productFiles, make: buildProduct },
+];
+
+try {
+  let store = await cached('base', baseKey, buildBase);
+  for (const { name, image, files, make } of steps) {
+    const previous = store;
+    store = await cached(name, digest(files, previous), async (next) => {
+      await Promise.all([make(), cloneImageStore(previous, next)]);
+      await importImages(next, image);
+    });
+  }
+  console.log(store);
+} catch (error) {
+  console.error(`Could not build the test images: ${(error as Error).message}`);
+  console.error('Tests that boot no node can do without them: test/cluster/run.sh --no-images FILE');
+  process.exitCode = 1;
+} finally {
+  rmSync(scratch, { recursive: true });
+}

@@ -1,0 +1,133 @@
+import { join } from 'node:path';
+import { kinds, names } from '../engine/configurations.ts';
+import type { Policies } from '../engine/policies.ts';
+import type { Reply } from './api.ts';
+import type { Cluster } from './cluster.ts';
+import { apiServerPort } from './components.ts';
+import * as objects from './engine-objects.ts';
+import { hostAddress } from './network.ts';
+import { images, localService, pod } from './objects.ts';
+import { type Authority, createAuthority } from './pki.ts';
+import { type Daemon, flags, mustRun, waitFor } from './processes.ts';
+
+export { names as engineNames };
+
+export const denyForbidden = { deny: { forbidden: 'true' } };
+export const addLabel = { addLabels: { mutated: 'true' } };
+export const addSidecar = { addSidecar: { name: 'sidecar', image: images.pause } };
+
+export interface EngineOptions {
+  /** By default `deny-forbidden` and `add-label`. */
+  policies?: Policies;
+  /** Sets `wildcard` on every policy that does not say. */
+  wildcard?: boolean;
+  /** By default only its own. */
+  excludeNamespaces?: string[];
+  replicas?: number;
+  /** Each replica answers, but has no policies, for this long after it starts listening. */
+  allowAllSeconds?: number;
+}
+
+async function prepare(cluster: Cluster, options: EngineOptions): Promise<Authority> {
+  const { policies = { 'deny-forbidden': denyForbidden, 'add-label': addLabel }, wildcard } = options;
+  // Kyverno's own CA has this subject, and the serial number 0.
+  const ca = await createAuthority(cluster.folder, '*.kyverno.svc', 0);
+  const pair = await ca.issue(names.service, { hosts: [objects.engineHost] });
+  await cluster.apply(
+    objects.engineAccount(),
+    objects.engineSecret('ca', ca),
+    objects.engineSecret('pair', pair),
+    objects.engineSettings(options.excludeNamespaces ?? [names.namespace]),
+  );
+  const entries = Object.entries(policies).map(([name, policy]) => [name, { wildcard, ...policy }]);
+  await setPolicies(cluster, Object.fromEntries(entries));
+  return ca;
+}
+
+function argumentsFor({ allowAllSeconds = 0 }: EngineOptions): string[] {
+  return flags({ 'allow-all-seconds': allowAllSeconds });
+}
+
+async function waitForConfigurations({ api }: Cluster): Promise<void> {
+  for (const { collection, name } of kinds) await waitFor(name, () => api.read(`${collection}/${name}`));
+}
+
+/** Replaces all policies. The engine follows within moments. */
+export function setPolicies(cluster: Cluster, policies: Policies): Promise<void> {
+  return cluster.apply(objects.enginePolicies(policies));
+}
+
+/** Submits a pod that `denyForbidden` denies, as a dry run. */
+export function tryForbiddenPod(cluster: Cluster, namespace = 'default'): Promise<Reply> {
+  return cluster.api.create(pod(namespace, 'forbidden', { labels: { forbidden: 'true' } }), { dryRun: true });
+}
+
+/** Waits until a forbidden pod is denied by the engine itself, not for want of it. */
+export async function waitForEnforcement(cluster: Cluster, namespace = 'default'): Promise<void> {
+  await waitFor('the engine to deny a forbidden pod', async () => {
+    const { status, body } = await tryForbiddenPod(cluster, namespace);
+    if (/Policy \S+ failed/.test(body.message)) return true;
+    throw new Error(`The answer was ${status}: ${body.message}`);
+  });
+}
+
+/** Runs the engine as pods on the pod network, and waits until they are ready and have registered their webhooks. */
+export async function installEngine(cluster: Cluster, options: EngineOptions = {}): Promise<{ ca: Authority }> {
+  const ca = await prepare(cluster, options);
+  await cluster.apply(objects.engineService(), objects.engineDeployment(options.replicas ?? 1, argumentsFor(options)));
+  await cluster.waitForRollout('deployment', names.namespace, names.deployment);
+  await waitForConfigurations(cluster);
+  return { ca };
+}
+
+export interface LocalEngine {
+  ca: Authority;
+  /** One for each replica, on `hostAddress`. */
+  ports: number[];
+  replicas: Daemon[];
+  /** Starts the processes again, after `stop`. */
+  start(): Promise<void>;
+  /** SIGKILL is a crash and SIGTERM a graceful shutdown. Endpoints stay as they are. */
+  stop(signal?: NodeJS.Signals): Promise<void>;
+  setEndpointsReady(ready: boolean): Promise<void>;
+}
+
+async function writeAccount(cluster: Cluster): Promise<void> {
+  const token = ['--kubeconfig', cluster.kubeconfig, '-n', names.namespace, 'create', 'token', names.deployment];
+  cluster.writeFile('token', (await mustRun('kubectl', token)).trim());
+  cluster.writeFile('ca.crt', cluster.ca.cert);
+}
+
+/** Runs the same engine as local processes behind its Service, for tests that need no node. */
+export async function startLocalEngine(cluster: Cluster, options: EngineOptions = {}): Promise<LocalEngine> {
+  const ca = await prepare(cluster, options);
+  await writeAccount(cluster);
+  const ports = Array.from({ length: options.replicas ?? 1 }, (_, index) => 9443 + index);
+  const program = [join(import.meta.dirname, '../engine/main.ts'), ...argumentsFor(options)];
+  const env = { KUBERNETES_SERVICE_HOST: hostAddress, KUBERNETES_SERVICE_PORT: `${apiServerPort}` };
+  let starts = 0;
+  const engine: LocalEngine = {
+    ca,
+    ports,
+    replicas: [],
+    async start() {
+      engine.replicas = ports.map((port) => {
+        const args = [...program, ...flags({ host: hostAddress, port, account: cluster.folder })];
+        return cluster.spawn(`engine-${++starts}`, 'node', args, env);
+      });
+      for (const replica of engine.replicas)
+        await replica.waitFor('the engine', () => replica.log().includes('Listening'));
+      await waitForConfigurations(cluster);
+    },
+    async stop(signal) {
+      await Promise.all(engine.replicas.map((replica) => replica.stop(signal)));
+    },
+    setEndpointsReady: (ready) =>
+      cluster.apply(localService({ namespace: names.namespace, name: names.service, targetPorts: ports, ready })),
+  };
+  // The Deployment says whether the engine is installed and wanted. Its pods must never run.
+  await cluster.apply(objects.engineDeployment(ports.length, [], { schedulerName: 'none' }));
+  await engine.setEndpointsReady(true);
+  await engine.start();
+  return engine;
+}
