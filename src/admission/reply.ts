@@ -1,0 +1,28 @@
+import type { Envelope } from './review.ts';
+
+/** Every denial of the proxy's own starts with this, which is how wake tells it from a policy's. */
+export const DENIAL_PREFIX = 'blackstart: ';
+/** Every fail-open warning starts with this, which is how sweep knows that a dry run went unchecked. */
+export const UNCHECKED_PREFIX = 'blackstart: admitted unchecked';
+
+function reply({ apiVersion, uid }: Envelope, response: object): string {
+  return JSON.stringify({ kind: 'AdmissionReview', apiVersion, response: { uid, ...response } });
+}
+
+export function allow(to: Envelope, warning: string, auditAnnotations: Record<string, string>): string {
+  return reply(to, { allowed: true, warnings: [`${UNCHECKED_PREFIX} ${warning}`], auditAnnotations });
+}
+
+/**
+ * Always 503, with no retryAfterSeconds. Flux takes a 409, a 422 or talk of immutability as its cue to delete the live
+ * object, and client-go would hold a controller's worker for up to ten retries.
+ */
+export function deny(to: Envelope, message: string): string {
+  const status = {
+    status: 'Failure',
+    code: 503,
+    reason: 'ServiceUnavailable',
+    message: DENIAL_PREFIX + message.replace(/immutable/gi, 'unchangeable'),
+  };
+  return reply(to, { allowed: false, status });
+}

@@ -1,0 +1,70 @@
+import { resolve } from 'node:path';
+import { presetRules } from '../rules/presets.ts';
+import type { Rule } from '../rules/rule.ts';
+import { ENGINE_DEFAULTS } from './engine-types.ts';
+import type { ConfigFile } from './schema.ts';
+
+type EngineEntry = ConfigFile['engines'][number];
+export type Canary = NonNullable<EngineEntry['canary']>;
+
+export interface ServiceRef {
+  namespace: string;
+  name: string;
+  port: number;
+}
+
+/** Has either `url` or `service`. */
+export interface EngineConfig extends Omit<EngineEntry, 'service' | 'configurations'> {
+  service?: ServiceRef;
+  /** Where the engine runs, if that is known. */
+  namespace?: string;
+  configurations: { validating: string[]; mutating: string[] };
+  exceptWebhooks: string[];
+  apiGroups: string[];
+}
+
+/** The file with defaults filled in, paths made absolute, and presets expanded ahead of the user's rules. */
+export interface Config extends Omit<ConfigFile, 'engines' | 'rules'> {
+  engines: EngineConfig[];
+  rules: Rule[];
+}
+
+type Locate = (path: string | undefined) => string | undefined;
+
+function resolveEngine(entry: EngineEntry, locate: Locate): EngineConfig {
+  const defaults = ENGINE_DEFAULTS[entry.type];
+  const service = { port: 443, ...defaults.service, ...entry.service };
+  const listed = entry.configurations ?? defaults;
+  return {
+    ...entry,
+    service: entry.url ? undefined : (service as ServiceRef),
+    namespace: service.namespace,
+    deployment: entry.deployment ?? defaults.deployment,
+    configurations: { validating: listed.validating ?? [], mutating: listed.mutating ?? [] },
+    exceptWebhooks: entry.exceptWebhooks ?? defaults.exceptWebhooks,
+    apiGroups: entry.apiGroups ?? defaults.apiGroups,
+    probePath: entry.probePath ?? defaults.probePath,
+    caFile: locate(entry.caFile),
+    certFile: locate(entry.certFile),
+    keyFile: locate(entry.keyFile),
+  };
+}
+
+export function resolveConfig(file: ConfigFile, directory: string): Config {
+  const locate: Locate = (path) => path && resolve(directory, path);
+  const engines = file.engines.map((entry) => resolveEngine(entry, locate));
+  const presets = [...new Set(file.presets)].flatMap((name) =>
+    presetRules(name, { namespace: file.namespace, engines }),
+  );
+  return {
+    ...file,
+    tls: file.tls && {
+      certFile: resolve(directory, file.tls.certFile),
+      keyFile: resolve(directory, file.tls.keyFile),
+      clientCaFile: locate(file.tls.clientCaFile),
+    },
+    kubernetes: { ...file.kubernetes, kubeconfig: locate(file.kubernetes.kubeconfig) },
+    engines,
+    rules: [...presets, ...file.rules],
+  };
+}

@@ -1,0 +1,56 @@
+import { createSecureContext } from 'node:tls';
+import { checkKeyPair, type KeyPair, readCertificates } from '../certificates/read.ts';
+import { messageOf, UserError } from '../errors.ts';
+import type { Config } from './config.ts';
+import { readText } from './files.ts';
+import { parseConfig } from './load.ts';
+
+export interface TlsMaterial extends Partial<KeyPair> {
+  ca?: string;
+}
+
+/** A config together with the contents of the files that it names. */
+export interface Settings {
+  config: Config;
+  serving: TlsMaterial;
+  engines: Record<string, TlsMaterial>;
+}
+
+export type Read = typeof readText;
+
+function readMaterial(
+  read: Read,
+  owner: string,
+  files: { certFile?: string; keyFile?: string },
+  caFile?: string,
+): TlsMaterial {
+  const ca = caFile && read(caFile, `the CA file of ${owner}`);
+  if (caFile) readCertificates(ca ?? '', caFile);
+  const { certFile, keyFile } = files;
+  if (!certFile || !keyFile) return { ca };
+  const pair = { cert: read(certFile, `the certificate of ${owner}`), key: read(keyFile, `the key of ${owner}`) };
+  checkKeyPair(pair, certFile, keyFile);
+  try {
+    createSecureContext(pair);
+  } catch (error) {
+    throw new UserError(`${certFile} cannot be used for TLS: ${messageOf(error)}`);
+  }
+  return { ca, ...pair };
+}
+
+export function loadSettings(file: string, read: Read = readText): Settings {
+  const config = parseConfig(read(file, 'the config file'), file);
+  const engines = config.engines.map((engine) => [
+    engine.name,
+    readMaterial(read, `engine "${engine.name}"`, engine, engine.caFile),
+  ]);
+  const serving = readMaterial(read, 'the proxy', config.tls ?? {}, config.tls?.clientCaFile);
+  return { config, serving, engines: Object.fromEntries(engines) };
+}
+
+export function requireServingCertificate(settings: Settings): Settings {
+  if (settings.serving.cert) return settings;
+  throw new UserError(
+    'the config has no tls section. Set tls.certFile and tls.keyFile; `blackstart certs` writes a pair.',
+  );
+}

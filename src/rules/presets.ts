@@ -1,0 +1,169 @@
+import { DEFAULT_MAX_DURATION_MS, type Rule } from './rule.ts';
+
+export interface PresetContext {
+  /** Where the proxy runs. */
+  namespace: string;
+  engines: readonly { namespace?: string; apiGroups: readonly string[] }[];
+}
+
+type Match = Omit<Rule, 'name' | 'during' | 'maxDuration' | 'lifeline'> & { lifeline?: false };
+type Preset = (context: PresetContext) => Record<string, Match>;
+
+const WRITES = ['CREATE', 'UPDATE', 'DELETE'] as const;
+
+/** No cluster needs a shell in a pod in order to start. */
+function inside(...namespaces: string[]): Match {
+  return { namespaces, operations: WRITES, exceptResources: ['pods/ephemeralcontainers'] };
+}
+
+function clusterWide(resources: readonly string[], who: Pick<Match, 'users' | 'groups' | 'names'>): Match {
+  return { scope: 'cluster', resources, operations: WRITES, ...who };
+}
+
+function accountsOf(...namespaces: string[]): string[] {
+  return namespaces.map((namespace) => `system:serviceaccount:${namespace}:*`);
+}
+
+const CONTROL_PLANE = [
+  'system:apiserver',
+  'system:kube-controller-manager',
+  'system:kube-scheduler',
+  'system:cloud-controller-manager',
+];
+const NODE_GROUPS = ['system:nodes', 'system:bootstrappers'];
+const NODES = ['nodes', 'nodes/status'];
+const CRDS = ['customresourcedefinitions.apiextensions.k8s.io/*'];
+const CLUSTER_RBAC = ['clusterroles.rbac.authorization.k8s.io', 'clusterrolebindings.rbac.authorization.k8s.io'];
+const BOOT_RESOURCES = [
+  ...NODES,
+  ...CRDS,
+  ...CLUSTER_RBAC,
+  'apiservices.apiregistration.k8s.io/*',
+  'certificatesigningrequests.certificates.k8s.io/*',
+  'priorityclasses.scheduling.k8s.io',
+  'csinodes.storage.k8s.io',
+  'volumeattachments.storage.k8s.io/*',
+  'ipaddresses.networking.k8s.io',
+  'servicecidrs.networking.k8s.io/*',
+  '*.flowcontrol.apiserver.k8s.io/*',
+];
+const NAMESPACES = ['namespaces', 'namespaces/status'];
+
+const core: Preset = ({ namespace, engines }) => {
+  const system = [
+    ...new Set(['kube-system', 'kube-node-lease', namespace, ...engines.flatMap((e) => e.namespace ?? [])]),
+  ];
+  const users = [...CONTROL_PLANE, ...accountsOf(...system)];
+  const rules: Record<string, Match> = {
+    leases: { namespaces: system, resources: ['leases.coordination.k8s.io'], orSlowerThan: 1000 },
+    namespaces: inside(...system),
+    reviews: {
+      scope: 'cluster',
+      resources: [
+        'tokenreviews.authentication.k8s.io',
+        'selfsubjectreviews.authentication.k8s.io',
+        'subjectaccessreviews.authorization.k8s.io',
+        'selfsubjectaccessreviews.authorization.k8s.io',
+        'selfsubjectrulesreviews.authorization.k8s.io',
+      ],
+    },
+    // Rules that reach into every namespace are no lifeline: that would put a condition on each tenant's pod.
+    'local-reviews': { resources: ['localsubjectaccessreviews.authorization.k8s.io'], lifeline: false },
+    cluster: clusterWide(BOOT_RESOURCES, { users }),
+    nodes: clusterWide(BOOT_RESOURCES, { groups: NODE_GROUPS }),
+    'namespace-objects': {
+      ...clusterWide(NAMESPACES, { names: [...system, 'default', 'kube-public'], users }),
+      operations: ['CREATE', 'UPDATE'],
+    },
+    'api-service': {
+      namespaces: ['default'],
+      names: ['kubernetes'],
+      resources: ['services', 'services/status', 'endpoints', 'endpointslices.discovery.k8s.io'],
+      operations: WRITES,
+      users,
+    },
+  };
+  for (const home of new Set(engines.flatMap((e) => (e.apiGroups.length > 0 && e.namespace) || []))) {
+    const resources = engines.filter((e) => e.namespace === home).flatMap((e) => e.apiGroups.map((g) => `*.${g}/*`));
+    rules[`engine-${home}`] = clusterWide(resources, { users: accountsOf(home) });
+    rules[`engine-${home}-namespaced`] = { resources, operations: WRITES, users: accountsOf(home), lifeline: false };
+  }
+  return rules;
+};
+
+/** What an engine needs in order to run. */
+const INFRASTRUCTURE = {
+  core,
+  eks: () => ({
+    cluster: clusterWide([...BOOT_RESOURCES, '*.vpcresources.k8s.aws/*'], { users: ['eks:*'] }),
+    network: clusterWide(['*.vpcresources.k8s.aws/*', '*.crd.k8s.amazonaws.com/*'], {
+      users: accountsOf('kube-system'),
+    }),
+  }),
+  aks: () => ({
+    cluster: clusterWide(BOOT_RESOURCES, { users: ['aksService'] }),
+    network: clusterWide(['*.acn.azure.com/*'], { users: ['aksService', ...accountsOf('kube-system')] }),
+  }),
+  gke: () => ({
+    namespaces: inside('gke-managed-system', 'gke-managed-cim'),
+    cluster: clusterWide(BOOT_RESOURCES, { users: ['system:gcp-controller-manager', 'system:addon-manager'] }),
+    network: clusterWide(['*.networking.gke.io/*', '*.cilium.io/*'], { users: accountsOf('kube-system') }),
+  }),
+  // dns-controller and kops-controller run in kube-system, which core covers. Add-ons are applied as the user `kops`.
+  kops: () => ({ cluster: clusterWide(BOOT_RESOURCES, { users: ['kops'] }) }),
+  calico: () => {
+    const homes = ['calico-system', 'tigera-operator', 'calico-apiserver'];
+    const own = ['*.crd.projectcalico.org/*', '*.projectcalico.org/*', '*.operator.tigera.io/*'];
+    return {
+      namespaces: inside(...homes),
+      cluster: clusterWide([...NODES, ...CRDS, ...CLUSTER_RBAC, 'apiservices.apiregistration.k8s.io/*', ...own], {
+        users: accountsOf(...homes, 'kube-system'),
+      }),
+      'namespace-objects': {
+        ...clusterWide(NAMESPACES, { names: homes, users: accountsOf('tigera-operator') }),
+        operations: ['CREATE', 'UPDATE'],
+      },
+    };
+  },
+  cilium: () => ({ cluster: clusterWide(['*.cilium.io/*'], { users: accountsOf('kube-system') }) }),
+  flannel: () => ({
+    namespaces: inside('kube-flannel'),
+    cluster: clusterWide(NODES, { users: accountsOf('kube-flannel') }),
+  }),
+  karpenter: () => ({
+    namespaces: inside('karpenter'),
+    cluster: clusterWide([...NODES, '*.karpenter.sh/*', '*.karpenter.k8s.aws/*', '*.karpenter.azure.com/*'], {
+      users: accountsOf('karpenter', 'kube-system'),
+    }),
+  }),
+} satisfies Record<string, Preset>;
+
+/** Their own namespaces only: a rule for Flux's identity would admit everything that Flux applies. */
+const ADD_ONS = {
+  'cert-manager': ['cert-manager'],
+  linkerd: ['linkerd', 'linkerd-cni'],
+  istio: ['istio-system'],
+  flux: ['flux-system'],
+  argocd: ['argocd'],
+  'external-secrets': ['external-secrets'],
+};
+
+export type PresetName = keyof typeof INFRASTRUCTURE | keyof typeof ADD_ONS;
+export const PRESET_NAMES = [...Object.keys(INFRASTRUCTURE), ...Object.keys(ADD_ONS)] as [PresetName, ...PresetName[]];
+
+/** A preset's rules are named `<preset>/<part>`, which no rule of a user's can be. */
+export function presetRules(preset: PresetName, context: PresetContext): Rule[] {
+  if (preset in ADD_ONS) {
+    const match = inside(...ADD_ONS[preset as keyof typeof ADD_ONS]);
+    const name = `${preset}/namespaces`;
+    return [{ name, ...match, during: 'cold-start', maxDuration: DEFAULT_MAX_DURATION_MS, lifeline: false }];
+  }
+  const parts: Record<string, Match> = INFRASTRUCTURE[preset as keyof typeof INFRASTRUCTURE](context);
+  return Object.entries(parts).map(([part, match]) => ({
+    name: `${preset}/${part}`,
+    during: 'any-outage',
+    maxDuration: Number.POSITIVE_INFINITY,
+    lifeline: true,
+    ...match,
+  }));
+}
