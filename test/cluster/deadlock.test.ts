@@ -1,15 +1,11 @@
-import { expect, onTestFinished, test } from 'vitest';
-import { startCluster } from './support/cluster.ts';
+import { expect, test } from 'vitest';
 import { engineNames, installEngine, waitForEnforcement } from './support/engine.ts';
+import { clusterForTest } from './support/fixtures.ts';
 import { addNodes, bootNode, isReady, scaleToZero } from './support/nodes.ts';
 import { pod } from './support/objects.ts';
 
 async function restartWithoutBlackstart({ aggregatorRouting, wildcard }) {
-  const cluster = await startCluster({ aggregatorRouting });
-  onTestFinished(async ({ task }) => {
-    if (task.result?.state === 'fail') console.error(await cluster.describe());
-    await cluster.stop();
-  });
+  const cluster = await clusterForTest({ aggregatorRouting });
   await addNodes(cluster);
   await installEngine(cluster, { wildcard });
   await waitForEnforcement(cluster);
@@ -29,8 +25,9 @@ function refusalsByWebhook(cluster, { resource, namespace, user }) {
 }
 
 async function expectEngineUnschedulable(cluster) {
-  const pods = await cluster.api.list(`/api/v1/namespaces/${engineNames.namespace}/pods`);
-  expect(pods.map(({ status }) => status.conditions)).toMatchObject([[{ reason: 'Unschedulable' }]]);
+  await expect
+    .poll(() => cluster.api.list(`/api/v1/namespaces/${engineNames.namespace}/pods`))
+    .toMatchObject([{ status: { conditions: [{ reason: 'Unschedulable' }] } }]);
 }
 
 test('a fail-closed policy on pods keeps the CNI, and so the engine, from ever starting', async () => {

@@ -35,8 +35,14 @@ BLACKSTART_RUN=$(mktemp -d "$BLACKSTART_CACHE/runs/blackstart-XXXXXX")
 export BLACKSTART_RUN
 
 clean_up() {
-  local status=$?
-  find /sys/fs/cgroup -depth -type d -path "*/${BLACKSTART_RUN##*/}*" -delete || true
+  local status=$? sandbox
+  sandbox=$(jobs -pr)
+  [[ -z $sandbox ]] || kill -KILL "$sandbox"
+  # After an interrupt, a cgroup stays busy until the kernel has ended its processes.
+  for _ in {1..50}; do
+    find /sys/fs/cgroup -depth -type d -path "*/${BLACKSTART_RUN##*/}*" -delete 2>/dev/null && break
+    sleep 0.1
+  done
   rm -rf "$BLACKSTART_RUN/state"
   if ((status != 0)) && [[ -d $BLACKSTART_RUN/logs ]]; then
     echo "test:cluster: logs of every component and pod are in $BLACKSTART_RUN/logs" >&2
@@ -45,10 +51,12 @@ clean_up() {
   fi
 }
 trap clean_up EXIT
+trap 'exit 130' INT TERM
 
 command=(node_modules/.bin/vitest run --config test/cluster/vitest.config.ts "$@")
 if [[ ${1:-} == --exec ]]; then command=("${@:2}"); fi
 
 # The shell stays as PID 1, to reap orphans.
 setpriv --pdeathsig KILL "${sealed[@]}" \
-  bash -c 'mount -t tmpfs tmpfs /run && ip link set lo up && "$@"; exit' sealed "${command[@]}"
+  bash -c 'mount -t tmpfs tmpfs /run && ip link set lo up && "$@"; exit' sealed "${command[@]}" <&0 &
+wait $!
