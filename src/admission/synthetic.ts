@@ -1,0 +1,45 @@
+export interface Manifest {
+  apiVersion: string;
+  kind: string;
+  metadata?: { name?: string; namespace?: string };
+}
+
+export interface Requester {
+  uid: string;
+  user: string;
+  groups?: readonly string[];
+  operation?: string;
+  /** The plural name, where it does not follow from the kind. */
+  resource?: string;
+}
+
+/** Kubernetes derives resource names from kinds in this way, and nearly every custom resource follows it. */
+export function resourceOfKind(kind: string): string {
+  const singular = kind.toLowerCase();
+  if (singular === 'endpoints') return singular;
+  if (/[^aeiou]y$/.test(singular)) return `${singular.slice(0, -1)}ies`;
+  return /(s|x|ch|sh)$/.test(singular) ? `${singular}es` : `${singular}s`;
+}
+
+/** The dry-run review that the API server would send for a write of this object. */
+export function reviewOfManifest(object: Manifest, requester: Requester): string {
+  const [version = '', group = ''] = object.apiVersion.split('/').reverse();
+  const kind = { group, version, kind: object.kind };
+  const resource = { group, version, resource: requester.resource ?? resourceOfKind(object.kind) };
+  const request = {
+    uid: requester.uid,
+    kind,
+    resource,
+    requestKind: kind,
+    requestResource: resource,
+    name: object.metadata?.name,
+    namespace: object.metadata?.namespace,
+    operation: requester.operation ?? 'CREATE',
+    userInfo: { username: requester.user, groups: requester.groups ?? ['system:authenticated'] },
+    object,
+    oldObject: null,
+    dryRun: true,
+    options: { kind: 'CreateOptions', apiVersion: 'meta.k8s.io/v1', dryRun: ['All'] },
+  };
+  return JSON.stringify({ kind: 'AdmissionReview', apiVersion: 'admission.k8s.io/v1', request });
+}

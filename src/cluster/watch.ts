@@ -1,0 +1,126 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../errors.ts';
+import type { KubeApi, Query } from './api.ts';
+import type { KubeObject } from './objects.ts';
+
+export interface WatchOptions {
+  query?: Query;
+  /** Also called when the first list arrives, and when a list or a watch fails. */
+  changed(): void;
+  /** The server is asked to end each watch after this long. One that outlasts it by a third has gone silent. */
+  seconds?: number;
+}
+
+const FIRST_RETRY_MS = 100;
+const LONGEST_RETRY_MS = 1000;
+
+interface WatchEvent<Item> {
+  type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
+  object: Item & { message?: string };
+}
+
+/** A live copy of a collection. It starts over after any error, and keeps what it last knew in the meantime. */
+export class Watch<Item extends KubeObject> {
+  /** Whether it has ever been listed. */
+  synced = false;
+  /** Why it is out of touch, while it is. */
+  error: string | undefined;
+  readonly #api: KubeApi;
+  readonly #path: string;
+  readonly #options: WatchOptions;
+  readonly #stopped = new AbortController();
+  #items = new Map<string, Item>();
+
+  constructor(api: KubeApi, path: string, options: WatchOptions) {
+    this.#api = api;
+    this.#path = path;
+    this.#options = options;
+    void this.#run();
+  }
+
+  get items(): Item[] {
+    return [...this.#items.values()];
+  }
+
+  stop(): void {
+    this.#stopped.abort();
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#stopped;
+    for (let retryMs = FIRST_RETRY_MS; !signal.aborted; retryMs = Math.min(retryMs * 2, LONGEST_RETRY_MS)) {
+      try {
+        let version = await this.#list();
+        while (!signal.aborted) {
+          // A server that ends every watch at once must not be asked in a tight loop.
+          [version] = await Promise.all([this.#follow(version), sleep(FIRST_RETRY_MS)]);
+          retryMs = FIRST_RETRY_MS;
+        }
+      } catch (error) {
+        this.error = messageOf(error);
+        this.#notify();
+        await sleep(retryMs, undefined, { signal }).catch(() => undefined);
+      }
+    }
+  }
+
+  get #timeoutMs(): number {
+    return ((this.#options.seconds ?? 15) * 4000) / 3;
+  }
+
+  async #list(): Promise<string> {
+    const items = new Map<string, Item>();
+    let version = '';
+    const options = { query: this.#options.query, signal: this.#stopped.signal, timeoutMs: this.#timeoutMs };
+    for await (const page of this.#api.pages<Item>(this.#path, options)) {
+      for (const item of page.items) items.set(keyOf(item), item);
+      version = page.metadata.resourceVersion;
+    }
+    this.#items = items;
+    this.synced = true;
+    this.error = undefined;
+    this.#notify();
+    return version;
+  }
+
+  async #follow(from: string): Promise<string> {
+    const timeoutSeconds = `${this.#options.seconds ?? 15}`;
+    const query = {
+      ...this.#options.query,
+      watch: 'true',
+      allowWatchBookmarks: 'true',
+      resourceVersion: from,
+      timeoutSeconds,
+    };
+    const response = await this.#api.open('GET', this.#path, {
+      query,
+      signal: this.#stopped.signal,
+      timeoutMs: this.#timeoutMs,
+    });
+    let version = from;
+    let partial = '';
+    for await (const chunk of response.setEncoding('utf8')) {
+      const lines = (partial + chunk).split('\n');
+      partial = lines.pop() as string;
+      for (const line of lines) version = this.#apply(JSON.parse(line));
+    }
+    return version;
+  }
+
+  #apply({ type, object }: WatchEvent<Item>): string {
+    // This is how a 410 arrives. Like any error it leads to a new list.
+    if (type === 'ERROR') throw new Error(object.message);
+    if (type === 'DELETED') this.#items.delete(keyOf(object));
+    else if (type !== 'BOOKMARK') this.#items.set(keyOf(object), object);
+    if (type !== 'BOOKMARK') this.#notify();
+    return object.metadata.resourceVersion as string;
+  }
+
+  #notify(): void {
+    if (!this.#stopped.signal.aborted) this.#options.changed();
+  }
+}
+
+function keyOf({ metadata }: KubeObject): string {
+  return `${metadata.namespace ?? ''}/${metadata.name}`;
+}

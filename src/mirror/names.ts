@@ -1,0 +1,30 @@
+import type { Webhook } from '../cluster/objects.ts';
+import type { FailurePolicy } from '../rules/rule.ts';
+
+export const PARKED_KEY = 'blackstart.io/parked';
+/** On every mirror, with the engine's name. */
+export const ENGINE_LABEL = 'blackstart.io/engine';
+export const SOURCE_ANNOTATION = 'blackstart.io/source';
+export const SOURCE_HASH_ANNOTATION = 'blackstart.io/source-hash';
+export const ENGINE_CA_ANNOTATION = 'blackstart.io/engine-ca';
+/** When the source went from having webhooks to having none. */
+export const EMPTIED_ANNOTATION = 'blackstart.io/emptied-at';
+export const CONDITION_NAME = 'blackstart.io/lifeline';
+export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
+/** The controller's test webhook. Its name sorts early, so that no other mutating webhook fails the test first. */
+export const REACH_CONFIGURATION = '0-reach-blackstart';
+
+/** A suffix keeps the mirror next to its source in the order of mutation. */
+export function mirrorName(source: string): string {
+  return `${source}-blackstart`;
+}
+
+export function proxyPath(engine: string, policy: FailurePolicy, enginePath: string): string {
+  return `/${engine}/${policy}${enginePath === '/' ? '' : enginePath}`;
+}
+
+/** The engine's own path, from one of its webhooks or from a mirror's entry. */
+export function enginePathOf({ clientConfig }: Webhook, mirrored = false): string {
+  const path = clientConfig.url ? new URL(clientConfig.url).pathname : (clientConfig.service?.path ?? '');
+  return (mirrored ? path.replace(/^\/[^/]+\/[^/]+/, '') : path) || '/';
+}

@@ -1,0 +1,102 @@
+import { createHash } from 'node:crypto';
+import { isRecord } from '../admission/json.ts';
+import {
+  fromBase64,
+  WEBHOOK_KINDS,
+  type Webhook,
+  type WebhookConfiguration,
+  type WebhookKind,
+} from '../cluster/objects.ts';
+import type { EngineConfig } from '../config/config.ts';
+import { enginePathOf, mirrorName } from './names.ts';
+import { withParking } from './parking.ts';
+
+/** A source that the config names and its mirror, as far as they exist. */
+export interface Pair {
+  engine: EngineConfig;
+  kind: WebhookKind;
+  name: string;
+  source?: WebhookConfiguration;
+  mirror?: WebhookConfiguration;
+}
+
+export type FindConfiguration = (kind: WebhookKind, name: string) => WebhookConfiguration | undefined;
+
+export function pairsOf(engine: EngineConfig, find: FindConfiguration): Pair[] {
+  return WEBHOOK_KINDS.flatMap((kind) =>
+    engine.configurations[kind].map((name) => ({
+      engine,
+      kind,
+      name,
+      source: find(kind, name),
+      mirror: find(kind, mirrorName(name)),
+    })),
+  );
+}
+
+/** The source's webhooks that the config has not set aside. */
+export function managedWebhooks({ engine, source }: Pair): Webhook[] {
+  return (source?.webhooks ?? []).filter(({ name }) => !engine.exceptWebhooks.includes(name));
+}
+
+/** A webhook that calls some other Service cannot go through the proxy, which would hand it to the wrong server. */
+export function callsEngine({ service }: EngineConfig, { clientConfig }: Webhook): boolean {
+  const called = clientConfig.service;
+  return !service || !called || (called.namespace === service.namespace && called.name === service.name);
+}
+
+export function proxiedWebhooks(pair: Pair): Webhook[] {
+  return managedWebhooks(pair).filter((webhook) => callsEngine(pair.engine, webhook));
+}
+
+/** The CAs that the source trusts, as PEM. */
+export function trustOf(pair: Pair): string {
+  return [...new Set(proxiedWebhooks(pair).map(({ clientConfig }) => fromBase64(clientConfig.caBundle)))]
+    .filter(Boolean)
+    .join('\n');
+}
+
+export type FullWebhook = Webhook &
+  Required<Pick<Webhook, 'failurePolicy' | 'timeoutSeconds' | 'rules' | 'namespaceSelector'>>;
+
+/** Unparked, and with the API server's defaults, so that a manifest and the object stored from it read the same. */
+export function normalize(webhook: Webhook, kind: WebhookKind): FullWebhook {
+  const { matchConditions, ...rest } = webhook;
+  return {
+    ...rest,
+    failurePolicy: webhook.failurePolicy ?? 'Fail',
+    matchPolicy: webhook.matchPolicy ?? 'Equivalent',
+    timeoutSeconds: webhook.timeoutSeconds ?? 10,
+    namespaceSelector: webhook.namespaceSelector ?? {},
+    objectSelector: withParking(webhook.objectSelector, false),
+    rules: (webhook.rules ?? []).map((rule) => ({ ...rule, scope: rule.scope ?? '*' })),
+    ...(matchConditions?.length ? { matchConditions } : {}),
+    ...(kind === 'mutating' ? { reinvocationPolicy: webhook.reinvocationPolicy ?? 'Never' } : {}),
+  };
+}
+
+function isEmpty(value: unknown): boolean {
+  return value === null || value === undefined || (typeof value === 'object' && Object.values(value).every(isEmpty));
+}
+
+/** JSON with sorted keys and no empty members, which the API server would drop. */
+export function canonical(value: unknown): string {
+  return JSON.stringify(value, (_key, each: unknown) =>
+    isRecord(each)
+      ? Object.fromEntries(
+          Object.entries(each)
+            .filter(([, member]) => !isEmpty(member))
+            .sort(([a], [b]) => (a < b ? -1 : 1)),
+        )
+      : each,
+  );
+}
+
+/** Changes whenever the mirror must. Parking and the engine's CA are left out, as neither alters an entry. */
+export function sourceHash(pair: Pair): string {
+  const webhooks = proxiedWebhooks(pair).map((webhook) => ({
+    ...normalize(webhook, pair.kind),
+    clientConfig: enginePathOf(webhook),
+  }));
+  return createHash('sha256').update(canonical(webhooks)).digest('hex').slice(0, 32);
+}

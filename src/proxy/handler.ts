@@ -1,0 +1,61 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { REACH_PATH, reachMessage } from '../admission/reach.ts';
+import { deny } from '../admission/reply.ts';
+import { readHead } from '../admission/review.ts';
+import { printable } from '../admission/text.ts';
+import type { ProxyMetrics } from '../telemetry/proxy-metrics.ts';
+import { Exchange, type Lane } from './exchange.ts';
+import { type InFlight, SMALL_BYTES } from './in-flight.ts';
+import type { Responder } from './responder.ts';
+import { parseRoute } from './route.ts';
+
+export interface HandlerParts {
+  lanes: ReadonlyMap<string, Lane>;
+  inFlight: InFlight;
+  responder: Responder;
+  metrics: ProxyMetrics;
+}
+
+export type Handler = (request: IncomingMessage, response: ServerResponse) => void;
+
+/** Always a denial, so that this route can never admit anything. */
+function answerReach(request: IncomingMessage, response: ServerResponse, lane: Lane, responder: Responder): void {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  request.on('data', (chunk: Buffer) => {
+    if (size < SMALL_BYTES) chunks.push(chunk);
+    size += chunk.length;
+  });
+  request.on('end', () => {
+    const review = readHead(Buffer.concat(chunks));
+    const { starting, state, cause } = lane.engine;
+    const message = reachMessage({
+      state: starting ? 'starting' : state,
+      cause,
+      lastAdmittedAt: lane.recorder.lastAdmittedAt,
+    });
+    if (review) responder.send(response, 200, deny(review, message));
+    else responder.refuse(response, 400, 'not an AdmissionReview');
+  });
+}
+
+export function createHandler({ lanes, inFlight, responder, metrics }: HandlerParts): Handler {
+  const misrouted = (request: IncomingMessage, response: ServerResponse, engine: string | undefined): void => {
+    const known = lanes.get(engine ?? '');
+    if (known) known.recorder.metrics.answered('invalid', 0);
+    else metrics.unknownEngine();
+    if (request.method !== 'POST') responder.refuse(response, 405, 'reviews are sent with POST');
+    else if (engine === undefined) responder.refuse(response, 404, 'the route is /<engine>/<fail|ignore>/<path>');
+    else responder.refuse(response, 404, `unknown engine "${printable(engine)}"`);
+  };
+
+  return (request, response) => {
+    const url = request.url ?? '';
+    const reach = url.startsWith(REACH_PATH) ? url.slice(REACH_PATH.length).split(/[/?]/)[0] : undefined;
+    const route = parseRoute(url);
+    const lane = lanes.get(reach ?? route?.engine ?? '');
+    if (!lane || request.method !== 'POST') misrouted(request, response, reach ?? route?.engine);
+    else if (route) new Exchange(request, response, route, lane, responder, inFlight);
+    else answerReach(request, response, lane, responder);
+  };
+}

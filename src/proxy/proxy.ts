@@ -1,0 +1,109 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import type { Registry } from 'prom-client';
+import type { Config } from '../config/config.ts';
+import type { Settings } from '../config/settings.ts';
+import { type Listener, startAdmin } from '../telemetry/admin.ts';
+import type { Logger } from '../telemetry/log.ts';
+import { ProxyMetrics } from '../telemetry/proxy-metrics.ts';
+import { createHandler } from './handler.ts';
+import { InFlight } from './in-flight.ts';
+import { type Discover, Lanes } from './lanes.ts';
+import { startListener, type TlsListener } from './listener.ts';
+import { Responder } from './responder.ts';
+import { proxyStatus, registerStateMetrics } from './status.ts';
+
+export interface ProxyOptions {
+  log: Logger;
+  registry: Registry;
+  discover?: Discover;
+  startupHoldMs?: number;
+}
+
+const FIXED_AT_START = ['listen', 'admin', 'kubernetes'] as const satisfies (keyof Config)[];
+
+/** A running proxy: its listeners, its engines, and its life from start to drain. */
+export class AdmissionProxy {
+  /** Why the files on disk are not the ones in force. */
+  reloadError: string | undefined;
+  readonly #options: ProxyOptions;
+  readonly #metrics: ProxyMetrics;
+  readonly #lanes: Lanes;
+  readonly #inFlight: InFlight;
+  readonly #responder = new Responder();
+  readonly #listeners: TlsListener[] = [];
+  #settings: Settings;
+  #admin: Listener | undefined;
+  #started = false;
+
+  constructor(settings: Settings, options: ProxyOptions) {
+    this.#settings = settings;
+    this.#options = options;
+    this.#metrics = new ProxyMetrics(options.registry);
+    this.#inFlight = new InFlight(settings.config.limits);
+    this.#lanes = new Lanes({ ...options, metrics: this.#metrics, proxyNamespace: settings.config.namespace });
+    registerStateMetrics(options.registry, this.#lanes, this.#inFlight, () => this.#settings.serving);
+  }
+
+  async start(): Promise<{ port: number; adminPort: number }> {
+    const { config, serving } = this.#settings;
+    const responder = this.#responder;
+    this.#lanes.apply(this.#settings);
+    const handler = createHandler({
+      lanes: this.#lanes.byName,
+      inFlight: this.#inFlight,
+      responder,
+      metrics: this.#metrics,
+    });
+    try {
+      const { host, port, previousPort } = config.listen;
+      for (const each of previousPort === undefined ? [port] : [port, previousPort]) {
+        this.#listeners.push(await startListener({ host, port: each }, serving, handler, () => responder.owed > 0));
+      }
+      this.#admin = await startAdmin(config.admin, this.#options.registry, {
+        unready: () => this.#unready(),
+        status: () => proxyStatus(this.#lanes, this.#unready() === undefined, this.reloadError),
+      });
+    } catch (error) {
+      await this.#close();
+      throw error;
+    }
+    const ports = { port: (this.#listeners[0] as Listener).port, adminPort: this.#admin.port };
+    this.#options.log.info(ports, 'listening');
+    return ports;
+  }
+
+  /** Throws, and changes nothing, if the settings cannot be applied to a running proxy. */
+  reload(next: Settings): void {
+    this.#unready();
+    this.#lanes.apply(next);
+    const fixed = FIXED_AT_START.filter((key) => !isDeepStrictEqual(next.config[key], this.#settings.config[key]));
+    if (fixed.length > 0) this.#options.log.warn({ keys: fixed }, 'these keys take effect at the next restart');
+    for (const listener of this.#listeners) listener.useTls(next.serving);
+    this.#inFlight.limits = next.config.limits;
+    this.#settings = next;
+    this.reloadError = undefined;
+  }
+
+  /** Fails readiness and tells clients to close, waits for the Service to drop this replica, then drains. */
+  async stop(): Promise<void> {
+    this.#responder.draining = true;
+    this.#options.log.info('shutting down');
+    await sleep(this.#settings.config.shutdownDelay);
+    await this.#close();
+  }
+
+  async #close(): Promise<void> {
+    await Promise.all(this.#listeners.map((listener) => listener.close()));
+    await this.#admin?.close();
+    this.#lanes.close();
+  }
+
+  /** Once the first checks have ended, readiness never depends on an engine again, even on one that a reload adds. */
+  #unready(): string | undefined {
+    if (this.#responder.draining) return 'shutting down';
+    const waiting = this.#started ? undefined : [...this.#lanes.byName.values()].find(({ engine }) => engine.starting);
+    this.#started = !waiting;
+    return waiting && `waiting for the first check of engine "${waiting.engine.name}": ${waiting.engine.cause}`;
+  }
+}

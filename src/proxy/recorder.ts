@@ -1,0 +1,77 @@
+import { allow, deny } from '../admission/reply.ts';
+import { type Review, resourceName } from '../admission/review.ts';
+import { printable } from '../admission/text.ts';
+import type { FailOpenReason } from '../rules/decide.ts';
+import type { Logger } from '../telemetry/log.ts';
+import type { EngineMetrics } from '../telemetry/proxy-metrics.ts';
+
+const RECENT_FAIL_OPENS = 100;
+
+/** What may be recorded of a request: no object, and nothing that is not bounded and printable. */
+export interface RequestSummary {
+  uid: string;
+  operation: string;
+  resource: string;
+  namespace: string;
+  /** Not `name`, which log viewers take for the logger's. */
+  objectName: string;
+  user: string;
+  dryRun: boolean;
+}
+
+export interface FailOpen extends RequestSummary {
+  at: string;
+  engine: string;
+  rule: string;
+  reason: FailOpenReason;
+}
+
+function summarize(review: Review): RequestSummary {
+  return {
+    uid: printable(review.uid),
+    operation: printable(review.operation),
+    resource: printable(resourceName(review)),
+    namespace: printable(review.namespace),
+    objectName: printable(review.name),
+    user: printable(review.user),
+    dryRun: review.dryRun,
+  };
+}
+
+/** Writes the proxy's own verdicts for one engine. A reply cannot be had without its record. */
+export class Recorder {
+  metrics: EngineMetrics;
+  /** Oldest first. */
+  readonly recent: FailOpen[] = [];
+  /** Of real writes only: a dry run leaves nothing behind for sweep to check. */
+  lastAdmittedAt: string | undefined;
+  readonly #engine: string;
+  readonly #log: Logger;
+
+  constructor(engine: string, metrics: EngineMetrics, log: Logger) {
+    this.#engine = engine;
+    this.metrics = metrics;
+    this.#log = log;
+  }
+
+  failOpen(review: Review, rule: string, reason: FailOpenReason, cause: string): string {
+    const at = new Date();
+    const entry = { engine: this.#engine, rule, reason, ...summarize(review) };
+    this.metrics.failedOpen(rule, reason, at);
+    this.#log.warn({ outcome: 'failed_open', ...entry, cause }, 'failed open');
+    if (this.recent.push({ at: at.toISOString(), ...entry }) > RECENT_FAIL_OPENS) this.recent.shift();
+    if (!review.dryRun) this.lastAdmittedAt = at.toISOString();
+    // The API server may cut a warning at 256 characters.
+    const warning = printable(`under rule "${rule}": ${cause}`, 220);
+    return allow(review, warning, { 'failed-open': 'true', engine: this.#engine, rule, reason });
+  }
+
+  failClosed(review: Review, cause: string, quote?: string): string {
+    this.#log.info({ outcome: 'failed_closed', engine: this.#engine, ...summarize(review), cause }, 'failed closed');
+    return deny(review, quote ? `${cause}. It said: ${quote}` : cause);
+  }
+
+  invalid(cause: string): void {
+    this.#log.info({ outcome: 'invalid', engine: this.#engine, cause }, 'invalid request');
+  }
+}

@@ -1,0 +1,99 @@
+import type { Registry } from 'prom-client';
+import { bundleExpiry, certificatesIn, expiryOf } from '../certificates/read.ts';
+import type { TlsMaterial } from '../config/settings.ts';
+import type { EndpointState } from '../engine/health.ts';
+import type { SourceStatus } from '../mirror/assess.ts';
+import { isOpen } from '../rules/decide.ts';
+import type { EngineStateName } from '../rules/rule.ts';
+import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
+import { type Sample, sampledGauge } from '../telemetry/process-metrics.ts';
+import type { Lane } from './exchange.ts';
+import type { InFlight } from './in-flight.ts';
+import type { Lanes } from './lanes.ts';
+import type { FailOpen } from './recorder.ts';
+
+export interface EngineStatus {
+  name: string;
+  state: EngineStateName;
+  since: string;
+  cause?: string;
+  starting: boolean;
+  canaryMissed: boolean;
+  endpoints: { url: string; state: EndpointState; cause?: string }[];
+  openRules: string[];
+}
+
+/** The body of /status. */
+export interface ProxyStatus {
+  ready: boolean;
+  engines: EngineStatus[];
+  sources: SourceStatus[];
+  /** Newest first. */
+  recentFailOpens: FailOpen[];
+  reloadError?: string;
+}
+
+function engineStatus({ engine, rules }: Lane): EngineStatus {
+  const { name, state, cause, starting, canaryMissed, inStateForMs: forMs } = engine;
+  const open =
+    state === 'healthy' || starting ? [] : rules.rules.filter((rule) => isOpen(rule, { kind: state, forMs }));
+  return {
+    name,
+    state,
+    since: engine.since.toISOString(),
+    cause,
+    starting,
+    canaryMissed,
+    endpoints: engine.endpoints.map(({ url, health }) => ({ url, state: health.state, cause: health.fault?.cause })),
+    openRules: open.map((rule) => rule.name),
+  };
+}
+
+export function proxyStatus(lanes: Lanes, ready: boolean, reloadError: string | undefined): ProxyStatus {
+  const all = [...lanes.byName.values()];
+  const recentFailOpens = all
+    .flatMap(({ recorder }) => recorder.recent.toReversed())
+    .sort((a, b) => b.at.localeCompare(a.at));
+  return { ready, engines: all.map(engineStatus), sources: lanes.sources(), recentFailOpens, reloadError };
+}
+
+export function registerStateMetrics(
+  registry: Registry,
+  lanes: Lanes,
+  inFlight: InFlight,
+  serving: () => TlsMaterial,
+): void {
+  const engines = () => [...lanes.byName.values()].map((lane) => lane.engine);
+  sampledGauge(
+    registry,
+    'blackstart_engine_state',
+    "1 for the engine's state as this replica sees it.",
+    ['engine', 'state'],
+    () =>
+      engines().flatMap(({ name, state: current }) =>
+        ['cold', 'healthy', 'down'].map((state): Sample => [{ engine: name, state }, Number(state === current)]),
+      ),
+  );
+  sampledGauge(
+    registry,
+    'blackstart_canary_missed',
+    '1 while an endpoint gets traffic without having denied the canary.',
+    ['engine'],
+    () => engines().map(({ name, canaryMissed }) => [{ engine: name }, Number(canaryMissed)]),
+  );
+  sampledGauge(registry, 'blackstart_in_flight_bytes', 'Bytes of requests held in memory.', [], () => [
+    [{}, inFlight.bytes],
+  ]);
+  registerSourceMetrics(registry, () => lanes.sources());
+  const leafExpiry = (pem: string | undefined): number | undefined => certificatesIn(pem).map(expiryOf)[0];
+  registerCertificateExpiry(registry, () => ({
+    serving: leafExpiry(serving().cert),
+    'client-ca': bundleExpiry(serving().ca),
+    ...Object.fromEntries(
+      engines().flatMap(({ name, trust }) => [
+        [`engine-ca/${name}`, bundleExpiry(trust.ca)],
+        [`engine-client/${name}`, leafExpiry(trust.cert)],
+      ]),
+    ),
+  }));
+}

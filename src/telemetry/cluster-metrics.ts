@@ -1,0 +1,28 @@
+import type { Registry } from 'prom-client';
+import { SOURCE_PROBLEMS, type SourceStatus } from '../mirror/assess.ts';
+import { type Sample, sampledGauge } from './process-metrics.ts';
+
+/** Both processes report these, since either may be the one that is down. */
+export function registerSourceMetrics(registry: Registry, sources: () => SourceStatus[]): void {
+  const help = '1 while a source webhook configuration or its mirror has this problem.';
+  sampledGauge(registry, 'blackstart_mirror_problem', help, ['engine', 'kind', 'source', 'problem'], () =>
+    sources().flatMap(({ engine, kind, name, problems }) =>
+      SOURCE_PROBLEMS.map((problem): Sample => [{ engine, kind, source: name, problem }, Number(problem in problems)]),
+    ),
+  );
+}
+
+/** `expiries` gives milliseconds by certificate, and undefined for one that is not in use. */
+export function registerCertificateExpiry(
+  registry: Registry,
+  expiries: () => Record<string, number | undefined>,
+): void {
+  sampledGauge(
+    registry,
+    'blackstart_certificate_expiry_timestamp_seconds',
+    'When a certificate expires.',
+    ['certificate'],
+    () =>
+      Object.entries(expiries()).flatMap(([certificate, ms]): Sample[] => (ms ? [[{ certificate }, ms / 1000]] : [])),
+  );
+}

@@ -1,0 +1,128 @@
+import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { renameSync, rmSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { connect } from 'node:tls';
+import { describe, expect, test } from 'vitest';
+import { issueLeaf } from '../../src/certificates/issue.ts';
+import { clientOf } from '../support/client.ts';
+import { allows, hangs, onlyPoison, startEngine } from '../support/engine.ts';
+import { tempFolder, writeFiles } from '../support/folder.ts';
+import { ca, leaf, untrustedLeaf } from '../support/pki.ts';
+import { proxyFiles, startPair, startServe } from '../support/proxy.ts';
+import { bytesOf, review } from '../support/reviews.ts';
+
+/** Lays out and swaps files as the kubelet does for a Secret or a ConfigMap. */
+function kubeletVolume(files) {
+  const folder = tempFolder();
+  let version = 0;
+  const swap = (next) => {
+    writeFiles(join(folder, `..${++version}`), next);
+    symlinkSync(`..${version}`, join(folder, '..data_tmp'));
+    renameSync(join(folder, '..data_tmp'), join(folder, '..data'));
+    rmSync(join(folder, `..${version - 1}`), { recursive: true, force: true });
+  };
+  swap(files);
+  for (const name of Object.keys(files)) symlinkSync(join('..data', name), join(folder, name));
+  return { config: join(folder, 'config.json'), swap };
+}
+
+async function servedSerial(port) {
+  const socket = connect({ host: '127.0.0.1', port, ca: ca.cert });
+  await once(socket, 'secureConnect');
+  const { serialNumber } = socket.getPeerX509Certificate();
+  socket.destroy();
+  return serialNumber;
+}
+
+describe('reloading', () => {
+  test('certificates follow each swap of ..data while a request is in flight', async () => {
+    const engine = await startEngine({ behave: onlyPoison(hangs) });
+    const files = proxyFiles([{ url: engine.url }]);
+    const volume = kubeletVolume(files);
+    const proxy = await startServe(volume.config);
+    const held = proxy.send(review({ name: 'poison' }));
+    await expect.poll(() => engine.calls).toHaveLength(1);
+    for (let round = 0; round < 2; round++) {
+      const next = issueLeaf(ca, ['127.0.0.1']);
+      volume.swap({ ...files, 'tls.crt': next.cert, 'tls.key': next.key });
+      await expect.poll(() => servedSerial(proxy.port)).toBe(new X509Certificate(next.cert).serialNumber);
+    }
+    allows(engine.calls[0]);
+    expect((await held).allowed).toBe(true);
+  });
+
+  test('new rules and engines apply, and state and counters carry over', async () => {
+    const [engine, added] = [await startEngine(), await startEngine()];
+    const volume = kubeletVolume(proxyFiles([{ url: engine.url }]));
+    const proxy = await startServe(volume.config);
+    await proxy.send(review());
+    engine.stop();
+    await proxy.untilState('down');
+    const rules = [{ name: 'shop', namespaces: 'shop', during: 'any-outage' }];
+    volume.swap(proxyFiles([{ url: engine.url }, { name: 'added', url: added.url }], { rules }));
+    await expect
+      .poll(async () => (await proxy.send(review())).auditAnnotations)
+      .toMatchObject({ rule: 'shop', reason: 'down' });
+    expect((await proxy.send(review(), { route: '/added/fail' })).allowed).toBe(true);
+    expect(await proxy.metric('blackstart_requests_total', { engine: 'policy', outcome: 'passed' })).toBe(1);
+  });
+
+  test.each([
+    ['a bad config', () => ({ 'config.json': 'presets: [kore]' }), /config.json:1:/],
+    ['a key of another certificate', () => ({ 'tls.key': untrustedLeaf().key }), /does not match/],
+  ])('%s keeps the last good state, says why, and raises a metric', async (_name, damage, cause) => {
+    const engine = await startEngine();
+    const files = proxyFiles([{ url: engine.url }]);
+    const volume = kubeletVolume(files);
+    const proxy = await startServe(volume.config);
+    volume.swap({ ...files, ...damage() });
+    await expect.poll(() => proxy.metric('blackstart_config_last_reload_successful')).toBe(0);
+    await expect.poll(() => proxy.running.logs().find(({ level }) => level === 'error')?.cause).toMatch(cause);
+    expect((await proxy.status()).reloadError).toMatch(cause);
+    expect(await servedSerial(proxy.port)).toBe(new X509Certificate(leaf.cert).serialNumber);
+    expect((await proxy.send(review())).allowed).toBe(true);
+    volume.swap(files);
+    await expect.poll(() => proxy.metric('blackstart_config_last_reload_successful')).toBe(1);
+    expect(await proxy.metric('blackstart_config_reloads_total', { result: 'failure' })).toBe(1);
+  });
+});
+
+test('shutdown fails readiness, tells clients to close, and drains', async () => {
+  const engine = await startEngine({ behave: onlyPoison(hangs) });
+  const proxy = await startServe(
+    join(tempFolder(proxyFiles([{ url: engine.url }], { shutdownDelay: '4s' })), 'config.json'),
+  );
+  const held = proxy.send(review({ name: 'poison' }));
+  await expect.poll(() => engine.calls).toHaveLength(1);
+  const exited = proxy.running.stop();
+  await expect.poll(() => proxy.admin('/readyz')).toEqual({ status: 503, text: 'shutting down\n' });
+  expect(await proxy.post('/policy/fail', bytesOf(review()))).toMatchObject({
+    status: 200,
+    headers: { connection: 'close' },
+  });
+  await expect.poll(() => servedSerial(proxy.port).catch(({ code }) => code)).toBe('ECONNREFUSED');
+  allows(engine.calls[0]);
+  expect((await held).allowed).toBe(true);
+  expect(await exited).toBe(0);
+});
+
+describe('client certificates', () => {
+  test('are demanded of callers when clientCaFile is set', async () => {
+    const { proxy } = await startPair({
+      config: { tls: { certFile: 'tls.crt', keyFile: 'tls.key', clientCaFile: 'ca.crt' } },
+    });
+    await expect(proxy.send(review())).rejects.toThrow();
+    await expect(clientOf(proxy, { ca: ca.cert, ...untrustedLeaf() }).send(review())).rejects.toThrow();
+    expect((await clientOf(proxy, { ca: ca.cert, ...leaf }).send(review())).allowed).toBe(true);
+    expect(await proxy.metric('blackstart_requests_total')).toBe(1);
+  });
+
+  test.each([
+    ['healthy', { certFile: 'tls.crt', keyFile: 'tls.key' }],
+    ['cold', {}],
+  ])('an engine that demands one is %s with %j', async (state, engineConfig) => {
+    const { proxy } = await startPair({ tls: { ...leaf, ca: ca.cert, requestCert: true }, engineConfig });
+    expect((await proxy.status()).engines[0].state).toBe(state);
+  });
+});

@@ -1,0 +1,109 @@
+import { once } from 'node:events';
+import { Readable } from 'node:stream';
+import { connect } from 'node:tls';
+import { expect, onTestFinished, test } from 'vitest';
+import { allows, hangs, onlyPoison } from '../support/engine.ts';
+import { ca } from '../support/pki.ts';
+import { startPair } from '../support/proxy.ts';
+import { bytesOf, replyTo, review, reviewOfSize, systemLease } from '../support/reviews.ts';
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+const small = { limits: { maxBody: '64Ki', maxInFlight: '128Ki' } };
+
+/** Announces the whole body and sends only its first bytes. */
+async function halfSend(proxy, body, sent, timeout = '30s') {
+  const socket = connect({ host: '127.0.0.1', port: proxy.port, ca: ca.cert });
+  onTestFinished(() => socket.destroy());
+  await once(socket, 'secureConnect');
+  const half = { socket, received: '' };
+  socket
+    .on('error', () => {})
+    .on('data', (chunk) => {
+      half.received += chunk;
+    });
+  socket.write(`POST /policy/fail/v?timeout=${timeout} HTTP/1.1\r\nhost: x\r\ncontent-length: ${body.length}\r\n\r\n`);
+  socket.write(body.subarray(0, sent));
+  return half;
+}
+
+test('a body of 32 MiB passes, with a reply that echoes it', async () => {
+  const { engine, proxy } = await startPair({
+    behave: ({ res, review }) => res.end(JSON.stringify({ ...review, ...replyTo(review) })),
+  });
+  expect((await proxy.send(reviewOfSize(32 * MIB))).allowed).toBe(true);
+  expect(engine.calls[0].body.length).toBe(32 * MIB);
+  await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBe(0);
+});
+
+test('one byte more is denied before the rest is sent', async () => {
+  const { proxy } = await startPair();
+  const half = await halfSend(proxy, bytesOf(reviewOfSize(32 * MIB + 1, { uid: 'big' })), 20 * KIB);
+  await expect.poll(() => half.received).toMatch(/^HTTP\/1.1 200.*"uid":"big","allowed":false.*size limit of 32 MiB/s);
+  expect(await proxy.metric('blackstart_in_flight_bytes')).toBe(0);
+});
+
+test('an oversize body of unannounced length is denied, and the connection lives on', async () => {
+  const { proxy } = await startPair({ config: small });
+  const { text } = await proxy.post('/policy/fail/v', Readable.from([bytesOf(reviewOfSize(MIB))]));
+  expect(JSON.parse(text).response).toMatchObject({
+    allowed: false,
+    status: { message: expect.stringContaining('64 KiB') },
+  });
+  expect((await proxy.send(review())).allowed).toBe(true);
+});
+
+test('an oversize body opens no rule, but an ignore route admits it', async () => {
+  const { proxy } = await startPair({ config: small, running: false });
+  const big = reviewOfSize(MIB, { namespace: 'kube-system' });
+  expect((await proxy.send(big)).allowed).toBe(false);
+  expect(await proxy.send(big, { route: '/policy/ignore/v' })).toMatchObject({
+    allowed: true,
+    auditAnnotations: { reason: 'limit' },
+  });
+});
+
+test('a name that fills the body still gets a valid denial', async () => {
+  const { proxy } = await startPair({ config: small });
+  expect((await proxy.send(review({ name: 'x'.repeat(MIB) }))).allowed).toBe(false);
+});
+
+test('large requests leave room for Leases', async () => {
+  const { engine, proxy } = await startPair({ config: small, behave: onlyPoison(hangs) });
+  const held = [1, 2].map(() => proxy.send(reviewOfSize(55 * KIB, { name: 'poison' })));
+  await expect.poll(() => engine.calls).toHaveLength(2);
+  expect((await proxy.send(reviewOfSize(17 * KIB))).status.message).toContain('limits.maxInFlight');
+  expect(await proxy.send(systemLease())).toMatchObject({ allowed: true });
+  for (const call of engine.calls.slice(0, 2)) allows(call);
+  await Promise.all(held);
+  expect((await proxy.send(reviewOfSize(55 * KIB))).allowed).toBe(true);
+});
+
+test('senders that announce much and send little take no room', async () => {
+  const { proxy } = await startPair({ config: small });
+  for (let i = 0; i < 10; i++) await halfSend(proxy, bytesOf(reviewOfSize(60 * KIB)), 100);
+  expect((await proxy.send(reviewOfSize(60 * KIB))).allowed).toBe(true);
+});
+
+test('a half-sent Lease is denied at its deadline, and cannot pass for a slow engine', async () => {
+  const { proxy } = await startPair();
+  const body = bytesOf(systemLease());
+  const half = await halfSend(proxy, body, body.length - 20, '2s');
+  await once(half.socket, 'close');
+  expect(half.received).toMatch(/"allowed":false.*half sent/);
+});
+
+test('a request that never says who it is gets a 408', async () => {
+  const { proxy } = await startPair();
+  const half = await halfSend(proxy, bytesOf(review()), 10, '1s');
+  await expect.poll(() => half.received).toMatch(/^HTTP\/1.1 408/);
+});
+
+test('an aborted upload gives its room back and is not counted', async () => {
+  const { proxy } = await startPair();
+  const half = await halfSend(proxy, bytesOf(reviewOfSize(MIB)), MIB / 2);
+  await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBe(MIB / 2);
+  half.socket.destroy();
+  await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBe(0);
+  expect(await proxy.metric('blackstart_requests_total')).toBe(0);
+});

@@ -1,0 +1,197 @@
+import { describe, expect, test } from 'vitest';
+import { allows, denies, hangs, onlyPoison, startEngine } from '../support/engine.ts';
+import { startPair, startProxy } from '../support/proxy.ts';
+import { review, systemLease, systemPod } from '../support/reviews.ts';
+
+describe('in a cold start', () => {
+  test('a fail-open leaves a counter, one log line, an annotation, a warning and a status entry, but no object', async () => {
+    const { proxy } = await startPair({ running: false });
+    const response = await proxy.send(systemPod({ object: { data: 'hunter2' } }));
+    expect(response).toEqual({
+      uid: expect.any(String),
+      allowed: true,
+      warnings: [expect.stringMatching(/admitted unchecked under rule "core\/namespaces": engine "policy".*refused/)],
+      auditAnnotations: { 'failed-open': 'true', engine: 'policy', rule: 'core/namespaces', reason: 'cold' },
+    });
+    expect(await proxy.metric('blackstart_fail_open_total')).toBe(1);
+    expect(
+      await proxy.metric('blackstart_fail_open_total', { engine: 'policy', rule: 'core/namespaces', reason: 'cold' }),
+    ).toBe(1);
+    expect(await proxy.metric('blackstart_last_fail_open_timestamp_seconds')).toBeGreaterThan(Date.now() / 1000 - 600);
+    expect(await proxy.metric('blackstart_engine_state', { state: 'cold' })).toBe(1);
+    const record = { uid: response.uid, rule: 'core/namespaces', namespace: 'kube-system', objectName: 'web' };
+    expect(proxy.logs.filter(({ outcome }) => outcome === 'failed_open')).toMatchObject([record]);
+    const status = await proxy.status();
+    expect(status.recentFailOpens).toMatchObject([record]);
+    expect(status.engines).toMatchObject([
+      { state: 'cold', cause: 'connection refused', openRules: expect.arrayContaining(['core/namespaces']) },
+    ]);
+    expect(JSON.stringify([status, proxy.logs])).not.toContain('hunter2');
+  });
+
+  test('series exist before the first request', async () => {
+    const { proxy } = await startPair({ running: false });
+    for (const outcome of ['passed', 'failed_open', 'failed_closed', 'invalid']) {
+      expect(await proxy.metric('blackstart_requests_total', { engine: 'policy', outcome })).toBe(0);
+    }
+    expect(await proxy.metric('blackstart_fail_open_total', { rule: 'core/leases', reason: 'slow' })).toBe(0);
+    expect(await proxy.metric('blackstart_request_duration_seconds_bucket', { le: '0.0001' })).toBe(0);
+    expect(await proxy.metric('blackstart_last_fail_open_timestamp_seconds')).toBe(0);
+    expect(
+      await proxy.metric('blackstart_certificate_expiry_timestamp_seconds', { certificate: 'serving' }),
+    ).toBeGreaterThan(Date.now() / 1000);
+  });
+
+  test.each(['v1', 'v1beta1'])('a %s dry run gets the verdict of the real write', async (version) => {
+    const { proxy } = await startPair({ running: false });
+    const apiVersion = `admission.k8s.io/${version}`;
+    expect((await proxy.send(systemPod({ apiVersion, dryRun: true }))).allowed).toBe(true);
+    expect((await proxy.send(review({ apiVersion, dryRun: true }))).allowed).toBe(false);
+  });
+
+  test('an ignore route admits a tenant, and records it', async () => {
+    const { proxy } = await startPair({ running: false });
+    expect((await proxy.send(review(), { route: '/policy/ignore/v' })).allowed).toBe(true);
+    expect(await proxy.metric('blackstart_fail_open_total', { rule: 'failure-policy-ignore', reason: 'cold' })).toBe(1);
+  });
+
+  test('names from a request stay short, printable text', async () => {
+    const { proxy } = await startPair({ running: false });
+    const nasty = `a\n\u001b[2J\u202e"${'x'.repeat(100_000)}`;
+    const response = await proxy.send(systemPod({ name: nasty, user: nasty }));
+    const [logged] = proxy.logs.filter(({ outcome }) => outcome);
+    for (const text of [
+      logged.objectName,
+      logged.user,
+      ...response.warnings,
+      ...Object.values(response.auditAnnotations),
+    ]) {
+      expect(text).toMatch(/^\P{C}{1,256}$/u);
+    }
+  });
+
+  test('a rule closes when its maxDuration has passed', async () => {
+    const rules = [
+      { name: 'brief', namespaces: 'shop', maxDuration: '1ms' },
+      { name: 'long', namespaces: 'depot' },
+    ];
+    const { proxy } = await startPair({ running: false, config: { rules } });
+    await expect.poll(async () => (await proxy.status()).engines[0].openRules).not.toContain('brief');
+    expect((await proxy.send(review())).allowed).toBe(false);
+    expect((await proxy.send(review({ namespace: 'depot' }))).allowed).toBe(true);
+  });
+});
+
+test('a cold-start rule stays closed in a later outage', async () => {
+  const { engine, proxy } = await startPair({ running: false, config: { presets: ['core', 'flux'] } });
+  const fluxPod = () => proxy.send(review({ namespace: 'flux-system' }));
+  expect((await fluxPod()).allowed).toBe(true);
+  await engine.start();
+  await proxy.untilState('healthy');
+  engine.stop();
+  await proxy.untilState('down');
+  expect((await fluxPod()).allowed).toBe(false);
+});
+
+test('a request that finds the engine gone waits for the probe, and so gets its rule', async () => {
+  const { engine, proxy } = await startPair();
+  engine.stop();
+  // On a connection whose close has not been noticed yet, the first request would count as delivered.
+  await expect.poll(async () => (await proxy.send(systemPod())).auditAnnotations?.reason).toBe('down');
+});
+
+describe('a starting replica', () => {
+  test('is unready, and decides nothing, until its first check ends', async () => {
+    const engine = await startEngine({ behave: hangs });
+    const proxy = await startProxy([{ url: engine.url }], {}, { ready: false });
+    expect(await proxy.admin('/readyz')).toEqual({
+      status: 503,
+      text: expect.stringContaining('first check of engine "policy"'),
+    });
+    expect((await proxy.admin('/livez')).status).toBe(200);
+    const verdicts = Promise.all([proxy.send(systemPod()), proxy.send(review())]);
+    await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBeGreaterThan(0);
+    engine.behave = denies;
+    expect((await verdicts).map(({ status }) => status.message)).toEqual(['policy says no', 'policy says no']);
+  });
+
+  test('turns ready, and cold, in front of a silent engine', async () => {
+    const { proxy } = await startPair({ behave: hangs });
+    expect((await proxy.status()).engines).toMatchObject([
+      { state: 'cold', cause: expect.stringContaining('timed out') },
+    ]);
+  });
+});
+
+describe('a slow engine', () => {
+  test('does not hold a system Lease', async () => {
+    const { proxy } = await startPair({ behave: onlyPoison(hangs) });
+    const response = await proxy.send(systemLease({ name: 'poison' }));
+    expect(response).toMatchObject({ allowed: true, auditAnnotations: { rule: 'core/leases', reason: 'slow' } });
+  });
+
+  test("still decides a pod, and a tenant's Lease", async () => {
+    const { proxy } = await startPair({ behave: onlyPoison((call) => setTimeout(denies, 1500, call)) });
+    const responses = await Promise.all(
+      [systemPod({ name: 'poison' }), systemLease({ name: 'poison', namespace: 'shop' })].map((each) =>
+        proxy.send(each),
+      ),
+    );
+    expect(responses.map(({ status }) => status.message)).toEqual(['policy says no', 'policy says no']);
+  });
+
+  test('is healthy as long as it answers', async () => {
+    const { proxy } = await startPair({ behave: (call) => setTimeout(allows, 4000, call) });
+    await proxy.untilState('healthy');
+    expect(await proxy.send(review())).toEqual({ uid: expect.any(String), allowed: true });
+  });
+});
+
+describe('an engine that serves only its own paths', () => {
+  const onlyAt = (path, behave) => (call) =>
+    call.req.url.startsWith(path) ? behave(call) : call.res.writeHead(404).end();
+
+  test('is healthy, and is probed where traffic has been answered', async () => {
+    const { engine, proxy } = await startPair({ behave: onlyAt('/validate', denies) });
+    expect((await proxy.send(systemPod())).status.message).toBe('policy says no');
+    await expect
+      .poll(() => engine.probes.filter(({ req }) => req.url.startsWith('/validate')).length)
+      .toBeGreaterThan(1);
+    engine.behave = onlyAt('/validate', ({ res }) => res.writeHead(500).end());
+    await proxy.untilState('down');
+  });
+
+  test('is cold if the configured probe path is not one of them', async () => {
+    const { proxy } = await startPair({ behave: onlyAt('/validate', allows), engineConfig: { probePath: '/typo' } });
+    expect((await proxy.status()).engines).toMatchObject([{ state: 'cold', cause: 'it answered HTTP 404' }]);
+  });
+});
+
+describe('with a canary', () => {
+  const object = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'poison', namespace: 'shop' } };
+
+  test('an engine that allows everything gets no traffic until it denies it, at every restart', async () => {
+    const { engine, proxy } = await startPair({ engineConfig: { canary: { object, messageContains: 'policy says' } } });
+    for (const state of ['cold', 'down']) {
+      await expect
+        .poll(async () => (await proxy.status()).engines[0])
+        .toMatchObject({ state, cause: expect.stringContaining('canary') });
+      expect((await proxy.send(review({ name: 'poison' }))).allowed).toBe(false);
+      engine.behave = onlyPoison(denies);
+      await proxy.untilState('healthy');
+      engine.stop();
+      engine.behave = allows;
+      await proxy.untilState('down');
+      await engine.start();
+    }
+    expect(engine.calls).toEqual([]);
+  });
+
+  test('the wait is bounded, and raises a metric until the canary is denied', async () => {
+    const { engine, proxy } = await startPair({ engineConfig: { canary: { object, maxWait: '500ms' } } });
+    await proxy.untilState('healthy');
+    expect(await proxy.metric('blackstart_canary_missed')).toBe(1);
+    engine.behave = denies;
+    await expect.poll(() => proxy.metric('blackstart_canary_missed')).toBe(0);
+  });
+});

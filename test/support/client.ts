@@ -1,0 +1,57 @@
+import { Agent, request } from 'undici';
+import { expect } from 'vitest';
+import { ca } from './pki.ts';
+import { bytesOf } from './reviews.ts';
+
+/** Sums the series of a metric that have all the given labels. Undefined if there is none. */
+export function sumMetric(text, name, labels = {}) {
+  const values = text
+    .split('\n')
+    .filter((line) => line.startsWith(`${name}{`) || line.startsWith(`${name} `))
+    .filter((line) => Object.entries(labels).every(([key, value]) => line.includes(`${key}="${value}"`)))
+    .map((line) => Number(line.slice(line.lastIndexOf(' '))));
+  return values.length > 0 ? values.reduce((a, b) => a + b) : undefined;
+}
+
+/** Talks to a running proxy as the API server, the kubelet and Prometheus do. */
+export function clientOf({ port, adminPort }, connect = { ca: ca.cert }) {
+  const dispatcher = new Agent({ connect });
+  const admin = async (path) => {
+    const { statusCode, body } = await request(`http://127.0.0.1:${adminPort}${path}`, { dispatcher });
+    return { status: statusCode, text: await body.text() };
+  };
+  const client = {
+    port,
+    adminPort,
+    admin,
+    close: () => dispatcher.destroy(),
+    status: async () => JSON.parse((await admin('/status')).text),
+    metric: async (name, labels) => sumMetric((await admin('/metrics')).text, name, labels),
+    untilReady: () => expect.poll(async () => (await admin('/readyz')).status).toBe(200),
+    untilState: (state) => expect.poll(async () => (await client.status()).engines[0].state).toBe(state),
+    async post(path, body, options) {
+      const headers = { 'content-type': 'application/json', ...options?.headers };
+      const reply = await request(`https://127.0.0.1:${port}${path}`, {
+        method: 'POST',
+        body,
+        dispatcher,
+        ...options,
+        headers,
+      });
+      return { status: reply.statusCode, headers: reply.headers, text: await reply.body.text() };
+    },
+    /** Resolves with the review's response, having checked that the API server would accept it. */
+    async send(review, { route = '/policy/fail/validate', timeout = '30s' } = {}) {
+      const { status, text } = await client.post(`${route}?timeout=${timeout}`, bytesOf(review));
+      expect(status, text).toBe(200);
+      const reply = JSON.parse(text);
+      expect(reply).toMatchObject({
+        kind: 'AdmissionReview',
+        apiVersion: review.apiVersion,
+        response: { uid: review.request.uid },
+      });
+      return reply.response;
+    },
+  };
+  return client;
+}
