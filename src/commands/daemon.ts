@@ -1,0 +1,50 @@
+import { Registry } from 'prom-client';
+import type { Config } from '../config/config.ts';
+import type { Reloader } from '../config/reload.ts';
+import { createLogger, type Logger } from '../telemetry/log.ts';
+import { ProcessMetrics } from '../telemetry/process-metrics.ts';
+
+/** What `serve` and `controller` share: a logger, a registry, reloads and a stop signal. */
+export class Daemon {
+  readonly registry = new Registry();
+  readonly log: Logger;
+  readonly #metrics = new ProcessMetrics(this.registry);
+
+  constructor(config: Config) {
+    this.log = createLogger(config.logLevel, () => this.#metrics.droppedLogLines.inc());
+  }
+
+  follow<Loaded extends { config: Config }>(
+    reloader: Reloader<Loaded>,
+    apply: (loaded: Loaded) => void,
+    failed?: (cause: string) => void,
+  ): void {
+    const { reloads, lastReloadSuccessful } = this.#metrics;
+    reloader.start({
+      apply: (loaded) => {
+        apply(loaded);
+        this.log.level = loaded.config.logLevel;
+        reloads.inc({ result: 'success' });
+        lastReloadSuccessful.set(1);
+        this.log.info('reloaded');
+      },
+      failed: (cause) => {
+        failed?.(cause);
+        reloads.inc({ result: 'failure' });
+        lastReloadSuccessful.set(0);
+        this.log.error({ cause }, 'reload failed; the last good configuration stays in force');
+      },
+    });
+  }
+}
+
+/** Resolves at the first SIGTERM or SIGINT. A second one ends the process at once. */
+export function stopSignal(): Promise<void> {
+  return new Promise((resolve) => {
+    const stop = (): void => {
+      process.off('SIGTERM', stop).off('SIGINT', stop);
+      resolve();
+    };
+    process.on('SIGTERM', stop).on('SIGINT', stop);
+  });
+}

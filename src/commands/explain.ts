@@ -1,0 +1,111 @@
+import { isRecord } from '../admission/json.ts';
+import { type Attributes, InvalidReview, OPERATIONS, readReview, resourceName } from '../admission/review.ts';
+import { type Manifest, reviewOfManifest } from '../admission/synthetic.ts';
+import { printable } from '../admission/text.ts';
+import { isClusterScoped } from '../cluster/kinds.ts';
+import { type Located, readManifests } from '../cluster/manifests.ts';
+import { engineNamed, loadConfig } from '../config/load.ts';
+import { suggest } from '../config/suggest.ts';
+import { resource as resourceSchema } from '../config/values.ts';
+import { UserError } from '../errors.ts';
+import { type Explanation, explain } from '../rules/explain.ts';
+import { RuleSet } from '../rules/match.ts';
+import { parseResource } from '../rules/rule.ts';
+import { type Format, print, printJson, printTable } from './output.ts';
+
+interface Options {
+  config: string;
+  engine?: string;
+  resource?: string;
+  namespace?: string;
+  name?: string;
+  operation?: string;
+  user?: string;
+  group?: string[];
+  output: Format;
+}
+
+function fromDocument({ object, at }: Located): Attributes {
+  if (typeof object.kind !== 'string' || typeof object.apiVersion !== 'string') {
+    throw new UserError(`${at}: this is neither an AdmissionReview nor a manifest: it needs apiVersion and kind`);
+  }
+  const isReview = object.kind === 'AdmissionReview';
+  const metadata = isRecord(object.metadata) ? object.metadata : {};
+  const manifest = { ...object, metadata } as unknown as Manifest;
+  try {
+    return readReview(
+      Buffer.from(isReview ? JSON.stringify(object) : reviewOfManifest(manifest, { uid: '-', user: '' })),
+    );
+  } catch (error) {
+    throw error instanceof InvalidReview ? new UserError(`${at}: ${error.message}`) : error;
+  }
+}
+
+/** Flags override what the file says. A manifest with no namespace goes to `default`, as it would with kubectl. */
+function withFlags(base: Attributes | undefined, options: Options, namespaceIsKnown: boolean): Attributes {
+  const checked = options.resource === undefined ? undefined : resourceSchema.safeParse(options.resource);
+  if (checked?.error) throw new UserError(`--resource: ${checked.error.issues[0]?.message}`);
+  const target = checked ? parseResource(checked.data) : base;
+  if (!target)
+    throw new UserError('give a review or a manifest, or describe the request with --resource and --namespace');
+  const operation = options.operation?.toUpperCase() ?? base?.operation ?? 'CREATE';
+  if (!OPERATIONS.some((known) => known === operation)) {
+    throw new UserError(`unknown operation "${printable(operation)}". ${suggest(operation, OPERATIONS)}`);
+  }
+  const { group, resource, subresource } = target;
+  const namespace = options.namespace ?? (base?.namespace || (namespaceIsKnown ? '' : 'default'));
+  return {
+    operation,
+    group,
+    resource,
+    subresource,
+    namespace: isClusterScoped(resource) && !namespaceIsKnown ? '' : namespace,
+    name: options.name ?? base?.name ?? '',
+    user: options.user ?? base?.user ?? '',
+    groups: options.group ?? base?.groups ?? [],
+  };
+}
+
+function inWords({ verdict, rule, for: duration, after }: Explanation): string {
+  if (verdict === 'passed') return 'the engine decides';
+  if (verdict === 'failed_closed') return 'refused: no rule is open';
+  const when = after ? `after ${after}` : duration === 'unlimited' ? 'with no time limit' : `for the first ${duration}`;
+  return `admitted unchecked under rule ${rule}, ${when}`;
+}
+
+export function run(file: string | undefined, options: Options): void {
+  const config = loadConfig(options.config);
+  const engines = options.engine ? [engineNamed(config, options.engine)] : config.engines;
+  const requests = file
+    ? readManifests([file]).map((each) =>
+        withFlags(fromDocument(each), options, each.object.kind === 'AdmissionReview'),
+      )
+    : [withFlags(undefined, options, false)];
+  if (requests.length === 0) throw new UserError(`${file} holds no review or manifest`);
+
+  const mirrors = { strict: config.mirrors.strict, namespace: config.namespace };
+  const results = requests.flatMap((request) =>
+    engines.map(({ name }) => ({
+      request,
+      engine: name,
+      states: explain(new RuleSet(config.rules, name), request, mirrors),
+    })),
+  );
+  if (options.output === 'json') {
+    printJson({ results });
+    return;
+  }
+  for (const { request, engine, states } of results) {
+    const object = [request.namespace, request.name || '*'].filter(Boolean).join('/');
+    print(
+      printable(
+        `${request.operation} ${resourceName(request)} ${object} by ${request.user || 'any user'}, engine ${engine}:`,
+        800,
+      ),
+    );
+    printTable(
+      states.map((each) => [each.state, each.verdict, inWords(each)]),
+      '  ',
+    );
+  }
+}

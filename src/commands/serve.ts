@@ -1,0 +1,40 @@
+import type { ClusterOptions } from '../cluster/credentials.ts';
+import type { Config } from '../config/config.ts';
+import { Reloader } from '../config/reload.ts';
+import { loadSettings, requireServingCertificate } from '../config/settings.ts';
+import type { Discover } from '../proxy/lanes.ts';
+import { AdmissionProxy } from '../proxy/proxy.ts';
+import { Daemon, stopSignal } from './daemon.ts';
+
+/** Reads credentials but makes no call, so the proxy starts whether or not the API server is there. */
+async function discoveryFor(config: Config, flags: ClusterOptions): Promise<Discover | undefined> {
+  if (!config.engines.some((engine) => engine.service)) return undefined;
+  const [{ KubeApi }, { Discovery }] = await Promise.all([
+    import('../cluster/api.ts'),
+    import('../engine/discovery.ts'),
+  ]);
+  const api = await KubeApi.connect({ ...config.kubernetes, ...flags });
+  return (engineConfig, material, engine) => new Discovery(api, engineConfig, material, engine);
+}
+
+export async function run({ config: file, ...flags }: ClusterOptions & { config: string }): Promise<void> {
+  const reloader = new Reloader((read) => requireServingCertificate(loadSettings(file, read)));
+  const { config } = reloader.initial;
+  const discover = await discoveryFor(config, flags);
+  const daemon = new Daemon(config);
+  const proxy = new AdmissionProxy(reloader.initial, { log: daemon.log, registry: daemon.registry, discover });
+  const stopped = stopSignal();
+  await proxy.start();
+  daemon.follow(
+    reloader,
+    (settings) => proxy.reload(settings),
+    (cause) => {
+      proxy.reloadError = cause;
+    },
+  );
+  await stopped;
+  reloader.stop();
+  await proxy.stop();
+  // A connection to a dead engine may still be trying to open, and nothing waits for it.
+  process.exit();
+}
