@@ -1,0 +1,42 @@
+import type { V1LabelSelector, V1RuleWithOperations } from '@kubernetes/client-node';
+
+export interface Write {
+  operation: string;
+  group: string;
+  version: string;
+  resource: string;
+  subresource: string;
+  namespaced: boolean;
+}
+
+export function selectorMatches(selector: V1LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
+  const equalities = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({
+    key,
+    operator: 'In',
+    values: [value],
+  }));
+  return [...equalities, ...(selector?.matchExpressions ?? [])].every(({ key, operator, values = [] }) => {
+    const present = Object.hasOwn(labels, key);
+    if (operator === 'Exists' || operator === 'DoesNotExist') return present === (operator === 'Exists');
+    return (present && values.includes(labels[key] as string)) === (operator === 'In');
+  });
+}
+
+function listed(values: readonly string[] | undefined, value: string): boolean {
+  return values?.some((each) => each === '*' || each === value) ?? false;
+}
+
+/** As the API server matches: `*` covers no subresource, and `pods/*` covers plain pods too. */
+export function rulesMatch(rules: readonly V1RuleWithOperations[] | undefined, write: Write): boolean {
+  return (rules ?? []).some(
+    (rule) =>
+      listed([rule.scope ?? '*'], write.namespaced ? 'Namespaced' : 'Cluster') &&
+      listed(rule.operations, write.operation) &&
+      listed(rule.apiGroups, write.group) &&
+      listed(rule.apiVersions, write.version) &&
+      rule.resources?.some((each) => {
+        const [resource = '', subresource = ''] = each.split('/');
+        return listed([resource], write.resource) && listed([subresource], write.subresource);
+      }),
+  );
+}
