@@ -1,5 +1,6 @@
 import type { EngineStateName } from '../rules/rule.ts';
-import { DENIAL_PREFIX } from './reply.ts';
+import { reply } from './reply.ts';
+import type { Envelope } from './review.ts';
 
 /** The route of the controller's test webhook is this, an engine's name, and a suffix that forces a new connection. */
 export const REACH_PATH = '/-/reach/';
@@ -11,13 +12,15 @@ export interface Reached {
   lastAdmittedAt?: string;
 }
 
-const MARK = 'reached ';
+const MARK = 'blackstart-reached:';
 
-export function reachMessage(reached: Reached): string {
-  return MARK + Buffer.from(JSON.stringify(reached)).toString('base64url');
+/** A 403, because a steady trickle of 5xx would burn the API server's error budget. */
+export function reachReply(to: Envelope, reached: Reached): string {
+  const message = MARK + Buffer.from(JSON.stringify(reached)).toString('base64url');
+  return reply(to, { allowed: false, status: { status: 'Failure', code: 403, message } });
 }
 
 export function readReachMessage(message: string): Reached | undefined {
-  const encoded = new RegExp(`${DENIAL_PREFIX}${MARK}([\\w-]+)`).exec(message)?.[1];
+  const encoded = new RegExp(`${MARK}([\\w-]+)`).exec(message)?.[1];
   return encoded ? JSON.parse(Buffer.from(encoded, 'base64url').toString()) : undefined;
 }

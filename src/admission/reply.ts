@@ -5,7 +5,7 @@ export const DENIAL_PREFIX = 'blackstart: ';
 /** Every fail-open warning starts with this, which is how sweep knows that a dry run went unchecked. */
 export const UNCHECKED_PREFIX = 'blackstart: admitted unchecked';
 
-function reply({ apiVersion, uid }: Envelope, response: object): string {
+export function reply({ apiVersion, uid }: Envelope, response: object): string {
   return JSON.stringify({ kind: 'AdmissionReview', apiVersion, response: { uid, ...response } });
 }
 

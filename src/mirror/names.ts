@@ -1,9 +1,13 @@
-import type { Webhook } from '../cluster/objects.ts';
+import type { KubeObject, Webhook } from '../cluster/objects.ts';
 import type { FailurePolicy } from '../rules/rule.ts';
 
 export const PARKED_KEY = 'blackstart.io/parked';
 /** On every mirror, with the engine's name. */
 export const ENGINE_LABEL = 'blackstart.io/engine';
+/** On what the controller writes. A mirror without it came from `blackstart mirror`, and is left alone. */
+export const MANAGED_LABELS = { 'app.kubernetes.io/managed-by': 'blackstart' };
+/** How the API server was last proved to reach the proxy. A mirror with no entries has no other record of it. */
+export const TARGET_ANNOTATION = 'blackstart.io/target';
 export const SOURCE_ANNOTATION = 'blackstart.io/source';
 export const SOURCE_HASH_ANNOTATION = 'blackstart.io/source-hash';
 export const ENGINE_CA_ANNOTATION = 'blackstart.io/engine-ca';
@@ -27,4 +31,8 @@ export function proxyPath(engine: string, policy: FailurePolicy, enginePath: str
 export function enginePathOf({ clientConfig }: Webhook, mirrored = false): string {
   const path = clientConfig.url ? new URL(clientConfig.url).pathname : (clientConfig.service?.path ?? '');
   return (mirrored ? path.replace(/^\/[^/]+\/[^/]+/, '') : path) || '/';
+}
+
+export function isManaged({ metadata }: KubeObject): boolean {
+  return Object.entries(MANAGED_LABELS).every(([key, value]) => metadata.labels?.[key] === value);
 }

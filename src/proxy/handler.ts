@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { REACH_PATH, reachMessage } from '../admission/reach.ts';
-import { deny } from '../admission/reply.ts';
+import { REACH_PATH, reachReply } from '../admission/reach.ts';
 import { readHead } from '../admission/review.ts';
 import { printable } from '../admission/text.ts';
 import type { ProxyMetrics } from '../telemetry/proxy-metrics.ts';
@@ -29,12 +28,12 @@ function answerReach(request: IncomingMessage, response: ServerResponse, lane: L
   request.on('end', () => {
     const review = readHead(Buffer.concat(chunks));
     const { starting, state, cause } = lane.engine;
-    const message = reachMessage({
+    const reached = {
       state: starting ? 'starting' : state,
       cause,
       lastAdmittedAt: lane.recorder.lastAdmittedAt,
-    });
-    if (review) responder.send(response, 200, deny(review, message));
+    } as const;
+    if (review) responder.send(response, 200, reachReply(review, reached));
     else responder.refuse(response, 400, 'not an AdmissionReview');
   });
 }
