@@ -1,9 +1,58 @@
 import type { Command } from 'commander';
-import { config, run, withCluster } from './flags.ts';
+import { checking, config, output, run, withCluster, withInstallation } from './flags.ts';
+
+function parkingCommand(program: Command, name: string, force: string): Command {
+  return withInstallation(program.command(name))
+    .argument('<engine>', "the engine's name in the config")
+    .option('--dry-run', 'say what would change, and change nothing')
+    .option('--force', force)
+    .option('--timeout <duration>', 'how long to wait at each step', '60s');
+}
 
 export function addClusterCommands(program: Command): void {
   withCluster(program.command('serve'))
     .description('run the proxy')
     .addOption(config())
     .action(run(() => import('./serve.ts')));
+  withCluster(program.command('controller'))
+    .description('keep certificates and mirrors, wake stalled workloads, and sweep')
+    .addOption(config())
+    .action(run(() => import('./controller.ts')));
+  parkingCommand(program, 'adopt', 'patch a setting that Helm, Flux or Argo CD owns')
+    .description("park an engine's webhooks, once their mirrors work")
+    .action(run(() => import('./adopt.ts')));
+  parkingCommand(program, 'release', 'patch a setting that another tool owns, and remove a mirror that has no source')
+    .description("unpark an engine's webhooks, then remove their mirrors")
+    .action(run(() => import('./release.ts')));
+  withCluster(program.command('uninstall'))
+    .description("stop the controller and remove the mirrors; the chart's pre-delete hook")
+    .option('-n, --namespace <name>', 'where Blackstart is installed', 'blackstart')
+    .action(run(() => import('./uninstall.ts')));
+
+  const status = withInstallation(program.command('status'))
+    .description('show engine states and mirrors')
+    .addOption(output());
+  checking(
+    status,
+    run(() => import('./status.ts')),
+  );
+  const report = withInstallation(program.command('report'))
+    .description('list pods that were admitted unchecked and need attention')
+    .option('--since <duration>', "check the pods of this last period now, in place of reading the controller's record")
+    .addOption(output());
+  checking(
+    report,
+    run(() => import('./report.ts')),
+  );
+  const wake = withCluster(program.command('wake'))
+    .description('make workloads that a webhook stalled retry now')
+    .option('--dry-run', 'list them, and change nothing')
+    .option('--flux', 'also retry Kustomizations and HelmReleases')
+    .option('--per-second <number>', 'the pace outside system namespaces', '20')
+    .option('--max-wait <duration>', 'how long to wait for pod webhooks to have ready endpoints', '2m')
+    .addOption(output());
+  checking(
+    wake,
+    run(() => import('./wake.ts')),
+  );
 }

@@ -53,7 +53,7 @@ export function resourcesToCel(resources: readonly string[]): string {
 }
 
 /** Identities come before the long lists of resources, because they rule out most requests. */
-function ruleToCel(rule: Rule): string {
+function ruleToCel(rule: Partial<Rule>): string {
   const { namespaces, operations, users, groups, names, resources, exceptResources } = rule;
   const terms = [
     namespaces && oneOf(FIELD.namespace, namespaces),
@@ -74,6 +74,6 @@ function ruleToCel(rule: Rule): string {
  * True for the requests that one of the rules matches. Scope is left to the webhook's own rules: give namespaced
  * entries only the rules that can match namespaced requests, and likewise for cluster scope.
  */
-export function rulesToCel(rules: readonly Rule[]): string {
+export function rulesToCel(rules: readonly Partial<Rule>[]): string {
   return join(rules.map(ruleToCel), '||');
 }

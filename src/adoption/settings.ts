@@ -1,0 +1,100 @@
+import type { V1LabelSelector } from '@kubernetes/client-node';
+import { isRecord } from '../admission/json.ts';
+import type { KubeApi } from '../cluster/api.ts';
+import { configurationsPath, type DataObject, KIND_NAMES, type KubeObject } from '../cluster/objects.ts';
+import { configMapPath } from '../cluster/records.ts';
+import type { EngineConfig } from '../config/config.ts';
+import { UserError } from '../errors.ts';
+import { isParked, withParking } from '../mirror/parking.ts';
+import { managedWebhooks, type Pair } from '../mirror/source.ts';
+
+/** One write that parks or unparks an engine. */
+export interface Change {
+  what: string;
+  /** The tool that would undo the write. */
+  owner?: string;
+  /** The same change as Helm values, or as a patch where no chart is known. */
+  values: object;
+  apply(): Promise<unknown>;
+}
+
+export function ownerOf({ metadata }: KubeObject): string | undefined {
+  const keys = Object.keys({ ...metadata.labels, ...metadata.annotations });
+  if (keys.some((key) => /^(helm|kustomize)\.toolkit\.fluxcd\.io\/name$/.test(key))) return 'Flux';
+  if (keys.some((key) => key.startsWith('argocd.argoproj.io/'))) return 'Argo CD';
+  const helm =
+    keys.includes('meta.helm.sh/release-name') || metadata.labels?.['app.kubernetes.io/managed-by'] === 'Helm';
+  return helm ? 'Helm' : undefined;
+}
+
+type Selectors = { objectSelector?: V1LabelSelector };
+
+/** A list up to Kyverno 1.12, and an object since. Only the list's first item is used. */
+function kyvernoWebhooks(
+  text: string | undefined,
+  where: string,
+): { selectors: Selectors; rebuild(next: Selectors): unknown } {
+  let value: unknown;
+  try {
+    value = JSON.parse(text?.trim() || '{}') ?? {};
+  } catch {
+    value = undefined;
+  }
+  const [first = {}, ...others] = Array.isArray(value) ? value : [value ?? null];
+  if (!isRecord(first))
+    throw new UserError(`the key "webhooks" of ${where} is not the JSON that Kyverno expects. Correct it first.`);
+  return { selectors: first, rebuild: (next) => (Array.isArray(value) ? [next, ...others] : next) };
+}
+
+export function settingsName(engine: EngineConfig): string {
+  return engine.settingsConfigMap ?? 'kyverno';
+}
+
+async function kyvernoChanges(api: KubeApi, engine: EngineConfig, parked: boolean): Promise<Change[]> {
+  const what = `ConfigMap ${engine.namespace}/${settingsName(engine)}`;
+  const path = configMapPath(engine.namespace ?? '', settingsName(engine));
+  const configMap = await api.get<DataObject>(path);
+  if (!configMap && !parked) return [];
+  if (!configMap)
+    throw new UserError(`${what} does not exist. Set the engine's settingsConfigMap to the name of Kyverno's.`);
+  const { selectors, rebuild } = kyvernoWebhooks(configMap.data?.webhooks, what);
+  if (isParked(selectors) === parked) return [];
+  const webhooks = rebuild({ ...selectors, objectSelector: withParking(selectors.objectSelector, parked) });
+  const patch = {
+    metadata: { resourceVersion: configMap.metadata.resourceVersion },
+    data: { webhooks: JSON.stringify(webhooks) },
+  };
+  return [{ what, owner: ownerOf(configMap), values: { config: { webhooks } }, apply: () => api.patch(path, patch) }];
+}
+
+/** Changes to the source configurations themselves. */
+export function sourceChanges(api: KubeApi, pairs: readonly Pair[], parked: boolean): Change[] {
+  return pairs.flatMap((pair) => {
+    const { source, kind, name, engine } = pair;
+    const due = managedWebhooks(pair).filter((webhook) => isParked(webhook) !== parked);
+    if (!source || due.length === 0) return [];
+    const webhooks = source.webhooks?.map((each) =>
+      due.includes(each) ? { ...each, objectSelector: withParking(each.objectSelector, parked) } : each,
+    );
+    const selectors = due.map((each) => ({
+      name: each.name,
+      objectSelector: withParking(each.objectSelector, parked),
+    }));
+    const values =
+      engine.type === 'gatekeeper'
+        ? { [`${kind}WebhookObjectSelector`]: selectors[0]?.objectSelector }
+        : { webhooks: selectors };
+    const apply = () => api.save(configurationsPath(kind), { ...source, webhooks });
+    return [{ what: `${KIND_NAMES[kind]} ${name}`, owner: ownerOf(source), values, apply }];
+  });
+}
+
+/** What must be written for the engine to be parked, or unparked. Kyverno would undo a change to its configurations. */
+export async function changesFor(
+  api: KubeApi,
+  engine: EngineConfig,
+  pairs: readonly Pair[],
+  parked: boolean,
+): Promise<Change[]> {
+  return engine.type === 'kyverno' ? kyvernoChanges(api, engine, parked) : sourceChanges(api, pairs, parked);
+}

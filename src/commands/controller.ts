@@ -1,0 +1,27 @@
+import { KubeApi } from '../cluster/api.ts';
+import type { ClusterOptions } from '../cluster/credentials.ts';
+import { parseConfig } from '../config/load.ts';
+import { Reloader } from '../config/reload.ts';
+import { Controller } from '../controller/controller.ts';
+import { startAdmin } from '../telemetry/admin.ts';
+import { Daemon, stopSignal } from './daemon.ts';
+
+export async function run({ config: file, ...flags }: ClusterOptions & { config: string }): Promise<void> {
+  // The files that the config names are the proxy's, and the first of them is this command's to issue.
+  const reloader = new Reloader((read) => ({ config: parseConfig(read(file, 'the config file'), file) }));
+  const { config } = reloader.initial;
+  const api = await KubeApi.connect({ ...config.kubernetes, ...flags });
+  const daemon = new Daemon(config);
+  const stopped = stopSignal();
+  const controller = new Controller(api, config, daemon.log, daemon.registry);
+  try {
+    const admin = await startAdmin(config.admin, daemon.registry, controller);
+    daemon.log.info({ adminPort: admin.port }, 'listening');
+    daemon.follow(reloader, (next) => controller.reload(next.config));
+    await stopped;
+  } finally {
+    reloader.stop();
+    await controller.stop();
+  }
+  process.exit();
+}

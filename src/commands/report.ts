@@ -1,0 +1,65 @@
+import { printable } from '../admission/text.ts';
+import type { KubeApi } from '../cluster/api.ts';
+import { Configurations } from '../cluster/configurations.ts';
+import { CONFIG_MAP, readRecord } from '../cluster/records.ts';
+import type { Config } from '../config/config.ts';
+import { type Finding, type SweepRecord, stillStanding } from '../controller/sweep/findings.ts';
+import { sweep } from '../controller/sweep/sweep.ts';
+import { UserError } from '../errors.ts';
+import { REACH_CONFIGURATION } from '../mirror/names.ts';
+import { testReach } from '../mirror/reach.ts';
+import { durationFlag, type InstallationOptions, openInstallation } from './installation.ts';
+import { count, type Format, print, printJson, printTable } from './output.ts';
+
+type Report = Omit<SweepRecord, 'enforcingAt'>;
+
+/** The controller's heartbeat is 30 s. */
+const OVERDUE_MS = 120_000;
+
+async function stored(api: KubeApi, { namespace }: Config): Promise<Report> {
+  const record = await readRecord<SweepRecord>(api, namespace, CONFIG_MAP.sweep);
+  if (!record)
+    throw new UserError('the controller has recorded no sweep. Pass --since 24h to check the pods of that time now.');
+  const overdue = Date.now() - Date.parse(record.enforcingAt) > OVERDUE_MS;
+  const uncheckedSince = record.uncheckedSince ?? (overdue ? record.enforcingAt : undefined);
+  return { findings: await stillStanding(api, record.findings), omitted: record.omitted, uncheckedSince };
+}
+
+async function checkNow(api: KubeApi, config: Config, backMs: number): Promise<Report> {
+  const configurations = await Configurations.read(api);
+  const test = configurations.find('mutating', REACH_CONFIGURATION);
+  for (const { name } of config.engines) {
+    const reach = test && (await testReach(api, config.namespace, test, name));
+    if (reach?.cause) throw new UserError(`pods cannot be checked now, because ${reach.cause}`);
+  }
+  const findings: Finding[] = [];
+  for await (const finding of sweep(api, { config, configurations, from: Date.now() - backMs, until: Date.now() }))
+    findings.push(finding);
+  return { findings, omitted: 0 };
+}
+
+function show({ findings, omitted, uncheckedSince }: Report): void {
+  if (findings.length > 0) {
+    printTable([
+      ['NAMESPACE', 'POD', 'CREATED', 'RULE', 'VERDICT'],
+      ...findings.map((f) => [f.namespace, f.pod, f.createdAt, f.rule, f.verdict]),
+    ]);
+    for (const { namespace, pod, detail, fix } of findings)
+      print(`\n${namespace}/${pod}: ${printable(detail, 1000)}\n  ${fix}`);
+  } else if (!uncheckedSince) {
+    print('No pod that was admitted unchecked needs attention.');
+  }
+  if (omitted > 0)
+    print(`\n${count(omitted, 'more finding')} did not fit in the record. Pass --since to list them all.`);
+  if (uncheckedSince)
+    print(`\nPods created since ${uncheckedSince} have not been checked yet. \`blackstart status\` may say why.`);
+}
+
+export async function run(options: InstallationOptions & { since?: string; output: Format }): Promise<void> {
+  const backMs = options.since === undefined ? undefined : durationFlag('--since', options.since);
+  const { api, config } = await openInstallation(options);
+  const report = backMs === undefined ? await stored(api, config) : await checkNow(api, config, backMs);
+  if (options.output === 'json') printJson(report);
+  else show(report);
+  process.exitCode = Number(report.findings.length > 0 || report.uncheckedSince !== undefined);
+}

@@ -1,0 +1,16 @@
+import type { KubeApi } from '../cluster/api.ts';
+import type { Config } from '../config/config.ts';
+import type { ControllerMetrics } from '../telemetry/controller-metrics.ts';
+import type { Logger } from '../telemetry/log.ts';
+import type { View } from './view.ts';
+
+/** What each of the leader's tasks works with. */
+export interface Context {
+  api: KubeApi;
+  config: Config;
+  view: View;
+  log: Logger;
+  metrics: ControllerMetrics;
+  /** Aborted when this replica stops leading. */
+  signal: AbortSignal;
+}

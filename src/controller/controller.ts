@@ -1,0 +1,115 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { Registry } from 'prom-client';
+import { bundleExpiry } from '../certificates/read.ts';
+import type { KubeApi } from '../cluster/api.ts';
+import { Election } from '../cluster/leader.ts';
+import type { Config } from '../config/config.ts';
+import { assess, type SourceStatus } from '../mirror/assess.ts';
+import type { AdminSource } from '../telemetry/admin.ts';
+import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
+import { ControllerMetrics } from '../telemetry/controller-metrics.ts';
+import type { Logger } from '../telemetry/log.ts';
+import { sampledGauge } from '../telemetry/process-metrics.ts';
+import { VERDICTS } from './sweep/findings.ts';
+import { TASKS, Term } from './term.ts';
+import { View } from './view.ts';
+import { WAKE_KINDS } from './wake/stalled.ts';
+
+export const CONTROLLER_NAME = 'blackstart-controller';
+
+/** One replica of the controller. It watches and reports always, and writes only while it leads. */
+export class Controller implements AdminSource {
+  readonly #api: KubeApi;
+  readonly #log: Logger;
+  readonly #metrics: ControllerMetrics;
+  readonly #election: Election;
+  #config: Config;
+  #view: View;
+  #term: Term | undefined;
+
+  constructor(api: KubeApi, config: Config, log: Logger, registry: Registry) {
+    this.#api = api;
+    this.#config = config;
+    this.#log = log;
+    this.#metrics = new ControllerMetrics(registry, TASKS, WAKE_KINDS);
+    this.#view = this.#watch();
+    this.#registerGauges(registry);
+    const identity = `${hostname()}_${randomUUID().slice(0, 8)}`;
+    this.#election = new Election(api, {
+      namespace: config.namespace,
+      name: CONTROLLER_NAME,
+      identity,
+      log,
+      changed: () => this.#restartTerm(),
+    });
+  }
+
+  reload(config: Config): void {
+    this.#config = config;
+    this.#view.stop();
+    this.#view = this.#watch();
+    this.#restartTerm();
+  }
+
+  unready(): string | undefined {
+    return this.#view.blind;
+  }
+
+  status(): object {
+    return { leading: this.#election.leading, sources: this.#sources(), ...this.#term?.status };
+  }
+
+  async stop(): Promise<void> {
+    await this.#election.stop();
+    this.#view.stop();
+  }
+
+  #watch(): View {
+    return new View(this.#api, this.#config, () => this.#term?.poke());
+  }
+
+  #restartTerm(): void {
+    this.#term?.end();
+    const parts = { api: this.#api, config: this.#config, view: this.#view, log: this.#log, metrics: this.#metrics };
+    this.#term = this.#election.leading ? new Term(parts) : undefined;
+  }
+
+  #sources(): SourceStatus[] {
+    return this.#view.blind ? [] : this.#view.pairs.map(assess);
+  }
+
+  #registerGauges(registry: Registry): void {
+    const record = () => this.#term?.sweeper?.record;
+    registerSourceMetrics(registry, () => this.#sources());
+    registerCertificateExpiry(registry, () => ({ ca: bundleExpiry(this.#view.bundle) }));
+    sampledGauge(registry, 'blackstart_controller_leader', '1 on the replica that leads.', [], () => [
+      [{}, Number(this.#election.leading)],
+    ]);
+    sampledGauge(
+      registry,
+      'blackstart_proxy_reachable',
+      'Whether the API server reaches the proxy. From the leader only.',
+      ['engine'],
+      () => [...(this.#term?.prover.latest ?? [])].map(([engine, { reached }]) => [{ engine }, Number(reached)]),
+    );
+    sampledGauge(
+      registry,
+      'blackstart_sweep_findings',
+      'Existing pods that were admitted unchecked and need attention.',
+      ['verdict'],
+      () =>
+        VERDICTS.map((verdict) => [
+          { verdict },
+          record()?.findings.filter((finding) => finding.verdict === verdict).length ?? 0,
+        ]),
+    );
+    sampledGauge(
+      registry,
+      'blackstart_sweep_pending',
+      '1 while pods that may have been admitted unchecked await their check.',
+      [],
+      () => [[{}, Number(record()?.uncheckedSince !== undefined)]],
+    );
+  }
+}

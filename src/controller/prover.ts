@@ -1,0 +1,67 @@
+import { certificatesIn } from '../certificates/read.ts';
+import { type ProxyTarget, serviceTarget } from '../mirror/build.ts';
+import { REACH_CONFIGURATION } from '../mirror/names.ts';
+import { type Reach, reachConfiguration, testReach } from '../mirror/reach.ts';
+import type { Context } from './context.ts';
+import { writeConfiguration } from './write.ts';
+
+const CALM_MS = 5000;
+const EAGER_MS = 500;
+
+/** Keeps asking, by dry runs through the test webhook, whether the API server reaches the proxy and the proxy each engine. */
+export class Prover {
+  /** By engine. */
+  readonly latest = new Map<string, Reach>();
+  /** By engine: the newest target that has been seen to work. */
+  readonly proven = new Map<string, ProxyTarget>();
+  /** Counts the tests that found something wrong, so that a task can tell whether any did while it worked. */
+  setbacks = 0;
+  readonly #context: Context;
+  readonly #changed: () => void;
+
+  constructor(context: Context, changed: () => void) {
+    this.#context = context;
+    this.#changed = changed;
+  }
+
+  async run(): Promise<number> {
+    const { api, config, view } = this.#context;
+    if (certificatesIn(view.bundle).length === 0) {
+      const cause = `Secret ${config.namespace}/${config.certificates.secret} has no certificate in ca.crt`;
+      for (const { name } of config.engines) this.#note(name, { reached: false, healthy: false, cause });
+      return CALM_MS;
+    }
+    const target = serviceTarget(config, view.bundle);
+    const configuration = reachConfiguration(config, target);
+    const written = await writeConfiguration(
+      api,
+      'mutating',
+      configuration,
+      view.configurations.find('mutating', REACH_CONFIGURATION),
+    );
+    // The API server needs a moment to load it, and a test before then would look like an outage.
+    if (written) await new Promise((resolve) => setTimeout(resolve, EAGER_MS));
+    await Promise.all(
+      config.engines.map(async ({ name }) => {
+        const reach = await testReach(api, config.namespace, configuration, name);
+        if (reach.reached) this.proven.set(name, target);
+        this.#note(name, reach);
+      }),
+    );
+    return [...this.latest.values()].every(({ healthy }) => healthy) ? CALM_MS : EAGER_MS;
+  }
+
+  #note(engine: string, reach: Reach): void {
+    const before = this.latest.get(engine);
+    this.latest.set(engine, reach);
+    if (!reach.healthy && this.#context.view.pairs.some((pair) => pair.engine.name === engine && pair.mirror))
+      this.setbacks++;
+    if (before?.reached !== reach.reached || before.healthy !== reach.healthy) {
+      this.#context.log.info(
+        { engine, cause: reach.cause },
+        reach.healthy ? 'the engine is reachable through the proxy' : 'the engine is out of reach',
+      );
+    }
+    this.#changed();
+  }
+}

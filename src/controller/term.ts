@@ -1,0 +1,104 @@
+import { CONFIG_MAP, writeRecord } from '../cluster/records.ts';
+import type { Reach } from '../mirror/reach.ts';
+import { CertificateKeeper } from './certificates.ts';
+import type { Context } from './context.ts';
+import { Enforcement } from './enforcement.ts';
+import { Loop } from './loop.ts';
+import { MirrorKeeper } from './mirrors.ts';
+import { Prover } from './prover.ts';
+import { Sweeper } from './sweep/sweeper.ts';
+import { Waker } from './wake/waker.ts';
+
+export const TASKS = ['certificates', 'reach', 'mirrors', 'wake', 'sweep', 'status'] as const;
+type Task = (typeof TASKS)[number];
+
+/** What the leader publishes for `blackstart status`. */
+export interface ControllerStatus {
+  updatedAt: string;
+  engines: Record<string, Pick<Reach, 'reached' | 'healthy' | 'cause'>>;
+  warnings: string[];
+}
+
+export const STATUS_HEARTBEAT_MS = 30_000;
+const STATUS_POLL_MS = 1000;
+const BLIND_POLL_MS = 1000;
+
+/** The tasks of one term of leadership under one config. They keep no state that the cluster does not also hold. */
+export class Term {
+  readonly prover: Prover;
+  readonly sweeper: Sweeper | undefined;
+  readonly #context: Context;
+  readonly #ended = new AbortController();
+  readonly #loops = new Map<Task, Loop>();
+  readonly #mirrors: MirrorKeeper;
+  #published = { text: '', at: 0 };
+  #bundle = '';
+
+  constructor(parts: Omit<Context, 'signal'>) {
+    const context = { ...parts, signal: this.#ended.signal };
+    const { config } = context;
+    this.#context = context;
+    this.prover = new Prover(context, () => this.#loops.get('mirrors')?.poke());
+    this.#mirrors = new MirrorKeeper(context, this.prover);
+    const enforcement = new Enforcement(context, this.prover);
+    this.sweeper = config.sweep.enabled ? new Sweeper(context, enforcement) : undefined;
+    const tasks: Record<Task, { run(): Promise<number> } | undefined> = {
+      certificates: config.certificates.issue ? new CertificateKeeper(context) : undefined,
+      reach: this.prover,
+      mirrors: this.#mirrors,
+      wake: config.wake.enabled ? new Waker(context, enforcement) : undefined,
+      sweep: this.sweeper,
+      status: { run: () => this.#publishStatus() },
+    };
+    for (const name of TASKS) this.#start(name, tasks[name]);
+  }
+
+  /** Something that the view watches has changed. */
+  poke(): void {
+    const { bundle } = this.#context.view;
+    this.#loops.get('mirrors')?.poke();
+    if (bundle !== this.#bundle || bundle === '')
+      for (const name of ['certificates', 'reach'] as const) this.#loops.get(name)?.poke();
+    this.#bundle = bundle;
+  }
+
+  end(): void {
+    this.#ended.abort();
+  }
+
+  get status(): Omit<ControllerStatus, 'updatedAt'> {
+    const engines = [...this.prover.latest].map(([name, { reached, healthy, cause }]) => [
+      name,
+      { reached, healthy, cause },
+    ]);
+    const errors = [...this.#loops].flatMap(([task, { error }]) => (error ? [`${task}: ${error}`] : []));
+    const { blind } = this.#context.view;
+    return {
+      engines: Object.fromEntries(engines),
+      warnings: [...(blind ? [blind] : []), ...this.#mirrors.warnings, ...errors],
+    };
+  }
+
+  #start(name: Task, task: { run(): Promise<number> } | undefined): void {
+    if (!task) return;
+    const { view, log, metrics, signal } = this.#context;
+    // Acting on an old view could delete a mirror whose source has been parked since.
+    const run = async (): Promise<number> => (view.blind && name !== 'status' ? BLIND_POLL_MS : task.run());
+    const failed = (cause: string, repeated: boolean): void => {
+      metrics.errors.inc({ task: name });
+      if (!repeated) log.warn({ task: name, cause }, 'a task failed, and will be retried');
+    };
+    this.#loops.set(name, new Loop(run, signal, failed));
+  }
+
+  async #publishStatus(): Promise<number> {
+    const { status } = this;
+    const text = JSON.stringify(status);
+    if (text !== this.#published.text || Date.now() - this.#published.at >= STATUS_HEARTBEAT_MS) {
+      const { api, config } = this.#context;
+      await writeRecord(api, config.namespace, CONFIG_MAP.status, { updatedAt: new Date().toISOString(), ...status });
+      this.#published = { text, at: Date.now() };
+    }
+    return STATUS_POLL_MS;
+  }
+}

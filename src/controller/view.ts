@@ -1,0 +1,72 @@
+import type { KubeApi } from '../cluster/api.ts';
+import { Configurations } from '../cluster/configurations.ts';
+import {
+  apiPath,
+  configurationsPath,
+  type DataObject,
+  fromBase64,
+  type KubeObject,
+  type WebhookConfiguration,
+} from '../cluster/objects.ts';
+import { CONFIG_MAP, configMapPath } from '../cluster/records.ts';
+import { Watch } from '../cluster/watch.ts';
+import type { Config } from '../config/config.ts';
+import { type Pair, pairsOf } from '../mirror/source.ts';
+
+/** What the controller watches. Every replica keeps it, so that a new leader can act at once. */
+export class View {
+  readonly #config: Config;
+  readonly #watches: Watch<KubeObject>[] = [];
+  readonly #mutating: Watch<WebhookConfiguration>;
+  readonly #validating: Watch<WebhookConfiguration>;
+  readonly #secret: Watch<DataObject>;
+  readonly #released: Watch<DataObject>;
+
+  constructor(api: KubeApi, config: Config, changed: () => void) {
+    this.#config = config;
+    const watch = <Item extends KubeObject>(path: string, name?: string): Watch<Item> => {
+      const started = new Watch<Item>(api, path, {
+        changed,
+        query: name ? { fieldSelector: `metadata.name=${name}` } : {},
+      });
+      this.#watches.push(started);
+      return started;
+    };
+    this.#mutating = watch(configurationsPath('mutating'));
+    this.#validating = watch(configurationsPath('validating'));
+    this.#secret = watch(apiPath('v1', 'secrets', config.namespace), config.certificates.secret);
+    this.#released = watch(configMapPath(config.namespace), CONFIG_MAP.released);
+  }
+
+  /** Why it cannot be trusted to be current, if it cannot. */
+  get blind(): string | undefined {
+    const behind = this.#watches.find((watch) => !watch.synced || watch.error);
+    return behind && (behind.error ?? 'reading the cluster');
+  }
+
+  get configurations(): Configurations {
+    return new Configurations({ mutating: this.#mutating.items, validating: this.#validating.items });
+  }
+
+  get pairs(): Pair[] {
+    const { find } = this.configurations;
+    return this.#config.engines.flatMap((engine) => pairsOf(engine, find));
+  }
+
+  get servingSecret(): DataObject | undefined {
+    return this.#secret.items[0];
+  }
+
+  /** The CAs that the API server should trust for the proxy, as PEM. */
+  get bundle(): string {
+    return fromBase64(this.servingSecret?.data?.['ca.crt']);
+  }
+
+  isReleased(engine: string): boolean {
+    return Object.hasOwn(this.#released.items[0]?.data ?? {}, engine);
+  }
+
+  stop(): void {
+    for (const watch of this.#watches) watch.stop();
+  }
+}
