@@ -1,4 +1,4 @@
 import { writeFileSync } from 'node:fs';
-import { generatedFiles } from './generated.ts';
+import { GENERATED } from './generated.ts';
 
-for (const [path, text] of Object.entries(generatedFiles())) writeFileSync(path, text);
+for (const [path, make] of Object.entries(GENERATED)) writeFileSync(path, make());

@@ -1,4 +1,4 @@
-import http, { type IncomingMessage } from 'node:http';
+import http, { type ClientRequest, type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { KubeConfig } from '@kubernetes/client-node';
@@ -35,6 +35,8 @@ export interface RequestOptions {
   contentType?: string;
   accept?: string;
   timeoutMs?: number;
+  /** A shorter limit on opening the connection, for callers that retry. */
+  connectMs?: number;
   signal?: AbortSignal;
 }
 
@@ -52,6 +54,14 @@ async function refusal(response: IncomingMessage): Promise<ApiError> {
     // A load balancer in front of the API server answers in plain text.
   }
   return new ApiError(response.statusCode ?? 0, message || `the API server answered HTTP ${response.statusCode}`);
+}
+
+function giveUpAfter(ms: number, request: ClientRequest, stillWaiting: () => boolean): void {
+  const timer = setTimeout(() => {
+    if (!stillWaiting()) return;
+    request.destroy(Object.assign(new Error(`no answer within ${ms / 1000} s`), { code: 'ETIMEDOUT' }));
+  }, ms).unref();
+  request.on('close', () => clearTimeout(timer));
 }
 
 /**
@@ -93,9 +103,8 @@ export class KubeApi {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const timeoutMs = options.timeoutMs ?? TIMEOUT_MS;
       const outgoing = (secure ? https : http).request(url, request, resolve);
-      const late = Object.assign(new Error(`no answer within ${timeoutMs / 1000} s`), { code: 'ETIMEDOUT' });
-      const timer = setTimeout(() => outgoing.destroy(late), timeoutMs).unref();
-      outgoing.on('close', () => clearTimeout(timer));
+      giveUpAfter(timeoutMs, outgoing, () => true);
+      if (options.connectMs) giveUpAfter(options.connectMs, outgoing, () => outgoing.socket?.connecting ?? false);
       outgoing.on('error', (error) => reject(this.#unreachable(error)));
       outgoing.end(options.body === undefined ? undefined : JSON.stringify(options.body));
     });

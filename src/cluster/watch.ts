@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../errors.ts';
-import type { KubeApi, Query } from './api.ts';
+import type { KubeApi, Query, RequestOptions } from './api.ts';
 import type { KubeObject } from './objects.ts';
 
 export interface WatchOptions {
@@ -13,6 +13,8 @@ export interface WatchOptions {
 
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 1000;
+/** A connection to a ClusterIP that was begun before kube-proxy wrote its rules never completes. */
+const CONNECT_MS = 2000;
 
 interface WatchEvent<Item> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
@@ -64,15 +66,23 @@ export class Watch<Item extends KubeObject> {
     }
   }
 
-  get #timeoutMs(): number {
-    return ((this.#options.seconds ?? 15) * 4000) / 3;
+  get #seconds(): number {
+    return this.#options.seconds ?? 15;
+  }
+
+  #request(query: Query = {}): RequestOptions {
+    return {
+      query: { ...this.#options.query, ...query },
+      signal: this.#stopped.signal,
+      timeoutMs: (this.#seconds * 4000) / 3,
+      connectMs: CONNECT_MS,
+    };
   }
 
   async #list(): Promise<string> {
     const items = new Map<string, Item>();
     let version = '';
-    const options = { query: this.#options.query, signal: this.#stopped.signal, timeoutMs: this.#timeoutMs };
-    for await (const page of this.#api.pages<Item>(this.#path, options)) {
+    for await (const page of this.#api.pages<Item>(this.#path, this.#request())) {
       for (const item of page.items) items.set(keyOf(item), item);
       version = page.metadata.resourceVersion;
     }
@@ -84,19 +94,13 @@ export class Watch<Item extends KubeObject> {
   }
 
   async #follow(from: string): Promise<string> {
-    const timeoutSeconds = `${this.#options.seconds ?? 15}`;
     const query = {
-      ...this.#options.query,
       watch: 'true',
       allowWatchBookmarks: 'true',
       resourceVersion: from,
-      timeoutSeconds,
+      timeoutSeconds: `${this.#seconds}`,
     };
-    const response = await this.#api.open('GET', this.#path, {
-      query,
-      signal: this.#stopped.signal,
-      timeoutMs: this.#timeoutMs,
-    });
+    const response = await this.#api.open('GET', this.#path, this.#request(query));
     let version = from;
     let partial = '';
     for await (const chunk of response.setEncoding('utf8')) {

@@ -50,17 +50,23 @@ const rule = section({
   maxDuration: durationOrUnlimited.prefault('30m').describe('Counted from the start of the cold or down state.'),
   orSlowerThan: duration.optional().describe('Also admits a request that a healthy engine has held this long.'),
   lifeline: z.boolean().default(false).describe('The API server admits matches while the proxy is unreachable.'),
-}).superRefine(({ name, namespaces, resources, scope, lifeline }, context) => {
-  if (name === IGNORE_RULE) complain(context, ['name'], `"${name}" is reserved. Choose another name.`);
-  if (!namespaces && !resources) {
-    complain(context, [], `rule "${name}" has neither namespaces nor resources, so it would admit too much. Add one.`);
-  }
-  if (namespaces && scope === 'cluster')
-    complain(context, ['scope'], 'a rule with namespaces cannot have cluster scope');
-  if (lifeline && (namespaces?.some(isGlob) || (!namespaces && scope === 'namespaced'))) {
-    complain(context, ['namespaces'], `lifeline rule "${name}" must name its namespaces exactly, without *`);
-  }
-});
+})
+  .superRefine(({ name, namespaces, resources, scope, lifeline }, context) => {
+    if (name === IGNORE_RULE) complain(context, ['name'], `"${name}" is reserved. Choose another name.`);
+    if (!namespaces && !resources) {
+      complain(
+        context,
+        [],
+        `rule "${name}" has neither namespaces nor resources, so it would admit too much. Add one.`,
+      );
+    }
+    if (namespaces && scope === 'cluster')
+      complain(context, ['scope'], 'a rule with namespaces cannot have cluster scope');
+    if (lifeline && (namespaces?.some(isGlob) || (!namespaces && scope === 'namespaced'))) {
+      complain(context, ['namespaces'], `lifeline rule "${name}" must name its namespaces exactly, without *`);
+    }
+  })
+  .meta({ anyOf: [{ required: ['namespaces'] }, { required: ['resources'] }] });
 
 const canary = section({
   object: z

@@ -33,7 +33,7 @@ export async function startCluster(options: Partial<ClusterOptions> = {}): Promi
   mkdirSync(join(runFolder, 'state'), { recursive: true });
   const folder = mkdtempSync(join(runFolder, 'state', 'cluster-'));
   const logFolder = join(runFolder, 'logs', basename(folder));
-  mkdirSync(logFolder, { recursive: true });
+  mkdirSync(join(logFolder, 'pods'), { recursive: true });
   const [ca] = await Promise.all([createAuthority(folder, 'kubernetes'), resetNetwork()]);
   const admin = await ca.issue('admin', { groups: ['system:masters'] });
   const cluster = new Cluster({ ...defaults, ...options }, folder, logFolder, ca, admin);
@@ -175,7 +175,7 @@ export class Cluster {
       this.kubectl('events', '--all-namespaces', '--types=Warning'),
     ]);
     const parts = tables.map(({ stdout, stderr }) => lastLines(stdout + stderr, 40));
-    return [...parts, this.logs(/\/pods\//, 15), `All logs: ${this.logFolder}`].join('\n\n');
+    return [...parts, this.logs(/(^|\/)pods\//, 15), `All logs: ${this.logFolder}`].join('\n\n');
   }
 
   async startApiServer(): Promise<void> {

@@ -60,6 +60,20 @@ export function daemonSet(namespace: string, name: string, options: Json = {}): 
   return workload('DaemonSet', namespace, name, options);
 }
 
+export function statefulSet(namespace: string, name: string, options: Json = {}): Json {
+  return workload('StatefulSet', namespace, name, options);
+}
+
+export function replicaSet(namespace: string, name: string, options: Json = {}): Json {
+  return workload('ReplicaSet', namespace, name, options);
+}
+
+/** It never finishes. */
+export function job(namespace: string, name: string, options: Json = {}): Json {
+  const { metadata, spec } = workload('Job', namespace, name, { ...options, spec: { restartPolicy: 'Never' } });
+  return { apiVersion: 'batch/v1', kind: 'Job', metadata, spec: { ...spec, manualSelector: true } };
+}
+
 export interface LocalService {
   namespace: string;
   name: string;

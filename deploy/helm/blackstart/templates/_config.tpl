@@ -1,0 +1,60 @@
+{{/* The config file, as the pods read it. */}}
+{{- define "blackstart.config" -}}
+{{- $tls := dict "certFile" "/etc/blackstart-tls/tls.crt" "keyFile" "/etc/blackstart-tls/tls.key" -}}
+{{- toYaml (mergeOverwrite (deepCopy .Values.config) (dict "namespace" .Release.Namespace "tls" $tls)) -}}
+{{- end -}}
+
+{{/* The config takes one value where a list is expected. Gives a JSON array. */}}
+{{- define "blackstart.list" -}}
+{{- toJson (compact (ternary . (list .) (kindIs "slice" .))) -}}
+{{- end -}}
+
+{{/* The names of the objects that the configured engines own, and of their mirrors. Gives JSON. */}}
+{{- define "blackstart.names" -}}
+{{- $types := .Files.Get "engine-types.json" | fromJson -}}
+{{- $names := dict "services" list "deployments" list "validating" list "mutating" list "mirrors" list -}}
+{{- range $engine := include "blackstart.list" .Values.config.engines | fromJsonArray -}}
+  {{- $defaults := get $types ($engine.type | default "generic") -}}
+  {{- if not $engine.url -}}
+    {{- $service := dig "service" "name" (dig "service" "name" "" $defaults) $engine -}}
+    {{- $_ := set $names "services" (append $names.services $service | uniq) -}}
+  {{- end -}}
+  {{- with $engine.deployment | default $defaults.deployment -}}
+    {{- $_ := set $names "deployments" (append $names.deployments . | uniq) -}}
+  {{- end -}}
+  {{- range $kind := list "validating" "mutating" -}}
+    {{- $listed := get (ternary $engine.configurations $defaults (hasKey $engine "configurations")) $kind -}}
+    {{- range include "blackstart.list" $listed | fromJsonArray -}}
+      {{- $_ := set $names $kind (append (get $names $kind) .) -}}
+      {{- $_ := set $names "mirrors" (append $names.mirrors (print . "-blackstart") | uniq) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $names -}}
+{{- end -}}
+
+{{/* The ports that the proxy serves. Gives a JSON array. */}}
+{{- define "blackstart.ports" -}}
+{{- toJson (compact (list .Values.config.listen.port .Values.config.listen.previousPort)) -}}
+{{- end -}}
+
+{{/* An upgrade that took away the port of a live mirror would refuse every tenant's write. */}}
+{{- define "blackstart.refuseDroppedPort" -}}
+{{- $names := include "blackstart.names" . | fromJson -}}
+{{- $ports := include "blackstart.ports" . | fromJsonArray -}}
+{{- range $kind := list "validating" "mutating" -}}
+  {{- range $source := get $names $kind -}}
+    {{- $mirror := lookup "admissionregistration.k8s.io/v1" (print (title $kind) "WebhookConfiguration") "" (print $source "-blackstart") -}}
+    {{- range $mirror.webhooks -}}
+      {{- with .clientConfig.service -}}
+        {{- if not (has (float64 .port) $ports) -}}
+          {{- fail (printf "%s-blackstart still calls port %v. Set config.listen.previousPort to it until the mirrors have moved." $source .port) -}}
+        {{- end -}}
+        {{- if ne .name $.Values.config.mirrors.service -}}
+          {{- fail (printf "%s-blackstart still calls the Service %s. Release its engine before you change config.mirrors.service." $source .name) -}}
+        {{- end -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,68 @@
+{{- /* Engines are read through ClusterRoles, because a Role would vanish with the engine's namespace. */ -}}
+{{- define "blackstart.proxyGrants" -}}
+{{- $names := include "blackstart.names" . | fromJson -}}
+cluster:
+  {{- with $names.services }}
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [services], resourceNames: {{ toJson . }}, verbs: [list, watch] }
+  {{- end }}
+  {{- with concat $names.validating $names.mutating $names.mirrors }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: {{ toJson (uniq .) }}
+    verbs: [list, watch]
+  {{- end }}
+{{- end -}}
+
+{{- /* What RBAC cannot narrow here, admission-policy.yaml does. */ -}}
+{{- define "blackstart.controllerGrants" -}}
+{{- $names := include "blackstart.names" . | fromJson -}}
+{{- $config := .Values.config -}}
+cluster:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: {{ toJson (append $names.mirrors "0-reach-blackstart") }}
+    verbs: [update]
+  {{- with $names.services }}
+  - { apiGroups: [""], resources: [services], resourceNames: {{ toJson . }}, verbs: [get] }
+  {{- end }}
+  {{- with $names.deployments }}
+  - { apiGroups: [apps], resources: [deployments], resourceNames: {{ toJson . }}, verbs: [get] }
+  {{- end }}
+  {{- if or $config.wake.enabled $config.sweep.enabled }}
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kyverno-health], verbs: [get] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list] }
+  - { apiGroups: [""], resources: [pods], verbs: [list] }
+  {{- end }}
+  {{- if $config.wake.enabled }}
+  - { apiGroups: [""], resources: [events], verbs: [list] }
+  - { apiGroups: [apps], resources: [replicasets, daemonsets, statefulsets], verbs: [list, patch] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [list, patch] }
+  {{- if $config.wake.flux }}
+  - { apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list, patch] }
+  - { apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list, patch] }
+  {{- end }}
+  {{- end }}
+  {{- if $config.sweep.enabled }}
+  - { apiGroups: [""], resources: [pods], verbs: [get, create] }
+  - { apiGroups: [""], resources: [events], verbs: [create] }
+  {{- end }}
+namespace:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [blackstart-controller], verbs: [get, update] }
+  - { apiGroups: [""], resources: [configmaps], verbs: [create] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart-status, blackstart-sweep], verbs: [get, update] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart-released], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [secrets], resourceNames: [{{ quote $config.certificates.secret }}], verbs: [list, watch] }
+  {{- if $config.certificates.issue }}
+  - { apiGroups: [""], resources: [secrets], verbs: [create] }
+  - { apiGroups: [""], resources: [secrets], resourceNames: [blackstart-ca, {{ quote $config.certificates.secret }}], verbs: [get, update] }
+  {{- end }}
+{{- end -}}
+
+{{ include "blackstart.account" (list . "blackstart" (include "blackstart.proxyGrants" . | fromYaml)) }}
+---
+{{ include "blackstart.account" (list . "blackstart-controller" (include "blackstart.controllerGrants" . | fromYaml)) }}

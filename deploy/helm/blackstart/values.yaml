@@ -1,0 +1,87 @@
+image:
+  # Build the Dockerfile, and push it where a node can pull from while no pod runs.
+  repository: blackstart
+  # Default: the chart's appVersion.
+  tag: ""
+  # Replaces the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The config file. It takes every key of docs/configuration.md, but the chart sets `namespace` and the serving certificate.
+config:
+  engines:
+    - name: kyverno
+      type: kyverno
+  presets: [core]
+  rules: []
+  listen:
+    port: 9743
+  admin:
+    port: 9744
+  mirrors:
+    service: blackstart
+  certificates:
+    issue: true
+    secret: blackstart-tls
+  # The controller is granted the rights of each of these only while it is on.
+  wake:
+    enabled: true
+    flux: false
+  sweep:
+    enabled: true
+
+# Runs `blackstart check` as a Job before each install and upgrade. It finds what the values schema cannot.
+checkConfig: true
+
+proxy:
+  # A node holds at most one, since they share a host port.
+  replicas: 2
+  hostNetwork: true
+  # The node's resolver, because cluster DNS is down in a cold start.
+  dnsPolicy: Default
+  priorityClassName: system-cluster-critical
+  # No CPU limit: throttling here would delay every write in the cluster.
+  resources:
+    requests: { cpu: 100m, memory: 192Mi }
+    limits: { memory: 512Mi }
+  disruptionBudget:
+    # Any lower value makes the last node impossible to drain. Set 1 if the cluster never goes to zero.
+    maxUnavailable: 100%
+  # Added to those for a starting node.
+  tolerations: []
+  nodeSelector: {}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  # For files that the config names, such as an engine's client certificate.
+  extraVolumes: []
+  extraVolumeMounts: []
+
+controller:
+  replicas: 2
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: { cpu: 20m, memory: 160Mi }
+    limits: { memory: 256Mi }
+  # These two also apply to the hook Jobs.
+  tolerations: []
+  nodeSelector: {}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 15s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    # Default: the release's.
+    namespace: ""
+    labels:
+      grafana_dashboard: "1"

@@ -1,0 +1,736 @@
+# Rendered from the chart's defaults by `npm run generate`.
+---
+# Source: blackstart/templates/proxy.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: blackstart
+  namespace: blackstart
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 100%
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: blackstart
+      app.kubernetes.io/component: proxy
+
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart
+  namespace: blackstart
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart-controller
+  namespace: blackstart
+---
+# Source: blackstart/templates/config.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: blackstart
+  namespace: blackstart
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: |
+    admin:
+      port: 9744
+    certificates:
+      issue: true
+      secret: blackstart-tls
+    engines:
+    - name: kyverno
+      type: kyverno
+    listen:
+      port: 9743
+    mirrors:
+      service: blackstart
+    namespace: blackstart
+    presets:
+    - core
+    rules: []
+    sweep:
+      enabled: true
+    tls:
+      certFile: /etc/blackstart-tls/tls.crt
+      keyFile: /etc/blackstart-tls/tls.key
+    wake:
+      enabled: true
+      flux: false
+
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart
+rules:
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resourceNames:
+    - kyverno-svc
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - kyverno-resource-validating-webhook-cfg
+    - kyverno-resource-mutating-webhook-cfg
+    - kyverno-resource-validating-webhook-cfg-blackstart
+    - kyverno-resource-mutating-webhook-cfg-blackstart
+    resources:
+    - validatingwebhookconfigurations
+    - mutatingwebhookconfigurations
+    verbs:
+    - list
+    - watch
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart-controller
+rules:
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingwebhookconfigurations
+    - mutatingwebhookconfigurations
+    verbs:
+    - list
+    - watch
+    - create
+    - delete
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - kyverno-resource-validating-webhook-cfg-blackstart
+    - kyverno-resource-mutating-webhook-cfg-blackstart
+    - 0-reach-blackstart
+    resources:
+    - validatingwebhookconfigurations
+    - mutatingwebhookconfigurations
+    verbs:
+    - update
+  - apiGroups:
+    - ""
+    resourceNames:
+    - kyverno-svc
+    resources:
+    - services
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resourceNames:
+    - kyverno-admission-controller
+    resources:
+    - deployments
+    verbs:
+    - get
+  - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - kyverno-health
+    resources:
+    - leases
+    verbs:
+    - get
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - list
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    - daemonsets
+    - statefulsets
+    verbs:
+    - list
+    - patch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - list
+    - patch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: blackstart }
+subjects:
+  - { kind: ServiceAccount, namespace: blackstart, name: blackstart }
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart-controller
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: blackstart-controller }
+subjects:
+  - { kind: ServiceAccount, namespace: blackstart, name: blackstart-controller }
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart-controller
+  namespace: blackstart
+rules:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - create
+  - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - blackstart-controller
+    resources:
+    - leases
+    verbs:
+    - get
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resourceNames:
+    - blackstart-status
+    - blackstart-sweep
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - update
+  - apiGroups:
+    - ""
+    resourceNames:
+    - blackstart-released
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resourceNames:
+    - blackstart-tls
+    resources:
+    - secrets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resourceNames:
+    - blackstart-ca
+    - blackstart-tls
+    resources:
+    - secrets
+    verbs:
+    - get
+    - update
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart-controller
+  namespace: blackstart
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: blackstart-controller }
+subjects:
+  - { kind: ServiceAccount, namespace: blackstart, name: blackstart-controller }
+
+---
+# Source: blackstart/templates/monitoring.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: blackstart-metrics
+  namespace: blackstart
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: metrics
+spec:
+  clusterIP: None
+  # An unready replica is the one worth looking at.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: blackstart
+  ports:
+    - { name: admin, port: 9744, targetPort: admin }
+
+---
+# Source: blackstart/templates/proxy.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: blackstart
+  namespace: blackstart
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/component: proxy
+  # By name, so that while the port changes each one leads only to the pods that serve it.
+  ports:
+    - { name: https-9743, port: 9743, targetPort: https-9743 }
+---
+# Source: blackstart/templates/controller.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: blackstart-controller
+  namespace: blackstart
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: blackstart
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: controller
+        app.kubernetes.io/name: blackstart
+        istio.io/dataplane-mode: none
+        sidecar.istio.io/inject: "false"
+      annotations:
+        linkerd.io/inject: disabled
+        blackstart.io/start-settings: "fe44a8cccd89edae"
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector:
+        kubernetes.io/os: linux
+      serviceAccountName: blackstart-controller
+      # It looks up no name but the API server's.
+      dnsPolicy: Default
+      priorityClassName: "system-cluster-critical"
+      tolerations:
+        - { key: CriticalAddonsOnly, operator: Exists }
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: blackstart
+              app.kubernetes.io/component: controller
+      containers:
+        - name: blackstart
+          image: "blackstart:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          args: [controller, --config, /etc/blackstart/config.yaml]
+          ports:
+            - { name: admin, containerPort: 9744 }
+          readinessProbe:
+            httpGet: { path: /readyz, port: admin }
+            periodSeconds: 1
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { path: /livez, port: admin }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 160Mi
+          volumeMounts:
+            - { name: config, mountPath: /etc/blackstart, readOnly: true }
+      volumes:
+        - { name: config, configMap: { name: blackstart } }
+
+---
+# Source: blackstart/templates/proxy.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: blackstart
+  namespace: blackstart
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: blackstart
+      app.kubernetes.io/component: proxy
+  strategy:
+    rollingUpdate:
+      # A surge pod would wait for a host port that only an old pod can free.
+      maxSurge: 0
+      maxUnavailable: 1
+  # Time for a new replica to reach every API server's endpoints before the next one leaves them.
+  minReadySeconds: 2
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: proxy
+        app.kubernetes.io/name: blackstart
+        istio.io/dataplane-mode: none
+        sidecar.istio.io/inject: "false"
+      annotations:
+        linkerd.io/inject: disabled
+        blackstart.io/start-settings: "fe44a8cccd89edae"
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector:
+        kubernetes.io/os: linux
+      serviceAccountName: blackstart
+      hostNetwork: true
+      dnsPolicy: Default
+      priorityClassName: "system-cluster-critical"
+      # The shutdown delay, and a request of 30 s after it.
+      terminationGracePeriodSeconds: 45
+      tolerations:
+        - { key: node.kubernetes.io/not-ready, operator: Exists }
+        - { key: node.kubernetes.io/network-unavailable, operator: Exists }
+        - { key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists }
+        - { key: node.cilium.io/agent-not-ready, operator: Exists }
+        - { key: CriticalAddonsOnly, operator: Exists }
+        - { key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30 }
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: blackstart
+              app.kubernetes.io/component: proxy
+      containers:
+        - name: blackstart
+          image: "blackstart:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          args: [serve, --config, /etc/blackstart/config.yaml]
+          ports:
+            - { name: https-9743, containerPort: 9743 }
+            - { name: admin, containerPort: 9744 }
+          readinessProbe:
+            httpGet: { path: /readyz, port: admin }
+            periodSeconds: 1
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { path: /livez, port: admin }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 192Mi
+          volumeMounts:
+            - { name: config, mountPath: /etc/blackstart, readOnly: true }
+            - { name: tls, mountPath: /etc/blackstart-tls, readOnly: true }
+      volumes:
+        - { name: config, configMap: { name: blackstart } }
+        - { name: tls, secret: { secretName: "blackstart-tls" } }
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: blackstart-mirrors
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - validatingwebhookconfigurations
+      - mutatingwebhookconfigurations
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.?username.orValue("") == "system:serviceaccount:blackstart:blackstart-controller"
+  validations:
+  - expression: '[object, oldObject].all(each, each == null || each.metadata.name.endsWith("-blackstart")
+      && each.metadata.?labels["app.kubernetes.io/managed-by"].orValue("") == "blackstart")'
+    message: the controller may touch only its own mirrors
+  - expression: object == null || object.metadata.name in ["kyverno-resource-validating-webhook-cfg-blackstart","kyverno-resource-mutating-webhook-cfg-blackstart","0-reach-blackstart"]
+    message: the controller may write only the mirrors of configured sources
+  - expression: object == null || object.?webhooks.orValue([]).all(each, has(each.clientConfig.service)
+      && each.clientConfig.service.namespace == "blackstart" && each.clientConfig.service.name
+      == "blackstart")
+    message: a mirror may call only the proxy
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: blackstart-records
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: blackstart
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      resources:
+      - secrets
+      - configmaps
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.?username.orValue("") == "system:serviceaccount:blackstart:blackstart-controller"
+  validations:
+  - expression: 'request.resource.resource == "secrets" ? request.name in ["blackstart-ca",
+      "blackstart-tls"] && dyn(object).type == "kubernetes.io/tls" : request.name in
+      ["blackstart-status", "blackstart-sweep"]'
+    message: the controller may create only its own certificates and records
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: blackstart-sweep
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      resources:
+      - pods
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.?username.orValue("") == "system:serviceaccount:blackstart:blackstart-controller"
+  validations:
+  - expression: request.dryRun
+    message: the controller may create pods only as a dry run
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: blackstart-wake
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apps
+      - batch
+      - kustomize.toolkit.fluxcd.io
+      - helm.toolkit.fluxcd.io
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - replicasets
+      - daemonsets
+      - statefulsets
+      - jobs
+      - kustomizations
+      - helmreleases
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.?username.orValue("") == "system:serviceaccount:blackstart:blackstart-controller"
+  validations:
+  - expression: object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences
+      == oldObject.metadata.?ownerReferences && object.metadata.?generateName == oldObject.metadata.?generateName
+      && [variables.before, variables.after].all(annotations, annotations.all(key, key
+      in variables.own || variables.before[?key] == variables.after[?key]))
+    message: the controller may change nothing on a workload but its own annotation
+  variables:
+  - expression: '["blackstart.io/woken-at"] + (request.resource.group.endsWith(".fluxcd.io")
+      ? ["reconcile.fluxcd.io/requestedAt", "reconcile.fluxcd.io/resetAt"] : [])'
+    name: own
+  - expression: oldObject.metadata.?annotations.orValue({})
+    name: before
+  - expression: object.metadata.?annotations.orValue({})
+    name: after
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: blackstart-mirrors
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: blackstart-mirrors
+  validationActions: [Deny]
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: blackstart-records
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: blackstart-records
+  validationActions: [Deny]
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: blackstart-sweep
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: blackstart-sweep
+  validationActions: [Deny]
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: blackstart-wake
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: blackstart-wake
+  validationActions: [Deny]

@@ -1,0 +1,168 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import {
+  adopt,
+  blackstart,
+  blackstartJson,
+  helmApply,
+  installBlackstart,
+  mirrorPaths,
+  succeeded,
+} from './support/blackstart.ts';
+import { engineNames, installEngine, waitForEnforcement } from './support/engine.ts';
+import { clusterForTest } from './support/fixtures.ts';
+import { addNodes, bootNode, isReady, scaleToZero } from './support/nodes.ts';
+import { daemonSet, deployment, job, statefulSet } from './support/objects.ts';
+import { waitFor } from './support/processes.ts';
+import { admitted, keepSubmittingForbiddenPods } from './support/traffic.ts';
+
+const presets = ['core', 'calico'];
+const tenants = [
+  deployment('shop', 'web'),
+  daemonSet('shop', 'agent'),
+  statefulSet('shop', 'db'),
+  job('shop', 'batch'),
+];
+
+const podsIn = ({ api }, namespace) => api.list(`/api/v1/namespaces/${namespace}/pods`);
+const tenantApps = async (cluster) => (await podsIn(cluster, 'shop')).map(({ metadata }) => metadata.labels.app).sort();
+const waitForTenants = (cluster) => expect.poll(() => tenantApps(cluster)).toEqual(['agent', 'batch', 'db', 'web']);
+
+/** The engine's policies cover every resource and fail closed, which without Blackstart keeps even a Node out. */
+async function adoptedCluster({ aggregatorRouting, values }) {
+  const cluster = await clusterForTest({ aggregatorRouting });
+  await addNodes(cluster);
+  await cluster.createNamespace('shop');
+  await installEngine(cluster, { wildcard: true });
+  await waitForEnforcement(cluster);
+  const forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
+  await cluster.apply(tenants);
+  await installBlackstart(cluster, values);
+  await adopt(cluster);
+  await waitForTenants(cluster);
+  return { cluster, forbidden };
+}
+
+/** Boots a fresh node, and touches nothing else. Returns when the engine turned Ready. */
+async function morning(cluster) {
+  const node = await bootNode(cluster);
+  await waitFor('the engine to be Ready', async () =>
+    (await podsIn(cluster, engineNames.namespace)).some((pod) => pod.spec.nodeName === node.name && isReady(pod)),
+  );
+  const readyAt = Date.now();
+  console.log(`The engine was Ready ${readyAt - node.startedAt} ms after the node's start`);
+  expect(readyAt - node.startedAt).toBeLessThan(30_000);
+  return readyAt;
+}
+
+function expectNoneGotIn(replies) {
+  expect(admitted(replies)).toEqual([]);
+  const messages = replies.map(({ body }) => body.message);
+  expect(messages).toContainEqual(expect.stringContaining('failed calling webhook'));
+  expect(messages.at(-1)).toContain('Policy deny-forbidden failed');
+}
+
+function lastTimeLogged(cluster, message) {
+  const lines = cluster.logs(/blackstart-controller/).split('\n');
+  const times = lines.filter((line) => line.includes(message)).map((line) => /"time":"(.*?)"/.exec(line)[1]);
+  return times.map(Date.parse).sort();
+}
+
+async function expectWoken(cluster, engineReadyAt) {
+  await waitForTenants(cluster);
+  const backAt = Date.now();
+  const conditionsMetAt = lastTimeLogged(cluster, 'looking for stalled workloads').find(
+    (at) => at > engineReadyAt - 5000,
+  );
+  console.log(`Tenants were back ${backAt - engineReadyAt} ms after that, ${backAt - conditionsMetAt} ms into wake`);
+  expect(backAt - conditionsMetAt).toBeLessThan(10_000);
+  expect(backAt - engineReadyAt).toBeLessThan(45_000);
+}
+
+test('with aggregator routing, the cluster comes back alone from two nights at zero nodes', {
+  timeout: 600_000,
+}, async () => {
+  const { cluster, forbidden } = await adoptedCluster({ aggregatorRouting: true, values: { config: { presets } } });
+
+  await scaleToZero(cluster);
+  await sleep(120_000);
+  await expectWoken(cluster, await morning(cluster));
+  for (const pod of await podsIn(cluster, 'shop')) expect(pod.metadata.labels.mutated).toBe('true');
+  expect(await cluster.metric('apiserver_admission_webhook_fail_open_count', { name: /^lifeline\./ })).toBeGreaterThan(
+    0,
+  );
+  // The API server alone admitted the network's pods, so they missed the engine's label.
+  await expect
+    .poll(async () => (await blackstartJson(cluster, 'report')).findings.map(({ rule, verdict }) => [rule, verdict]), {
+      interval: 1000,
+    })
+    .toEqual(
+      expect.arrayContaining([
+        ['calico/namespaces', 'unmutated'],
+        ['core/namespaces', 'unmutated'],
+      ]),
+    );
+
+  // On the second night the dead endpoints drop packets, and are still listed.
+  const dawn = sleep(60_000);
+  await scaleToZero(cluster, { deadAddresses: 'drop', forget: false });
+  const lease = {
+    apiVersion: 'coordination.k8s.io/v1',
+    kind: 'Lease',
+    metadata: { namespace: 'kube-system', name: 'leader' },
+  };
+  await cluster.apply(lease);
+  const start = performance.now();
+  const renewal = await cluster.api.patch(await cluster.api.pathOf(lease), { spec: { holderIdentity: 'next' } });
+  const tookMs = performance.now() - start;
+  expect(renewal.status).toBe(200);
+  expect(tookMs, 'it waits for the dead proxy').toBeGreaterThan(1900);
+  expect(tookMs).toBeLessThan(5000);
+  await scaleToZero(cluster);
+  await dawn;
+  await expectWoken(cluster, await morning(cluster));
+
+  succeeded(await blackstart(cluster, 'release', 'kyverno'));
+  expect((await cluster.api.get(mirrorPaths.validating)).status).toBe(404);
+  const soFar = forbidden.replies.length;
+  await expect.poll(() => forbidden.replies.length).toBeGreaterThan(soFar + 10);
+  expectNoneGotIn(await forbidden.stop());
+});
+
+test('through the ClusterIP it comes back too, but tenants wait without wake, and it sticks without the preset', async () => {
+  const values = { config: { presets, wake: { enabled: false } }, controller: { replicas: 1 }, checkConfig: false };
+  const { cluster, forbidden } = await adoptedCluster({ aggregatorRouting: false, values });
+
+  // A ReplicaSet retries 82 s into an outage, and next at 164 s.
+  await scaleToZero(cluster);
+  await sleep(85_000);
+  await morning(cluster);
+  await waitForEnforcement(cluster, 'shop');
+  await sleep(11_000);
+  expect(await tenantApps(cluster)).not.toContain('web');
+  expect(succeeded(await blackstart(cluster, 'wake')).stdout).toMatch(/Woke ReplicaSet shop\/web-/);
+  await waitForTenants(cluster);
+  expectNoneGotIn(await forbidden.stop());
+
+  succeeded(await helmApply(cluster, { ...values, config: { presets: ['core'] } }));
+  succeeded(await cluster.kubectl('-n', 'blackstart', 'rollout', 'restart', 'deployment/blackstart-controller'));
+  await expect.poll(async () => JSON.stringify(await cluster.api.read(mirrorPaths.validating))).not.toContain('calico');
+  await scaleToZero(cluster);
+  const node = await bootNode(cluster);
+  const refusals = () =>
+    cluster
+      .auditEvents()
+      .filter(
+        ({ objectRef, responseStatus }) =>
+          objectRef?.namespace === 'calico-system' &&
+          /blackstart: engine "kyverno" is unavailable/.test(responseStatus.message) &&
+          objectRef.resource === 'pods',
+      );
+  await expect
+    .poll(() => refusals().filter(({ stageTimestamp }) => Date.parse(stageTimestamp) > node.startedAt), {
+      interval: 1000,
+    })
+    .not.toEqual([]);
+  expect(await podsIn(cluster, 'calico-system')).toEqual([]);
+  expect(isReady(await cluster.api.read(`/api/v1/nodes/${node.name}`))).toBe(false);
+});

@@ -1,0 +1,66 @@
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import type { Json } from './api.ts';
+import type { Cluster } from './cluster.ts';
+import { engineNames, waitForEnforcement } from './engine.ts';
+import { images } from './objects.ts';
+import { type Result, waitFor } from './processes.ts';
+
+const root = join(import.meta.dirname, '../../..');
+export const chart = join(root, 'deploy/helm/blackstart');
+export const program = join(root, 'dist/cli.js');
+
+const registration = '/apis/admissionregistration.k8s.io/v1';
+export const sourcePaths = {
+  validating: `${registration}/validatingwebhookconfigurations/${engineNames.validating}`,
+  mutating: `${registration}/mutatingwebhookconfigurations/${engineNames.mutating}`,
+};
+export const mirrorPaths = {
+  validating: `${sourcePaths.validating}-blackstart`,
+  mutating: `${sourcePaths.mutating}-blackstart`,
+};
+
+/** Runs a command of the built program as the cluster's administrator. */
+export function blackstart(cluster: Cluster, ...args: string[]): Promise<Result> {
+  return cluster.run('node', [program, ...args]);
+}
+
+/** The exit code and the parsed output of a report. */
+export async function blackstartJson(cluster: Cluster, ...args: string[]): Promise<Json> {
+  const { code, stdout, stderr } = await blackstart(cluster, ...args, '--output=json');
+  if (!stdout) throw new Error(stderr);
+  return { code, ...JSON.parse(stdout) };
+}
+
+/** Installs or upgrades the chart with exactly these values. */
+export function helmApply(cluster: Cluster, values: Json = {}, ...args: string[]): Promise<Result> {
+  const [repository, tag] = images.blackstart.split(':');
+  const file = cluster.writeFile('values.json', { image: { repository, tag, pullPolicy: 'Never' }, ...values });
+  const target = ['blackstart', chart, '--namespace=blackstart', '--create-namespace'];
+  return cluster.helm('upgrade', '--install', ...target, '--values', file, ...args);
+}
+
+export function succeeded(result: Result): Result {
+  expect(result.code, result.stdout + result.stderr).toBe(0);
+  return result;
+}
+
+export async function waitForMirrors({ api }: Cluster): Promise<void> {
+  for (const path of Object.values(mirrorPaths)) await waitFor(path, () => api.read(path));
+}
+
+export function podsOf({ api }: Cluster, component: 'proxy' | 'controller'): Promise<Json[]> {
+  return api.list(`/api/v1/namespaces/blackstart/pods?labelSelector=app.kubernetes.io/component=${component}`);
+}
+
+/** Runs the chart on real nodes, until the controller has written the mirrors. */
+export async function installBlackstart(cluster: Cluster, values: Json = {}): Promise<void> {
+  succeeded(await helmApply(cluster, values));
+  await waitForMirrors(cluster);
+}
+
+/** Returns once the API server no longer calls the engine directly. */
+export async function adopt(cluster: Cluster): Promise<void> {
+  succeeded(await blackstart(cluster, 'adopt', 'kyverno'));
+  await waitForEnforcement(cluster);
+}

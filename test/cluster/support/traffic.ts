@@ -1,0 +1,41 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Reply } from './api.ts';
+import type { Cluster } from './cluster.ts';
+import { pod } from './objects.ts';
+
+export interface Traffic {
+  replies: Reply[];
+  /** Resolves with every reply. A call that got none has the status 0. */
+  stop(): Promise<Reply[]>;
+}
+
+/** Repeats a write, one at a time, until it is stopped or the cluster is. */
+export function keepWriting(cluster: Cluster, write: (index: number) => Promise<Reply>, pauseMs = 50): Traffic {
+  const replies: Reply[] = [];
+  let running = true;
+  const done = (async () => {
+    while (running) {
+      replies.push(
+        await write(replies.length).catch(({ message }) => ({ status: 0, body: { message }, warnings: [] })),
+      );
+      await sleep(pauseMs);
+    }
+    return replies;
+  })();
+  const stop = () => {
+    running = false;
+    return done;
+  };
+  cluster.onStop(() => void stop());
+  return { replies, stop };
+}
+
+/** Real creates of a pod that `denyForbidden` denies. */
+export function keepSubmittingForbiddenPods(cluster: Cluster, namespace: string): Traffic {
+  const labels = { forbidden: 'true' };
+  return keepWriting(cluster, (index) => cluster.api.create(pod(namespace, `forbidden-${index}`, { labels })), 100);
+}
+
+export function admitted(replies: Reply[]): Reply[] {
+  return replies.filter(({ status }) => status > 0 && status < 300);
+}
