@@ -2,8 +2,11 @@ import type { EngineStateName } from '../rules/rule.ts';
 import { reply } from './reply.ts';
 import type { Envelope } from './review.ts';
 
-/** The route of the controller's test webhook is this, an engine's name, and a suffix that forces a new connection. */
-export const REACH_PATH = '/-/reach/';
+/**
+ * The route of the controller's test webhook is this, an engine's name, and a suffix that forces a new connection. The
+ * API server wants each segment to be a DNS name, and no engine's name has a dot.
+ */
+export const REACH_PATH = '/blackstart.reach/';
 
 /** What a replica says of an engine when the API server reaches it. It travels in the message of a denial. */
 export interface Reached {

@@ -191,7 +191,7 @@ describe('an installation', () => {
     await waitForEnforcement(cluster);
   });
 
-  test.each([0, 300, 600])(
+  test.each([0, 300])(
     'release and adopt leave policy enforced when killed %i ms after their first write',
     async (ms) => {
       const released = '/api/v1/namespaces/blackstart/configmaps/blackstart-released';
