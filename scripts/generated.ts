@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { ENGINE_DEFAULTS } from '../src/config/engine-types.ts';
 import { configJsonSchema } from '../src/config/json-schema.ts';
+import { dashboard } from './dashboard.ts';
 import { valuesSchema } from './values-schema.ts';
 
 export const CHART = 'deploy/helm/blackstart';
@@ -17,5 +18,6 @@ export const GENERATED: Record<string, () => string> = {
   'config.schema.json': () => json(configJsonSchema()),
   [`${CHART}/values.schema.json`]: () => json(valuesSchema()),
   [`${CHART}/engine-types.json`]: () => json(ENGINE_DEFAULTS),
+  [`${CHART}/monitoring/dashboard.json`]: () => json(dashboard()),
   'deploy/manifests/blackstart.yaml': manifests,
 };

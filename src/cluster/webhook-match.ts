@@ -1,4 +1,4 @@
-import type { V1LabelSelector, V1RuleWithOperations } from '@kubernetes/client-node';
+import type { V1LabelSelector, V1LabelSelectorRequirement, V1RuleWithOperations } from '@kubernetes/client-node';
 
 export interface Write {
   operation: string;
@@ -9,13 +9,17 @@ export interface Write {
   namespaced: boolean;
 }
 
-export function selectorMatches(selector: V1LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
+export function requirementsOf(selector: V1LabelSelector | undefined): V1LabelSelectorRequirement[] {
   const equalities = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({
     key,
     operator: 'In',
     values: [value],
   }));
-  return [...equalities, ...(selector?.matchExpressions ?? [])].every(({ key, operator, values = [] }) => {
+  return [...equalities, ...(selector?.matchExpressions ?? [])];
+}
+
+export function selectorMatches(selector: V1LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
+  return requirementsOf(selector).every(({ key, operator, values = [] }) => {
     const present = Object.hasOwn(labels, key);
     if (operator === 'Exists' || operator === 'DoesNotExist') return present === (operator === 'Exists');
     return (present && values.includes(labels[key] as string)) === (operator === 'In');

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { addClusterCommands } from './cluster-commands.ts';
-import { collect, config, output, run } from './flags.ts';
+import { checking, collect, config, output, run, withCluster } from './flags.ts';
 
 function addLocalCommands(program: Command): void {
   program
@@ -47,6 +47,18 @@ function addLocalCommands(program: Command): void {
     .action(run(() => import('./mirror.ts')));
 }
 
+function addDoctor(program: Command): void {
+  checking(
+    withCluster(program.command('doctor'))
+      .description('tell whether a cluster would survive a restart, and if it is stuck now, why')
+      .option('-f, --filename <path>', 'read a file, a folder or - in place of a cluster; may be repeated', collect)
+      .option('-n, --namespace <name>', 'with -f, the namespace of objects that name none (default: "default")')
+      .option('-c, --config <file>', 'a Blackstart config to use in place of the installed one')
+      .addOption(output()),
+    run(() => import('./doctor.ts')),
+  );
+}
+
 export function createProgram(): Command {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
   const program = new Command('blackstart')
@@ -54,6 +66,7 @@ export function createProgram(): Command {
     .version(version)
     .exitOverride();
   addClusterCommands(program);
+  addDoctor(program);
   addLocalCommands(program);
   return program;
 }

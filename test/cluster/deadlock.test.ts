@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { blackstartJson } from './support/blackstart.ts';
 import { engineNames, installEngine, waitForEnforcement } from './support/engine.ts';
 import { clusterForTest } from './support/fixtures.ts';
 import { addNodes, bootNode, isReady, scaleToZero } from './support/nodes.ts';
@@ -11,6 +12,8 @@ async function restartWithoutBlackstart({ aggregatorRouting, wildcard }) {
   await waitForEnforcement(cluster);
   const allowed = await cluster.api.create(pod('default', 'allowed'), { dryRun: true });
   expect(allowed.body.metadata.labels).toEqual({ mutated: 'true' });
+
+  expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ code: 1, restart: 'deadlock' });
 
   await scaleToZero(cluster);
   return { cluster, node: await bootNode(cluster) };
@@ -45,6 +48,16 @@ test('a fail-closed policy on pods keeps the CNI, and so the engine, from ever s
   expect(await cluster.api.list('/api/v1/namespaces/calico-system/pods')).toEqual([]);
   expect(isReady(await cluster.api.read(`/api/v1/nodes/${node.name}`))).toBe(false);
   await expectEngineUnschedulable(cluster);
+  expect((await blackstartJson(cluster, 'doctor')).findings).toEqual(
+    expect.arrayContaining([
+      expect.objectContaining({ check: 'deadlock', fix: expect.stringContaining('presets: [core, calico]') }),
+      expect.objectContaining({ check: 'webhook-service', summary: expect.stringContaining('has no ready endpoint') }),
+      expect.objectContaining({
+        check: 'stalled-workloads',
+        evidence: expect.arrayContaining(['DaemonSet calico-system/calico-node lacks pods']),
+      }),
+    ]),
+  );
 });
 
 test('a fail-closed wildcard policy keeps a new node out, until someone deletes the webhooks', async () => {

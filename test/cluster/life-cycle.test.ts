@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import {
   adopt,
   blackstart,
@@ -12,7 +12,6 @@ import {
   succeeded,
   waitForMirrors,
 } from './support/blackstart.ts';
-import { startCluster } from './support/cluster.ts';
 import {
   addLabel,
   denyForbidden,
@@ -22,7 +21,7 @@ import {
   tryForbiddenPod,
   waitForEnforcement,
 } from './support/engine.ts';
-import { describeOnFailure } from './support/fixtures.ts';
+import { apiServerOnly, shareCluster } from './support/fixtures.ts';
 import { LocalBlackstart } from './support/local-blackstart.ts';
 import { pod } from './support/objects.ts';
 import { admitted, keepSubmittingForbiddenPods, keepWriting } from './support/traffic.ts';
@@ -40,8 +39,8 @@ describe('an installation', () => {
   const isParked = async () => JSON.stringify((await api.read(sourcePaths.validating)).webhooks).includes('/parked');
   const allowedPod = (namespace = 'shop') => api.create(pod(namespace, 'allowed'), { dryRun: true });
 
-  beforeAll(async () => {
-    cluster = await startCluster({ controllerManager: false, scheduler: false, audit: false });
+  shareCluster(apiServerOnly, async (started) => {
+    cluster = started;
     ({ api } = cluster);
     await cluster.createNamespace('shop');
     engine = await startLocalEngine(cluster, { policies });
@@ -52,8 +51,6 @@ describe('an installation', () => {
     await local.startController();
     await local.startProxy();
   });
-  afterAll(() => cluster?.stop());
-  beforeEach(() => describeOnFailure(cluster));
 
   test('blocks nothing while the API server cannot reach the proxy, and status says why', async () => {
     await local.publish(9);

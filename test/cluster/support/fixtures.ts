@@ -1,8 +1,7 @@
-import { onTestFinished } from 'vitest';
+import { afterAll, beforeAll, beforeEach, onTestFinished } from 'vitest';
 import { type Cluster, type ClusterOptions, startCluster } from './cluster.ts';
 
-/** Prints the cluster's state if the current test fails. For a cluster that tests share, call it in `beforeEach`. */
-export function describeOnFailure(cluster: Cluster): void {
+function describeOnFailure(cluster: Cluster): void {
   onTestFinished(async ({ task }) => {
     if (task.result?.state === 'fail') console.error(await cluster.describe());
   });
@@ -15,4 +14,18 @@ export async function clusterForTest(options?: Partial<ClusterOptions>): Promise
   onTestFinished(() => cluster.stop());
   describeOnFailure(cluster);
   return cluster;
+}
+
+/** For tests that need admission and nothing else. It starts in a third of the time. */
+export const apiServerOnly = { controllerManager: false, scheduler: false, audit: false };
+
+/** One cluster for all tests of the enclosing file or `describe`. */
+export function shareCluster(options: Partial<ClusterOptions>, setUp: (cluster: Cluster) => Promise<unknown>): void {
+  let cluster: Cluster;
+  beforeAll(async () => {
+    cluster = await startCluster(options);
+    await setUp(cluster);
+  });
+  beforeEach(() => describeOnFailure(cluster));
+  afterAll(() => cluster?.stop());
 }

@@ -1,0 +1,107 @@
+import type { Snapshot } from '../snapshot.ts';
+import { account, type BootWrite, bootWrite, controller, type Details, type Requester, user } from './write.ts';
+
+const LEASES = 'leases.coordination.k8s.io';
+const CSRS = 'certificatesigningrequests.certificates.k8s.io';
+export const SLICES = 'endpointslices.discovery.k8s.io';
+
+const apiServer = user('system:apiserver', 'system:masters');
+const controllerManager = user('system:kube-controller-manager');
+const scheduler = user('system:kube-scheduler');
+
+/** A node that stands for those which will join. */
+function sampleNode({ nodes }: Snapshot): Details & { name: string } {
+  const { name = 'new-node', labels = { 'kubernetes.io/os': 'linux' } } = nodes[0]?.metadata ?? {};
+  return { name, labels };
+}
+
+function kubeletOf(snapshot: Snapshot): Requester {
+  return user(`system:node:${sampleNode(snapshot).name}`, 'system:nodes');
+}
+
+function leaderLeases(): BootWrite[] {
+  return [
+    bootWrite('UPDATE', LEASES, controllerManager, { namespace: 'kube-system', name: 'kube-controller-manager' }),
+    bootWrite('UPDATE', LEASES, scheduler, { namespace: 'kube-system', name: 'kube-scheduler' }),
+  ];
+}
+
+function nodeLease(operation: 'CREATE' | 'UPDATE', snapshot: Snapshot): BootWrite {
+  const { name } = sampleNode(snapshot);
+  return bootWrite(operation, LEASES, kubeletOf(snapshot), { namespace: 'kube-node-lease', name });
+}
+
+/** The renewals that the control plane and the nodes live by. */
+export function systemLeases(snapshot: Snapshot): BootWrite[] {
+  return [...leaderLeases(), nodeLease('UPDATE', snapshot)];
+}
+
+export function controlPlaneWrites(): BootWrite[] {
+  const kubernetes = { namespace: 'default', name: 'kubernetes' };
+  const token = { namespace: 'kube-system', name: 'replicaset-controller' };
+  return [
+    ...leaderLeases(),
+    bootWrite('CREATE', 'serviceaccounts/token', controllerManager, token),
+    bootWrite('UPDATE', 'endpoints', apiServer, kubernetes),
+    bootWrite('UPDATE', SLICES, apiServer, { ...kubernetes, labels: { 'kubernetes.io/service-name': 'kubernetes' } }),
+  ];
+}
+
+export function nodeWrites(snapshot: Snapshot): BootWrite[] {
+  const [node, kubelet] = [sampleNode(snapshot), kubeletOf(snapshot)];
+  return [
+    bootWrite('CREATE', 'nodes', kubelet, node),
+    bootWrite('UPDATE', 'nodes/status', kubelet, node),
+    // Removes the not-ready taint.
+    bootWrite('UPDATE', 'nodes', controller('node'), node),
+    nodeLease('CREATE', snapshot),
+    nodeLease('UPDATE', snapshot),
+    bootWrite('CREATE', CSRS, user('system:bootstrap:abcdef', 'system:bootstrappers')),
+    bootWrite('UPDATE', `${CSRS}/approval`, controller('certificate')),
+    bootWrite('UPDATE', `${CSRS}/status`, controller('certificate')),
+    bootWrite('CREATE', 'csinodes.storage.k8s.io', kubelet, { name: node.name }),
+  ];
+}
+
+const POD_CREATORS: Record<string, string> = { DaemonSet: 'daemon-set', StatefulSet: 'statefulset' };
+
+/** From a pod's creation to its being ready. */
+export function podWrites(kind: string, pod: Details, serviceAccount: string, snapshot: Snapshot): BootWrite[] {
+  const { namespace } = pod;
+  const kubelet = kubeletOf(snapshot);
+  return [
+    bootWrite('CREATE', 'pods', controller(POD_CREATORS[kind] ?? 'replicaset'), pod),
+    bootWrite('CREATE', 'pods/binding', scheduler, { namespace }),
+    bootWrite('CREATE', 'serviceaccounts/token', kubelet, { namespace, name: serviceAccount }),
+    bootWrite('UPDATE', 'pods/status', kubelet, pod),
+  ];
+}
+
+const IN_KUBE_SYSTEM = `configmaps secrets serviceaccounts services services/status endpoints controllerrevisions.apps
+  daemonsets.apps daemonsets.apps/status deployments.apps deployments.apps/scale replicasets.apps replicasets.apps/status
+  replicasets.apps/scale networkpolicies.networking.k8s.io roles.rbac.authorization.k8s.io
+  rolebindings.rbac.authorization.k8s.io`.split(/\s+/);
+const RECONCILED = `clusterroles.rbac.authorization.k8s.io clusterrolebindings.rbac.authorization.k8s.io
+  customresourcedefinitions.apiextensions.k8s.io customresourcedefinitions.apiextensions.k8s.io/status
+  apiservices.apiregistration.k8s.io apiservices.apiregistration.k8s.io/status priorityclasses.scheduling.k8s.io
+  ipaddresses.networking.k8s.io servicecidrs.networking.k8s.io flowschemas.flowcontrol.apiserver.k8s.io
+  prioritylevelconfigurations.flowcontrol.apiserver.k8s.io`.split(/\s+/);
+
+export function reviewWrites(requester: Requester): BootWrite[] {
+  return ['tokenreviews.authentication.k8s.io', 'subjectaccessreviews.authorization.k8s.io'].map((target) =>
+    bootWrite('CREATE', target, requester),
+  );
+}
+
+/** Written at start only when something has changed, as after an upgrade, or not needed by every webhook's pods. */
+export function occasionalWrites(snapshot: Snapshot): BootWrite[] {
+  const addOnManager = account('kube-system', 'addon-manager');
+  const system = { namespace: 'kube-system' };
+  return [
+    bootWrite('CREATE', 'pods', controller('replicaset'), system),
+    ...IN_KUBE_SYSTEM.map((target) => bootWrite('UPDATE', target, addOnManager, system)),
+    ...RECONCILED.map((target) => bootWrite('UPDATE', target, apiServer)),
+    ...reviewWrites(kubeletOf(snapshot)),
+    bootWrite('CREATE', 'volumeattachments.storage.k8s.io', controller('attachdetach')),
+  ];
+}

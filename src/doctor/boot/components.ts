@@ -1,0 +1,147 @@
+import type { Webhook } from '../../cluster/objects.ts';
+import { selectorMatches } from '../../cluster/webhook-match.ts';
+import { groupBy } from '../finding.ts';
+import type { Workload } from '../schema.ts';
+import { idOf, type Snapshot } from '../snapshot.ts';
+import { controlPlaneWrites, nodeWrites, podWrites, SLICES } from './chain.ts';
+import { ownWrites, ROLE_ORDER, ROLES, type Role, serviceAccountOf, workloadsWithRole } from './roles.ts';
+import { type BootWrite, bootWrite, controller } from './write.ts';
+
+/** Something that must start. It does once all that it needs has, and all its writes are admitted. */
+export interface Component {
+  title: string;
+  namespace?: string;
+  writes: BootWrite[];
+  needs: Need[];
+}
+
+export interface Need {
+  on: Component;
+  /** Set if the need may not exist. */
+  doubt?: string;
+}
+
+/** Where CNIs run that do not use kube-system. */
+const OTHER_CNI_HOMES = ['calico-system', 'kube-flannel'];
+
+/** The host's network is not enough: a node without a CNI is tainted as not ready. */
+function needsCni({ spec }: Workload): boolean {
+  const { hostNetwork, tolerations } = spec.template.spec;
+  const tolerant = tolerations.some(
+    ({ key, operator, effect }) =>
+      (key ? key === 'node.kubernetes.io/not-ready' : operator === 'Exists') && (!effect || effect === 'NoSchedule'),
+  );
+  return !(hostNetwork && tolerant);
+}
+
+/** The parts of a cluster and what each needs, before any webhook is considered. */
+export class Components {
+  readonly all: Component[] = [];
+  readonly #snapshot: Snapshot;
+  readonly #base: Need[];
+  readonly #roles = new Map<Role, Need[]>();
+  readonly #known = new Map<Workload | string, Component>();
+  readonly #workloads: Map<string, Workload[]>;
+
+  constructor(snapshot: Snapshot) {
+    this.#snapshot = snapshot;
+    const { deployments, daemonsets, statefulsets } = snapshot;
+    this.#workloads = groupBy([...deployments, ...daemonsets, ...statefulsets], ({ metadata }) => metadata.namespace);
+    this.#base = [
+      { on: this.#add({ title: 'a new node', writes: nodeWrites(snapshot), needs: [] }) },
+      { on: this.#add({ title: 'the control plane', writes: controlPlaneWrites(), needs: [] }) },
+    ];
+    for (const role of ROLE_ORDER) {
+      const found = workloadsWithRole(role, snapshot).map((each) => ({ on: this.#ofWorkload(each, role) }));
+      this.#roles.set(role, found.length > 0 || snapshot.complete.has('daemonsets') ? found : this.#assume(role));
+    }
+  }
+
+  /** What answers a webhook. Undefined for a loopback URL, which is served on the control plane's own host. */
+  behind({ service, url }: Webhook['clientConfig'], isProxy = false): Component | undefined {
+    if (service) return this.#once(idOf({ metadata: service }), () => this.#behindService(service, isProxy));
+    const host = url ? new URL(url).hostname : 'the engine';
+    if (/^(localhost|127(\.\d+){3}|\[::1\])$/.test(host)) return undefined;
+    return this.#once(host, () => this.#elsewhere(url ? `the server at ${host}` : host, !isProxy, url !== undefined));
+  }
+
+  #once(key: Workload | string, make: () => Component): Component {
+    const component = this.#known.get(key) ?? make();
+    this.#known.set(key, component);
+    return component;
+  }
+
+  #add(component: Component): Component {
+    this.all.push(component);
+    return component;
+  }
+
+  /** Roles are added in order, so one of them sees only those before it. */
+  #infrastructure(podNetwork: boolean): Need[] {
+    const roles = [...this.#roles].filter(([role]) => podNetwork || !ROLES[role].podNetworkOnly);
+    return [...this.#base, ...roles.flatMap(([, needs]) => needs)];
+  }
+
+  #ofWorkload(workload: Workload, role?: Role): Component {
+    return this.#once(workload, () => {
+      const { kind, metadata } = workload;
+      const { metadata: pod, spec } = workload.spec.template;
+      const serviceAccountName = serviceAccountOf(workload);
+      const known = {
+        hostNetwork: spec.hostNetwork || undefined,
+        priorityClassName: spec.priorityClassName,
+        serviceAccountName,
+      };
+      const details = { ...pod, namespace: metadata.namespace, spec: known };
+      return this.#add({
+        title: role ? `${ROLES[role].title} (${kind} ${idOf(workload)})` : `${kind} ${idOf(workload)}`,
+        namespace: metadata.namespace,
+        writes: [...podWrites(kind, details, serviceAccountName, this.#snapshot), ...(role ? ownWrites(workload) : [])],
+        needs: this.#infrastructure(role === 'cni' || needsCni(workload)),
+      });
+    });
+  }
+
+  #unseen(title: string, kind: string, namespace: string, labels: Record<string, string>, needs: Need[]): Component {
+    const writes = podWrites(kind, { namespace, labels, unseen: `the pods of ${title}` }, '', this.#snapshot);
+    return this.#add({ title, namespace, writes, needs });
+  }
+
+  /** Nearly every cluster has these two, whether or not the input shows them. */
+  #assume(role: Role): Need[] {
+    if (role !== 'cni' && role !== 'kube-proxy') return [];
+    const labels: Record<string, string> = role === 'cni' ? {} : { 'k8s-app': role };
+    const inside = (namespace: string): Component => {
+      const title = `${ROLES[role].title} (not seen, taken to run in ${namespace})`;
+      return this.#unseen(title, 'DaemonSet', namespace, labels, this.#infrastructure(false));
+    };
+    const doubt = "the CNI's DaemonSet was not seen, so its namespace is not known";
+    const others = role === 'cni' ? OTHER_CNI_HOMES.map((namespace) => ({ on: inside(namespace), doubt })) : [];
+    return [{ on: inside('kube-system') }, ...others];
+  }
+
+  #elsewhere(title: string, podNetwork: boolean, mayBeOutside: boolean): Component {
+    const doubt = mayBeOutside ? `${title} may or may not run in this cluster` : undefined;
+    const needs = this.#infrastructure(podNetwork).map((need) => ({ ...need, doubt: doubt ?? need.doubt }));
+    return this.#add({ title, writes: [], needs });
+  }
+
+  #behindService({ namespace, name }: { namespace: string; name: string }, isProxy: boolean): Component {
+    const id = `${namespace}/${name}`;
+    const service = this.#snapshot.services.find((each) => idOf(each) === id);
+    const matchLabels = service?.spec.selector ?? {};
+    if (service && Object.keys(matchLabels).length === 0)
+      return this.#elsewhere(`the server behind Service ${id}, which selects no pods,`, !isProxy, true);
+
+    const selected = (this.#workloads.get(namespace) ?? []).filter(
+      ({ spec }) => service && selectorMatches({ matchLabels }, spec.template.metadata.labels),
+    );
+    const workload = selected.find(({ spec }) => spec.replicas !== 0) ?? selected[0];
+    const component = workload
+      ? this.#ofWorkload(workload)
+      : this.#unseen(`Service ${id}`, 'Deployment', namespace, matchLabels, this.#infrastructure(!isProxy));
+    const labels = { ...service?.metadata.labels, 'kubernetes.io/service-name': name };
+    component.writes.push(bootWrite('UPDATE', SLICES, controller('endpointslice'), { namespace, labels }));
+    return component;
+  }
+}

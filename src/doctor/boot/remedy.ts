@@ -1,0 +1,79 @@
+import { mirrorName } from '../../mirror/names.ts';
+import { compileRule } from '../../rules/match.ts';
+import { PRESET_NAMES, type PresetName, presetRules } from '../../rules/presets.ts';
+import { listOf, unique } from '../finding.ts';
+import type { Hook } from '../hooks.ts';
+import type { Snapshot } from '../snapshot.ts';
+import type { BootWrite } from './write.ts';
+
+const PROVIDER_LABELS: [PresetName, string][] = [
+  ['eks', 'eks.amazonaws.com/'],
+  ['aks', 'kubernetes.azure.com/'],
+  ['gke', 'cloud.google.com/gke-'],
+  ['kops', 'kops.k8s.io/'],
+];
+
+export function providerPresets({ nodes }: Snapshot): PresetName[] {
+  const keys = unique(nodes.flatMap(({ metadata }) => Object.keys(metadata.labels)));
+  return PROVIDER_LABELS.filter(([, prefix]) => keys.some((key) => key.startsWith(prefix))).map(([name]) => name);
+}
+
+/** The presets whose lifeline rules admit these writes, and the writes that none does. */
+function cover(writes: readonly BootWrite[], hook: Hook, snapshot: Snapshot) {
+  const engine = { namespace: hook.webhook.clientConfig.service?.namespace, apiGroups: [] };
+  const { namespace = 'blackstart', engines = [] } = snapshot.config ?? {};
+  const context = { namespace, engines: [...engines, engine] };
+  const likely = new Set<PresetName>(['core', ...providerPresets(snapshot), 'calico', 'cilium', ...PRESET_NAMES]);
+  const tests = [...likely].flatMap((preset) =>
+    presetRules(preset, context)
+      .filter(({ lifeline }) => lifeline)
+      .map((rule) => ({ preset, matches: compileRule(rule) })),
+  );
+  const chosen = writes.map((write) => tests.find(({ matches }) => matches(write))?.preset);
+  return { presets: unique(chosen.flatMap((each) => each ?? [])), rest: writes.filter((_, index) => !chosen[index]) };
+}
+
+function namespacesOf(writes: readonly BootWrite[]): string[] {
+  return unique(writes.flatMap(({ namespace }) => namespace || [])).sort();
+}
+
+function clusterTargetsOf(writes: readonly BootWrite[]): string[] {
+  return unique(writes.filter(({ namespace }) => !namespace).map(({ target }) => target));
+}
+
+function lifelineRules(writes: readonly BootWrite[]): string[] {
+  const [namespaces, resources] = [namespacesOf(writes), clusterTargetsOf(writes)];
+  const users = unique(writes.filter(({ namespace }) => !namespace).map(({ user }) => `"${user}"`));
+  return [
+    ...(namespaces.length > 0 ? [`namespaces: [${namespaces.join(', ')}]`] : []),
+    ...(resources.length > 0 ? [`resources: [${resources.join(', ')}], users: [${users.join(', ')}]`] : []),
+  ].map((fields) => `a rule with { ${fields}, lifeline: true }`);
+}
+
+function exclusions(writes: readonly BootWrite[]): string {
+  const [namespaces, resources] = [namespacesOf(writes), clusterTargetsOf(writes)];
+  return [
+    ...(namespaces.length > 0 ? [`exclude ${namespaces.join(', ')} in its namespaceSelector`] : []),
+    ...(resources.length > 0 ? [`take ${listOf(resources)} out of its rules`] : []),
+  ].join(' and ');
+}
+
+/** The smallest change after which a webhook no longer holds up these writes. */
+export function remedy(hook: Hook, writes: readonly BootWrite[], snapshot: Snapshot): string {
+  const { presets, rest } = cover(writes, hook, snapshot);
+  const { config, configurations } = snapshot;
+  if (hook.engine) {
+    const missing = presets.filter((preset) => !config?.presets.includes(preset));
+    const additions = [...missing.map((preset) => `the \`${preset}\` preset`), ...lifelineRules(rest)];
+    if (config?.mirrors.strict) return 'Set mirrors.strict to false: a strict mirror has no lifeline entries.';
+    if (additions.length > 0) return `Add ${additions.join(' and ')} to Blackstart's config.`;
+    return "Blackstart's config covers these writes, but this mirror does not. See `blackstart status`, or write it again with `blackstart mirror`.";
+  }
+  const { kind, object } = hook.configuration;
+  const mirror = mirrorName(object.metadata.name);
+  if (configurations.some((each) => each.kind === kind && each.object.metadata.name === mirror))
+    return 'It has a mirror, but is not parked. Run `blackstart adopt` for its engine.';
+  const needed = unique(['core', ...providerPresets(snapshot), ...presets]);
+  const settings = [`presets: [${needed.join(', ')}]`, ...lifelineRules(rest)].join(' and ');
+  return `Put Blackstart in front of it with ${settings}, then run \`blackstart adopt\`. Or, giving up enforcement there for good, ${exclusions(writes)}.`;
+}

@@ -1,0 +1,106 @@
+import type { Attributes } from '../../admission/review.ts';
+import type { Write } from '../../cluster/webhook-match.ts';
+import { parseResource } from '../../rules/rule.ts';
+import { partlyKnown, type Variables } from '../conditions.ts';
+
+export interface Requester {
+  user: string;
+  groups: string[];
+}
+
+/** A request that a starting cluster will make, as far as it can be known in advance. */
+export interface BootWrite extends Attributes, Write {
+  /** `resource[.group][/subresource]` */
+  target: string;
+  labels: Record<string, string>;
+  /** Names the object, if it may have more labels than these. */
+  unseen?: string;
+  variables: Variables;
+}
+
+export interface Details {
+  namespace?: string;
+  /** Left out where it is generated. */
+  name?: string;
+  labels?: Record<string, string>;
+  unseen?: string;
+  annotations?: Record<string, string>;
+  spec?: Record<string, unknown>;
+}
+
+export function user(name: string, ...groups: string[]): Requester {
+  return { user: name, groups: [...groups, 'system:authenticated'] };
+}
+
+export function account(namespace: string, name: string): Requester {
+  const groups = ['system:serviceaccounts', `system:serviceaccounts:${namespace}`];
+  return user(`system:serviceaccount:${namespace}:${name}`, ...groups);
+}
+
+export function controller(name: string): Requester {
+  return account('kube-system', `${name}-controller`);
+}
+
+const KINDS: Record<string, string> = {
+  pods: 'Pod',
+  'pods/status': 'Pod',
+  'pods/binding': 'Binding',
+  nodes: 'Node',
+  'nodes/status': 'Node',
+  'serviceaccounts/token': 'TokenRequest',
+  'leases.coordination.k8s.io': 'Lease',
+  'endpointslices.discovery.k8s.io': 'EndpointSlice',
+};
+
+function unlessEmpty(map: Record<string, string>): Record<string, string> | undefined {
+  return Object.keys(map).length > 0 ? map : undefined;
+}
+
+/** What matchConditions can read. The API server leaves empty fields out. */
+function variablesOf(write: Omit<BootWrite, 'variables'>, { annotations, spec }: Details): Variables {
+  const { group, version, resource, operation, name, groups } = write;
+  const [namespace, subResource] = [write.namespace || undefined, write.subresource || undefined];
+  const kind = KINDS[write.target];
+  const kindGroup = kind === 'TokenRequest' ? 'authentication.k8s.io' : group;
+  const kinds = kind && { group: kindGroup, version, kind };
+  const metadata = partlyKnown('object.metadata', {
+    namespace,
+    ...(name && { name }),
+    ...(!write.unseen && { labels: unlessEmpty(write.labels) }),
+    ...(annotations && { annotations: unlessEmpty(annotations) }),
+  });
+  const object = partlyKnown('object', {
+    metadata,
+    ...(kind && { kind }),
+    ...(spec && { spec: partlyKnown('object.spec', spec) }),
+  });
+  const request = partlyKnown('request', {
+    operation,
+    namespace,
+    subResource,
+    requestSubResource: subResource,
+    resource: { group, version, resource },
+    requestResource: { group, version, resource },
+    userInfo: partlyKnown('request.userInfo', { username: write.user, groups }),
+    dryRun: false,
+    ...(name && { name }),
+    ...(kinds && { kind: kinds, requestKind: kinds }),
+  });
+  return { request, object, oldObject: operation === 'CREATE' ? null : partlyKnown('oldObject', {}) };
+}
+
+export function bootWrite(
+  operation: 'CREATE' | 'UPDATE',
+  target: string,
+  requester: Requester,
+  details: Details & { version?: string } = {},
+): BootWrite {
+  const { namespace = '', name = '', labels = {}, version = 'v1', unseen } = details;
+  const where = { namespace, name, namespaced: namespace !== '' };
+  const write = { ...parseResource(target), ...requester, ...where, operation, target, version, labels, unseen };
+  return { ...write, variables: variablesOf(write, details) };
+}
+
+export function describeWrite({ operation, target, namespace }: BootWrite): string {
+  return `${operation} ${target}${namespace ? ` in ${namespace}` : ''}`;
+}

@@ -1,0 +1,87 @@
+import { ROLES, workloadsWithRole } from '../boot/roles.ts';
+import { type Finding, firstFew, listOf, unique } from '../finding.ts';
+import type { Pod } from '../schema.ts';
+import { failingContainers, idOf, isAiling, isReady, type Snapshot } from '../snapshot.ts';
+import { eventsByObject, nameOf, podsOf, refusalsOf, whyAiling } from '../workloads.ts';
+
+/** As Go, and Rust's hyper in Linkerd, word it. */
+const TIMED_OUT = /i\/o timeout|timed out|deadline exceeded|Client\.Timeout|no route to host|network is unreachable/i;
+
+function timedOutPods(snapshot: Snapshot, address: string): { pod: Pod; line: string }[] {
+  const events = eventsByObject(snapshot);
+  const mention = new RegExp(`(?<![\\d.])${address.replaceAll('.', '\\.')}(\\]?:443|/)`);
+  return snapshot.pods.filter(isAiling).flatMap((pod) => {
+    const texts = [
+      snapshot.logs.get(idOf(pod)),
+      ...failingContainers(pod).flatMap(({ state, lastState }) => [
+        state.terminated?.message,
+        lastState.terminated?.message,
+      ]),
+      ...(events.get(`Pod ${idOf(pod)}`) ?? []).map(({ message }) => message),
+    ];
+    const line = texts
+      .flatMap((text) => text?.split('\n') ?? [])
+      .findLast((each) => mention.test(each) && TIMED_OUT.test(each));
+    return line ? [{ pod, line }] : [];
+  });
+}
+
+interface Gap {
+  text: string;
+  webhook?: string;
+}
+
+function gapsOn(nodes: readonly string[], snapshot: Snapshot): Gap[] {
+  const refusals = refusalsOf(snapshot);
+  return (['kube-proxy', 'cni'] as const).flatMap((role) => {
+    const workloads = workloadsWithRole(role, snapshot);
+    const pods = workloads.flatMap((workload) => podsOf(workload, snapshot.pods));
+    const lacking = nodes.filter((node) => !pods.some((pod) => pod.spec.nodeName === node && isReady(pod)));
+    // Some CNIs replace kube-proxy, and some distributions build both into the node.
+    if (workloads.length === 0 || lacking.length === 0) return [];
+    const { webhook, message } = workloads.map((workload) => refusals.get(nameOf(workload))).find(Boolean) ?? {};
+    const ailing = pods.find((pod) => lacking.includes(pod.spec.nodeName ?? ''));
+    const cause = message
+      ? `its pods are refused: ${message}`
+      : ailing
+        ? `pod ${idOf(ailing)} ${whyAiling(ailing)}`
+        : 'it has no pod there';
+    return [
+      {
+        text: `${ROLES[role].title} (${listOf(workloads.map(nameOf))}) is not working on ${listOf(lacking)}: ${cause}`,
+        webhook,
+      },
+    ];
+  });
+}
+
+function fixFor(gaps: readonly Gap[]): string {
+  const webhook = gaps.find((gap) => gap.webhook)?.webhook;
+  if (webhook)
+    return `Webhook "${webhook}" is the cause. Restore its server or exempt the network's namespaces from it, then run \`blackstart wake\`.`;
+  if (gaps.length > 0) return 'No webhook is the cause. Get those network pods running, and these pods will recover.';
+  return "No network pod is seen to be missing there. Check NetworkPolicies, and the firewall between the nodes and the API server's endpoints.";
+}
+
+export function clusterIp(snapshot: Snapshot): Finding[] {
+  const address = snapshot.services.find((service) => idOf(service) === 'default/kubernetes')?.spec.clusterIP;
+  const victims = address && /^[\da-f.:]+$/i.test(address) ? timedOutPods(snapshot, address) : [];
+  if (victims.length === 0) return [];
+  const gaps = gapsOn(unique(victims.flatMap(({ pod }) => pod.spec.nodeName ?? [])), snapshot);
+  return [
+    {
+      check: 'cluster-ip',
+      severity: 'error',
+      summary: `Pods time out on ${address}, the ClusterIP of the API server`,
+      evidence: [
+        ...gaps.map(({ text }) => text),
+        ...firstFew(
+          victims.map(({ pod, line }) => `Pod ${idOf(pod)} on ${pod.spec.nodeName}: ${line.slice(-240)}`),
+          5,
+        ),
+        `${address} is not meant to match the endpoints of Service default/kubernetes. It is virtual, and works only where kube-proxy or the CNI translates it.`,
+      ],
+      fix: fixFor(gaps),
+    },
+  ];
+}

@@ -1,0 +1,71 @@
+import { printable } from '../admission/text.ts';
+import { apiServer } from './checks/api-server.ts';
+import { clusterIp } from './checks/cluster-ip.ts';
+import { deadlock } from './checks/deadlock.ts';
+import { discovery } from './checks/discovery.ts';
+import { flux } from './checks/flux.ts';
+import { installedConfig } from './checks/installed-config.ts';
+import { kopsDns } from './checks/kops-dns.ts';
+import { slowLease } from './checks/slow-lease.ts';
+import { stalledWorkloads } from './checks/stalled-workloads.ts';
+import { versionSkew } from './checks/version-skew.ts';
+import { webhookCa } from './checks/webhook-ca.ts';
+import { webhookService } from './checks/webhook-service.ts';
+import { type Finding, SEVERITIES, type Skipped } from './finding.ts';
+import { type Hook, hooksOf } from './hooks.ts';
+import type { Snapshot } from './snapshot.ts';
+
+type Check = (snapshot: Snapshot, hooks: readonly Hook[]) => Finding[];
+
+/** Within one severity, causes come before their symptoms. */
+const CHECKS: Check[] = [
+  apiServer,
+  deadlock,
+  installedConfig,
+  slowLease,
+  webhookService,
+  webhookCa,
+  stalledWorkloads,
+  clusterIp,
+  kopsDns,
+  discovery,
+  flux,
+  versionSkew,
+];
+
+export interface Report {
+  /** Whether the cluster would survive a restart. */
+  restart: 'safe' | 'deadlock' | 'undetermined';
+  findings: Finding[];
+  skipped: Skipped[];
+  examined: { webhooks: number; nodes: number; pods: number };
+}
+
+/** Nearly every line quotes the cluster, where a tenant can write what it likes. */
+function clean(text: string): string {
+  return printable(text.replace(/\s+/g, ' ').trim(), 2000);
+}
+
+function restartVerdict(findings: readonly Finding[], { blind }: Snapshot): Report['restart'] {
+  const cycles = findings.filter(({ check }) => check === 'deadlock');
+  if (cycles.some(({ severity }) => severity === 'error')) return 'deadlock';
+  return cycles.length > 0 || blind ? 'undetermined' : 'safe';
+}
+
+export function diagnose(snapshot: Snapshot): Report {
+  const hooks = hooksOf(snapshot);
+  const findings = CHECKS.flatMap((check) => check(snapshot, hooks))
+    .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity))
+    .map((each) => ({
+      ...each,
+      summary: clean(each.summary),
+      evidence: each.evidence.map(clean),
+      fix: clean(each.fix),
+    }));
+  return {
+    restart: restartVerdict(findings, snapshot),
+    findings,
+    skipped: snapshot.skipped.map(({ what, reason }) => ({ what: clean(what), reason: clean(reason) })),
+    examined: { webhooks: hooks.length, nodes: snapshot.nodes.length, pods: snapshot.pods.length },
+  };
+}

@@ -1,0 +1,89 @@
+import { ApiError, hasStatus, type KubeApi, type Query } from '../../cluster/api.ts';
+import {
+  apiPath,
+  configurationsPath,
+  type DataObject,
+  WEBHOOK_KINDS,
+  type WebhookConfiguration,
+} from '../../cluster/objects.ts';
+import { CONFIG_KEY, CONFIG_MAP } from '../../cluster/records.ts';
+import type { Config } from '../../config/config.ts';
+import { groupOf, KINDS, RESOURCES, type Resource, SCHEMAS, type Slim } from '../schema.ts';
+import { emptySnapshot, type Snapshot } from '../snapshot.ts';
+import { installedIn, useInstalledConfig } from './installation.ts';
+import { readLogs } from './logs.ts';
+import { attempt, contact, type Machine, readDiscovery, resolveInternalNames } from './probes.ts';
+
+export interface ClusterReading extends Machine {
+  config?: Config;
+  progress(text: string): void;
+}
+
+const QUERIES: Partial<Record<Resource, Query>> = {
+  events: { fieldSelector: 'type=Warning' },
+  pods: { fieldSelector: 'status.phase!=Succeeded' },
+};
+
+async function readConfigurations(api: KubeApi, snapshot: Snapshot): Promise<void> {
+  for (const kind of WEBHOOK_KINDS) {
+    const objects = await attempt(snapshot, `${kind}webhookconfigurations`, () =>
+      api.listAll<WebhookConfiguration>(configurationsPath(kind)),
+    );
+    if (objects) snapshot.configurations.push(...objects.map((object) => ({ kind, object })));
+    else snapshot.blind = true;
+  }
+}
+
+async function readConfig(api: KubeApi, snapshot: Snapshot): Promise<void> {
+  const home = installedIn(snapshot);
+  if (!home) return;
+  await attempt(snapshot, "Blackstart's config", async () => {
+    const text = (await api.get<DataObject>(apiPath('v1', 'configmaps', home, CONFIG_MAP.config)))?.data?.[CONFIG_KEY];
+    if (text === undefined)
+      throw new ApiError(404, `no ConfigMap ${home}/${CONFIG_MAP.config} holds ${CONFIG_KEY}. Pass --config.`);
+    useInstalledConfig(snapshot, home, text);
+  });
+}
+
+async function readResource(
+  api: KubeApi,
+  snapshot: Snapshot,
+  resource: Resource,
+  groupVersion: string,
+  progress: ClusterReading['progress'],
+): Promise<void> {
+  const objects: Slim<Resource>[] = snapshot[resource];
+  const { kind } = KINDS[resource];
+  try {
+    for await (const { items } of api.pages<object>(apiPath(groupVersion, resource), { query: QUERIES[resource] })) {
+      objects.push(...items.map((item) => SCHEMAS[resource].parse({ ...item, kind })));
+      progress(`reading ${resource}: ${objects.length}`);
+    }
+  } catch (error) {
+    // Flux is not installed.
+    if (!(resource === 'kustomizations' && hasStatus(error, 404))) throw error;
+  }
+  snapshot.complete.add(resource);
+}
+
+/** Only ever sends GET. What it may not read, it lists as skipped. */
+export async function snapshotOfCluster(api: KubeApi, reading: ClusterReading): Promise<Snapshot> {
+  const snapshot: Snapshot = { ...emptySnapshot(Date.now()), server: api.server, config: reading.config };
+  reading.progress(`contacting ${api.server}`);
+  if (!(await contact(api, snapshot, reading))) return { ...snapshot, blind: true };
+
+  reading.progress('reading discovery');
+  const preferred = await readDiscovery(api, snapshot);
+  await readConfigurations(api, snapshot);
+  if (!snapshot.config) await readConfig(api, snapshot);
+  for (const resource of RESOURCES) {
+    const { groupVersion } = KINDS[resource];
+    const served = (resource === 'kustomizations' && preferred.get(groupOf(groupVersion))) || groupVersion;
+    await attempt(snapshot, resource, () => readResource(api, snapshot, resource, served, reading.progress));
+  }
+  reading.progress('reading the logs of failing pods');
+  await readLogs(api, snapshot);
+  await resolveInternalNames(snapshot, reading);
+  snapshot.versions.kubectl = await reading.kubectlVersion();
+  return snapshot;
+}

@@ -1,0 +1,77 @@
+import type { WebhookConfiguration, WebhookKind } from '../cluster/objects.ts';
+import type { Config } from '../config/config.ts';
+import type { Skipped } from './finding.ts';
+import { type Condition, type Pod, RESOURCES, type Resource, type Slim } from './schema.ts';
+
+export interface Configuration {
+  kind: WebhookKind;
+  object: WebhookConfiguration;
+}
+
+export interface ApiFailure {
+  /** 0 if there was no HTTP answer. */
+  status: number;
+  code?: string;
+  message: string;
+}
+
+type Objects = { [Name in Resource]: Slim<Name>[] };
+
+/** All that the checks may look at. */
+export interface Snapshot extends Objects {
+  now: number;
+  /** The API server's URL. Absent for files. */
+  server?: string;
+  unreachable?: ApiFailure;
+  configurations: Configuration[];
+  /** Set if there may be webhooks that were not seen. */
+  blind?: boolean;
+  /** The resources of which a missing object really is missing from the cluster. */
+  complete: Set<Resource>;
+  /** Blackstart's own config, or why the installed one is invalid. */
+  config?: Config;
+  configProblem?: string;
+  versions: { server?: string; kubectl?: string };
+  /** What is wrong with the discovery document of each group version. */
+  discovery: Map<string, ApiFailure | 'empty'>;
+  /** The addresses of the API's host names. */
+  addresses: Map<string, string[]>;
+  /** The last lines of failing pods, by `namespace/name`. */
+  logs: Map<string, string>;
+  skipped: Skipped[];
+}
+
+export function emptySnapshot(now: number): Snapshot {
+  return {
+    ...(Object.fromEntries(RESOURCES.map((resource) => [resource, []])) as unknown as Objects),
+    now,
+    configurations: [],
+    complete: new Set(),
+    versions: {},
+    discovery: new Map(),
+    addresses: new Map(),
+    logs: new Map(),
+    skipped: [],
+  };
+}
+
+export function idOf({ metadata }: { metadata: { namespace?: string; name: string } }): string {
+  return metadata.namespace ? `${metadata.namespace}/${metadata.name}` : metadata.name;
+}
+
+export function conditionOf({ status }: { status: { conditions: Condition[] } }, type: string): Condition | undefined {
+  return status.conditions.find((condition) => condition.type === type);
+}
+
+export function isReady(object: { status: { conditions: Condition[] } }): boolean {
+  return conditionOf(object, 'Ready')?.status === 'True';
+}
+
+/** Should be running, and is not ready. A pod from a manifest has no phase. */
+export function isAiling(pod: Pod): boolean {
+  return ['Pending', 'Running'].includes(pod.status.phase ?? '') && !pod.metadata.deletionTimestamp && !isReady(pod);
+}
+
+export function failingContainers({ status }: Pod): Pod['status']['containerStatuses'] {
+  return [...status.initContainerStatuses, ...status.containerStatuses].filter(({ ready }) => !ready);
+}

@@ -1,0 +1,182 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { GENERATED } from '../../scripts/generated.ts';
+import { parseConfig } from '../../src/config/load.ts';
+import { configuration, webhook } from '../support/webhooks.ts';
+import { chart, helmApply, succeeded } from './support/blackstart.ts';
+import { apiServerOnly, shareCluster } from './support/fixtures.ts';
+import { fluxObject, installFluxKinds } from './support/flux.ts';
+import { daemonSet, deployment, job, pod, replicaSet, statefulSet } from './support/objects.ts';
+import { mustRun, run } from './support/processes.ts';
+
+const template = (values) =>
+  run('helm', ['template', chart, '--namespace=guard', '--values=-'], { input: JSON.stringify(values) });
+const render = async (values = {}) =>
+  parseAllDocuments(succeeded(await template(values)).stdout).map((each) => each.toJS());
+const find = (objects, kind, name) => objects.find((each) => each?.kind === kind && each.metadata.name === name);
+
+test.each(Object.keys(GENERATED))('%s is as `npm run generate` writes it', (path) => {
+  expect(readFileSync(path, 'utf8')).toBe(GENERATED[path]());
+});
+
+test('the chart passes lint', async () => {
+  expect(await mustRun('helm', ['lint', '--strict', chart])).toContain('0 chart(s) failed');
+});
+
+test.each([
+  [{ replicas: 3 }, 'replicas'],
+  [{ config: { preset: ['core'] } }, 'preset'],
+  [{ config: { presets: ['calcio'] } }, 'presets'],
+  [{ config: { rules: [{ name: 'everyone', users: ['*'] }] } }, 'namespaces'],
+  [{ config: { namespace: 'elsewhere' } }, 'namespace'],
+])('the values schema refuses %j', async (values, named) => {
+  expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining(named) });
+});
+
+test('the config reaches the pods whole, and the proxy may only read what it names', async () => {
+  const engines = [
+    { name: 'gatekeeper', type: 'gatekeeper', service: { name: 'renamed' } },
+    { name: 'own', service: { namespace: 'a', name: 'b' }, configurations: { mutating: 'inject' } },
+  ];
+  const objects = await render({ config: { engines, presets: 'gke', listen: { port: 10250 } } });
+  const config = parseConfig(find(objects, 'ConfigMap', 'blackstart').data['config.yaml'], 'config.yaml');
+  expect(config).toMatchObject({ namespace: 'guard', presets: ['gke'], listen: { port: 10250 } });
+  const sources = config.engines.flatMap(({ configurations }) => Object.values(configurations).flat());
+  const { rules } = find(objects, 'ClusterRole', 'blackstart');
+  expect(rules.flatMap(({ resourceNames = [] }) => resourceNames).sort()).toEqual(
+    ['renamed', 'b', ...sources, ...sources.map((name) => `${name}-blackstart`)].sort(),
+  );
+  expect(new Set(rules.flatMap(({ verbs }) => verbs))).toEqual(new Set(['list', 'watch']));
+  expect(find(objects, 'Role', 'blackstart')).toBeUndefined();
+  expect(find(objects, 'ResourceQuota', 'blackstart-critical-pods')).toBeDefined();
+});
+
+test.each([
+  [{}, ['create events', 'create pods', 'patch daemonsets', 'patch jobs', 'patch replicasets', 'patch statefulsets']],
+  [{ wake: { enabled: false } }, ['create events', 'create pods']],
+  [{ wake: { enabled: false, flux: true }, sweep: { enabled: false } }, []],
+])('with %j the controller may write %j beside its own objects', async (config, expected) => {
+  const { rules } = find(await render({ config }), 'ClusterRole', 'blackstart-controller');
+  const rights = rules.flatMap(({ verbs, resources }) =>
+    verbs.flatMap((verb) => resources.map((each) => `${verb} ${each}`)),
+  );
+  expect(rights.filter((right) => !/^(get|list|watch) |webhookconfigurations$/.test(right)).sort()).toEqual(expected);
+});
+
+test('the monitoring objects carry the alerts and the dashboard unchanged, and select both Deployments', async () => {
+  const on = { enabled: true, labels: { release: 'metrics' } };
+  const objects = await render({ monitoring: { serviceMonitor: on, prometheusRule: on, dashboard: on } });
+  const read = (name) => readFileSync(`${chart}/monitoring/${name}`, 'utf8');
+  const metadata = { labels: on.labels };
+  expect(find(objects, 'PrometheusRule', 'blackstart')).toMatchObject({ metadata, spec: parse(read('alerts.yaml')) });
+  expect(find(objects, 'ConfigMap', 'blackstart-dashboard')).toMatchObject({
+    metadata,
+    data: { 'blackstart.json': read('dashboard.json') },
+  });
+  const service = find(objects, 'Service', 'blackstart-metrics');
+  const { selector, endpoints } = find(objects, 'ServiceMonitor', 'blackstart').spec;
+  expect(service).toMatchObject({
+    metadata: { labels: selector.matchLabels },
+    spec: { ports: [{ name: endpoints[0].port }] },
+  });
+  for (const name of ['blackstart', 'blackstart-controller'])
+    expect(find(objects, 'Deployment', name).spec.template.metadata.labels).toMatchObject(service.spec.selector);
+});
+
+describe('on a real API server', () => {
+  let cluster, controller;
+  const workloads = [
+    replicaSet('default', 'a'),
+    daemonSet('default', 'b'),
+    statefulSet('default', 'c'),
+    job('default', 'd'),
+  ];
+  const release = fluxObject('HelmRelease', 'e', {});
+  const proxyHook = webhook({ rules: [], clientConfig: { service: { namespace: 'blackstart', name: 'blackstart' } } });
+  const mirror = (name, hook = proxyHook) => {
+    const object = configuration(name, [hook]);
+    return { ...object, metadata: { name, labels: { 'app.kubernetes.io/managed-by': 'blackstart' } } };
+  };
+  const ownName = 'kyverno-resource-validating-webhook-cfg-blackstart';
+  const refused = (text) => ({
+    status: expect.toBeOneOf([403, 422]),
+    body: { message: expect.stringContaining(text) },
+  });
+  const dryPatch = async (object, patch) => controller.patch(`${await cluster.api.pathOf(object)}?dryRun=All`, patch);
+
+  shareCluster(apiServerOnly, async (started) => {
+    cluster = started;
+    await installFluxKinds(cluster);
+    await cluster.apply(
+      workloads,
+      release,
+      deployment('default', 'f'),
+      configuration('theirs', []),
+      configuration('static-blackstart', []),
+    );
+    succeeded(await helmApply(cluster, { config: { wake: { flux: true } } }, '--no-hooks'));
+    controller = cluster.api.as('system:serviceaccount:blackstart:blackstart-controller', ['system:authenticated']);
+    // Policies are loaded a moment after they are stored, and this one is stored last.
+    await expect.poll(() => dryPatch(workloads[0], { spec: { replicas: 2 } })).toMatchObject(refused('own annotation'));
+  });
+
+  test('the plain manifests are accepted', async () => {
+    const input = await mustRun('kustomize', ['build', 'deploy/manifests']);
+    const { stdout } = succeeded(
+      await cluster.run('kubectl', ['apply', '--dry-run=server', '--validate=strict', '-f', '-'], input),
+    );
+    expect(stdout).toContain('deployment.apps/blackstart-controller');
+  });
+
+  test('the controller may create a pod only as a dry run', async () => {
+    expect((await controller.create(pod('default', 'p'), { dryRun: true })).status).toBe(201);
+    expect(await controller.create(pod('default', 'p'))).toMatchObject(refused('only as a dry run'));
+    expect((await cluster.api.create(pod('default', 'p'))).status).toBe(201);
+  });
+
+  test('the controller may change only its own annotation on a workload', async () => {
+    const annotate = (key) => ({ metadata: { annotations: { [key]: 'now' } } });
+    for (const each of [...workloads, release]) {
+      expect((await dryPatch(each, annotate('blackstart.io/woken-at'))).status).toBe(200);
+      for (const patch of [
+        annotate('other'),
+        { metadata: { labels: { a: 'b' } } },
+        { metadata: { finalizers: ['a.io/b'] } },
+      ])
+        expect(await dryPatch(each, patch)).toMatchObject(refused('own annotation'));
+    }
+    for (const each of [...workloads.slice(0, 3), release])
+      expect(await dryPatch(each, { spec: { template: annotate('blackstart.io/woken-at') } })).toMatchObject(
+        refused('own annotation'),
+      );
+    expect((await dryPatch(release, annotate('reconcile.fluxcd.io/resetAt'))).status).toBe(200);
+    expect(await dryPatch(release, annotate('reconcile.fluxcd.io/forceAt'))).toMatchObject(refused('own annotation'));
+    expect((await dryPatch(deployment('default', 'f'), annotate('blackstart.io/woken-at'))).status).toBe(403);
+  });
+
+  test('the controller is confined to its own mirrors, Secrets and records', async () => {
+    const dryCreate = (object) => controller.create(object, { dryRun: true });
+    expect((await dryCreate(mirror(ownName))).status).toBe(201);
+    expect(await dryCreate(mirror('other-blackstart'))).toMatchObject(refused('configured sources'));
+    for (const clientConfig of [
+      { url: 'https://127.0.0.1' },
+      { service: { namespace: 'default', name: 'blackstart' } },
+    ])
+      expect(await dryCreate(mirror(ownName, { ...proxyHook, clientConfig }))).toMatchObject(refused('only the proxy'));
+    for (const name of ['theirs', 'static-blackstart'])
+      expect(await controller.delete(await cluster.api.pathOf(configuration(name)))).toMatchObject(
+        refused('its own mirrors'),
+      );
+
+    const metadata = {
+      namespace: 'blackstart',
+      name: 'blackstart-ca',
+      annotations: { 'kubernetes.io/service-account.name': 'blackstart' },
+    };
+    const token = { apiVersion: 'v1', kind: 'Secret', type: 'kubernetes.io/service-account-token', metadata };
+    expect(await dryCreate(token)).toMatchObject(refused('its own certificates'));
+    expect((await controller.get('/api/v1/namespaces/blackstart/secrets')).status).toBe(403);
+    expect((await controller.patch('/api/v1/namespaces/blackstart/configmaps/blackstart', {})).status).toBe(403);
+  });
+});

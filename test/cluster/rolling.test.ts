@@ -1,0 +1,128 @@
+import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { connect } from 'node:tls';
+import { describe, expect, test } from 'vitest';
+import { adopt, blackstart, helmApply, installBlackstart, podsOf, succeeded } from './support/blackstart.ts';
+import { engineNames, installEngine, waitForEnforcement } from './support/engine.ts';
+import { shareCluster } from './support/fixtures.ts';
+import { addNodes, isReady } from './support/nodes.ts';
+import { pod } from './support/objects.ts';
+import { keepWriting } from './support/traffic.ts';
+
+describe('on two nodes', () => {
+  let cluster, api, nodes;
+  const helm = (...args) => cluster.helm(...args, '--namespace=blackstart');
+  const restart = async (namespace, name) => {
+    const uids = async () =>
+      (await api.list(`/api/v1/namespaces/${namespace}/pods`))
+        .filter(({ metadata }) => metadata.generateName.match(`^${name}-[^-]+-$`))
+        .map(({ metadata }) => metadata.uid);
+    const before = await uids();
+    expect(before).toHaveLength(2);
+    succeeded(await cluster.kubectl('-n', namespace, 'rollout', 'restart', `deployment/${name}`));
+    await cluster.waitForRollout('deployment', namespace, name);
+    await expect.poll(async () => (await uids()).filter((uid) => before.includes(uid))).toEqual([]);
+  };
+
+  shareCluster({ audit: false }, async (started) => {
+    cluster = started;
+    ({ api } = cluster);
+    nodes = await addNodes(cluster, 2);
+    await cluster.createNamespace('shop');
+    await installEngine(cluster, { replicas: 2 });
+    await installBlackstart(cluster);
+    await cluster.waitForRollout('deployment', 'blackstart', 'blackstart');
+    await adopt(cluster);
+  });
+
+  /** A fail-open in kube-system would show as a missing label or a warning, and in the API server's own counter. */
+  async function expectUndisturbedBy(disturb) {
+    const failOpens = () => cluster.metric('apiserver_admission_webhook_fail_open_count');
+    const before = await failOpens();
+    const writers = ['shop', 'kube-system', 'shop'].map((namespace) =>
+      keepWriting(cluster, () => api.create(pod(namespace, 'steady'), { dryRun: true }), 30),
+    );
+    await disturb();
+    const replies = (await Promise.all(writers.map((writer) => writer.stop()))).flat();
+    expect(replies.length).toBeGreaterThan(30);
+    expect(replies.filter(({ body, warnings }) => !body.metadata?.labels?.mutated || warnings.length > 0)).toEqual([]);
+    expect(await failOpens()).toBe(before);
+  }
+
+  test('a rolling restart of the proxy fails no write and opens no rule', () =>
+    expectUndisturbedBy(() => restart('blackstart', 'blackstart')));
+
+  test('nor does one of the engine', () =>
+    expectUndisturbedBy(() => restart(engineNames.namespace, engineNames.deployment)));
+
+  test('nor does a new CA, which every replica serves without a restart', () =>
+    expectUndisturbedBy(async () => {
+      const secret = async () => (await api.read('/api/v1/namespaces/blackstart/secrets/blackstart-tls')).data;
+      const before = await secret();
+      await api.delete('/api/v1/namespaces/blackstart/secrets/blackstart-ca');
+      await expect.poll(async () => (await secret())['tls.crt']).not.toBe(before['tls.crt']);
+      const after = await secret();
+      for (const { metadata, status } of await podsOf(cluster, 'proxy')) {
+        // A change to the pod makes the kubelet deliver the Secret now, and not within 90 s.
+        const served = async () => {
+          await api.patch(`/api/v1/namespaces/blackstart/pods/${metadata.name}`, {
+            metadata: { annotations: { sync: `${Date.now()}` } },
+          });
+          const socket = connect({
+            host: status.podIP,
+            port: 9743,
+            servername: 'blackstart.blackstart.svc',
+            ca: atob(after['ca.crt']),
+          });
+          await once(socket, 'secureConnect');
+          const { serialNumber } = socket.getPeerX509Certificate();
+          socket.destroy();
+          return serialNumber;
+        };
+        await expect.poll(served, { interval: 1000 }).toBe(new X509Certificate(atob(after['tls.crt'])).serialNumber);
+        expect(status.containerStatuses).toMatchObject([{ restartCount: 0 }]);
+      }
+    }));
+
+  test('helm test passes, and an upgrade to a config that only the loader finds wrong changes nothing', async () => {
+    succeeded(await helm('test', 'blackstart'));
+    const upgrade = await helmApply(cluster, { config: { rules: [{ name: 'typo', resources: ['deployments'] }] } });
+    expect(upgrade.code).toBe(1);
+    expect(upgrade.stdout + upgrade.stderr).toContain('Did you mean "deployments.apps"?');
+    expect((await api.read('/api/v1/namespaces/blackstart/configmaps/blackstart')).data['config.yaml']).not.toContain(
+      'typo',
+    );
+  });
+
+  test('with more replicas than nodes, a rollout still replaces every running pod', async () => {
+    succeeded(await helmApply(cluster, { checkConfig: false, proxy: { replicas: 3, podLabels: { round: 'two' } } }));
+    const rounds = async () =>
+      (await podsOf(cluster, 'proxy')).filter(isReady).map(({ metadata }) => metadata.labels.round);
+    await expect.poll(rounds).toEqual(['two', 'two']);
+  });
+
+  test('helm uninstall is refused while the engine is parked', async () => {
+    const refusal = await helm('uninstall', 'blackstart');
+    expect(refusal.code).toBe(1);
+    expect(refusal.stdout + refusal.stderr).toContain('is parked');
+    await waitForEnforcement(cluster);
+    succeeded(await helm('rollback', 'blackstart', '1', '--no-hooks'));
+  });
+
+  test('the disruption budget lets the last replica be evicted', async () => {
+    for (const { name } of nodes) await api.patch(`/api/v1/nodes/${name}`, { spec: { unschedulable: true } });
+    const drain = ['drain', '--pod-selector=app.kubernetes.io/component=proxy', '--timeout=60s'];
+    succeeded(await cluster.kubectl(...drain, ...nodes.map(({ name }) => name)));
+    expect((await podsOf(cluster, 'proxy')).filter(isReady)).toEqual([]);
+    for (const { name } of nodes) await api.patch(`/api/v1/nodes/${name}`, { spec: { unschedulable: false } });
+  });
+
+  test('after release, helm uninstall leaves no webhook behind, and the engine enforces alone', async () => {
+    succeeded(await blackstart(cluster, 'release', 'kyverno'));
+    succeeded(await helm('uninstall', 'blackstart'));
+    const kinds =
+      'validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles';
+    expect(succeeded(await cluster.kubectl('get', kinds, '--output=name')).stdout).not.toContain('blackstart');
+    await waitForEnforcement(cluster);
+  });
+});

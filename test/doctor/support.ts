@@ -1,0 +1,114 @@
+import { toBase64 } from '../../src/cluster/objects.ts';
+import { parseConfig } from '../../src/config/load.ts';
+import { diagnose } from '../../src/doctor/diagnose.ts';
+import { snapshotOfFiles } from '../../src/doctor/read/files.ts';
+import { planMirrors, serviceTarget } from '../../src/mirror/build.ts';
+import { withParking } from '../../src/mirror/parking.ts';
+import { pairsOf } from '../../src/mirror/source.ts';
+import { kinds, webhooksFor } from '../cluster/engine/configurations.ts';
+import { networkAddOns } from '../cluster/support/add-ons.ts';
+import { engineDeployment, engineService } from '../cluster/support/engine-objects.ts';
+import { deployment, namespace } from '../cluster/support/objects.ts';
+import { ca } from '../support/pki.ts';
+import { configuration } from '../support/webhooks.ts';
+
+export const caBundle = toBase64(ca.cert);
+
+export const named = (operator, ...values) => ({
+  matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator, values }],
+});
+
+export const on = (resources, apiGroups = ['*']) => [
+  { apiGroups, apiVersions: ['*'], resources, operations: ['CREATE', 'UPDATE'] },
+];
+
+/** Fails closed on every pod outside the namespace `name`, and calls the Service `name/name`. */
+export function webhook(name, fields = {}) {
+  return configuration(name, [
+    {
+      name: `${name}.example.com`,
+      clientConfig: { caBundle, service: { namespace: name, name } },
+      rules: on(['pods']),
+      namespaceSelector: named('NotIn', name),
+      sideEffects: 'None',
+      admissionReviewVersions: ['v1'],
+      ...fields,
+    },
+  ]);
+}
+
+/** A namespace, a Deployment and a Service, all called `name`. */
+export function server(name, spec = {}, port = 443) {
+  const service = { selector: { app: name }, ports: [{ port }] };
+  return [
+    namespace(name),
+    deployment(name, name, { spec }),
+    { apiVersion: 'v1', kind: 'Service', metadata: { namespace: name, name }, spec: service },
+  ];
+}
+
+export const onHost = { hostNetwork: true, tolerations: [{ operator: 'Exists' }] };
+
+export const network = () => [
+  ...['default', 'kube-system', 'kube-node-lease'].map((name) => namespace(name)),
+  ...networkAddOns(),
+];
+
+export const engine = () => [namespace('kyverno'), engineService(), engineDeployment(1, [])];
+
+/** What the stand-in engine registers for wildcard policies. */
+export function engineWebhooks({ parked = false } = {}) {
+  const policies = { deny: { deny: {}, wildcard: true }, label: { addLabels: {}, wildcard: true } };
+  const settings = { namespaceSelector: named('NotIn', 'kyverno'), objectSelector: withParking({}, parked) };
+  return kinds.map(({ phase, name }) =>
+    configuration(
+      name,
+      webhooksFor(phase, policies, JSON.stringify(settings), caBundle),
+      phase === 'mutate' ? 'Mutating' : 'Validating',
+    ),
+  );
+}
+
+export const configText = (settings) =>
+  JSON.stringify({ engines: [{ name: 'kyverno', type: 'kyverno' }], ...settings });
+
+export function configMap(text) {
+  const metadata = { namespace: 'blackstart', name: 'blackstart' };
+  return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { 'config.yaml': text } };
+}
+
+export function mirrors(settings) {
+  const config = parseConfig(configText(settings), 'config.yaml');
+  const sources = engineWebhooks();
+  const pairs = pairsOf(config.engines[0], (_kind, name) => sources.find((each) => each.metadata.name === name));
+  const plan = planMirrors(pairs, config);
+  return pairs.map((pair) => plan.mirrorOf(pair, serviceTarget(config, ca.cert)));
+}
+
+/** Blackstart, installed in front of the stand-in engine. */
+export function adopted(settings, proxySpec = onHost) {
+  return [
+    ...server('blackstart', proxySpec, 9743),
+    configMap(configText(settings)),
+    ...mirrors(settings),
+    ...engineWebhooks({ parked: true }),
+  ];
+}
+
+/** As if read from a cluster, with this status. */
+export function dumped(object, status = undefined) {
+  const { namespace, name } = object.metadata;
+  return { ...object, metadata: { uid: `${object.kind}/${namespace}/${name}`, ...object.metadata }, status };
+}
+
+export function snapshotOf(objects, live = {}) {
+  const manifests = objects.flat(2).map((object) => ({ object, at: 'test' }));
+  return { ...snapshotOfFiles(manifests, { now: Date.now() }), ...live };
+}
+
+/** The findings of one check, or of all. `live` holds what only a cluster can tell. */
+export function findings(check, objects, live = {}) {
+  return diagnose(snapshotOf(objects, live)).findings.filter((finding) => !check || finding.check === check);
+}
+
+export const textOf = (found) => found.flatMap(({ summary, evidence, fix }) => [summary, ...evidence, fix]).join('\n');
