@@ -2,6 +2,7 @@ import type { Server } from 'node:https';
 import { fastify } from 'fastify';
 import type { TlsMaterial } from '../config/settings.ts';
 import { type Address, type Listener, listen } from '../telemetry/admin.ts';
+import { Connections } from './connections.ts';
 import type { Handler } from './handler.ts';
 
 /** The API server drops an idle connection after 90 s, and does not retry a write that races a close from this side. */
@@ -31,16 +32,18 @@ export async function startListener(
     return503OnClosing: false,
     forceCloseConnections: false,
   });
+  const server: Server = app.server;
+  const connections = new Connections(server);
   // Taken over before fastify reads the body, since limits, deadlines and bytes are all the handler's to keep.
   app.all('*', {
     onRequest: (request, reply) => {
       reply.hijack();
+      connections.used(request.raw.socket);
       handler(request.raw, reply.raw);
     },
     handler: () => undefined,
   });
 
-  const server: Server = app.server;
   const useTls = (next: TlsMaterial): void => {
     server.setSecureContext(tls(next));
     Object.assign(server, { requestCert: next.ca !== undefined, rejectUnauthorized: true });

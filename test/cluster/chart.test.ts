@@ -8,7 +8,7 @@ import { chart, helmApply, succeeded } from './support/blackstart.ts';
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
 import { fluxObject, installFluxKinds } from './support/flux.ts';
 import { daemonSet, deployment, job, pod, replicaSet, statefulSet } from './support/objects.ts';
-import { mustRun, run } from './support/processes.ts';
+import { mustRun, run, waitFor } from './support/processes.ts';
 
 const template = (values) =>
   run('helm', ['template', chart, '--namespace=guard', '--values=-'], { input: JSON.stringify(values) });
@@ -118,7 +118,7 @@ describe('on a real API server', () => {
     succeeded(await helmApply(cluster, { config: { wake: { flux: true } } }, '--no-hooks'));
     controller = cluster.api.as('system:serviceaccount:blackstart:blackstart-controller', ['system:authenticated']);
     // Policies are loaded a moment after they are stored, and this one is stored last.
-    await expect.poll(() => dryPatch(workloads[0], { spec: { replicas: 2 } })).toMatchObject(refused('own annotation'));
+    await waitFor('the policies', async () => (await dryPatch(workloads[0], { spec: { replicas: 2 } })).status !== 200);
   });
 
   test('the plain manifests are accepted', async () => {

@@ -24,7 +24,8 @@ const tenants = [
   job('shop', 'batch'),
 ];
 
-const podsIn = ({ api }, namespace) => api.list(`/api/v1/namespaces/${namespace}/pods`);
+const podsIn = async ({ api }, namespace) =>
+  (await api.list(`/api/v1/namespaces/${namespace}/pods`)).filter(({ metadata }) => !metadata.deletionTimestamp);
 const tenantApps = async (cluster) => (await podsIn(cluster, 'shop')).map(({ metadata }) => metadata.labels.app).sort();
 const waitForTenants = (cluster) => expect.poll(() => tenantApps(cluster)).toEqual(['agent', 'batch', 'db', 'web']);
 
@@ -40,6 +41,7 @@ async function adoptedCluster({ aggregatorRouting, values }) {
   await installBlackstart(cluster, values);
   await adopt(cluster);
   await waitForTenants(cluster);
+  expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ code: 0, restart: 'safe', findings: [] });
   return { cluster, forbidden };
 }
 
@@ -147,6 +149,12 @@ test('through the ClusterIP it comes back too, but tenants wait without wake, an
   succeeded(await helmApply(cluster, { ...values, config: { presets: ['core'] } }));
   succeeded(await cluster.kubectl('-n', 'blackstart', 'rollout', 'restart', 'deployment/blackstart-controller'));
   await expect.poll(async () => JSON.stringify(await cluster.api.read(mirrorPaths.validating))).not.toContain('calico');
+  const cure = { check: 'deadlock', fix: "Add the `calico` preset to Blackstart's config." };
+  expect(await blackstartJson(cluster, 'doctor')).toMatchObject({
+    code: 1,
+    restart: 'deadlock',
+    findings: [cure, cure],
+  });
   await scaleToZero(cluster);
   const node = await bootNode(cluster);
   const refusals = () =>

@@ -37,7 +37,6 @@ interface Workload extends KubeObject {
     readyReplicas?: number;
     desiredNumberScheduled?: number;
     succeeded?: number;
-    failed?: number;
   };
 }
 
@@ -50,7 +49,7 @@ interface Kind {
   groupVersion: string;
   wanted(workload: Workload): number;
   /** Whether it has a reason of its own to be short of pods. */
-  holdingBack?(workload: Workload, pods: number): boolean;
+  holdingBack?(workload: Workload, pods: { live: number; failed: number }): boolean;
 }
 
 function jobWants({ spec, status }: Workload): number {
@@ -68,10 +67,11 @@ const KINDS: Record<string, Kind> = {
   StatefulSet: {
     groupVersion: 'apps/v1',
     wanted: ({ spec }) => spec.replicas ?? 1,
-    holdingBack: ({ spec, status }, pods) =>
-      spec.podManagementPolicy !== 'Parallel' && (status?.readyReplicas ?? 0) < pods,
+    holdingBack: ({ spec, status }, { live }) =>
+      spec.podManagementPolicy !== 'Parallel' && (status?.readyReplicas ?? 0) < live,
   },
-  Job: { groupVersion: 'batch/v1', wanted: jobWants, holdingBack: ({ status }) => (status?.failed ?? 0) > 0 },
+  // A Job's status also counts pods that were lost with their node. Only those that ran and failed are kept.
+  Job: { groupVersion: 'batch/v1', wanted: jobWants, holdingBack: (_job, { failed }) => failed > 0 },
 };
 export const FLUX_KINDS = { Kustomization: 'kustomize.toolkit.fluxcd.io/v1', HelmRelease: 'helm.toolkit.fluxcd.io/v2' };
 export const WAKE_KINDS = [...Object.keys(KINDS), ...Object.keys(FLUX_KINDS)];
@@ -80,9 +80,9 @@ const plural = (kind: string): string => `${kind.toLowerCase()}s`;
 const timeOf = (text: string | undefined): number => Date.parse(text ?? '') || 0;
 
 /** Pods are counted, since a wildcard webhook also blocks the status updates that would report them missing. */
-async function podsByOwner(api: KubeApi): Promise<Map<string, number>> {
+async function podsByOwner(api: KubeApi, fieldSelector: string): Promise<Map<string, number>> {
   const counts = new Map<string, number>();
-  const query = { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' };
+  const query = { fieldSelector };
   for await (const { metadata } of api.list<KubeObject>(apiPath('v1', 'pods'), { query, accept: METADATA_ONLY })) {
     const owner = metadata.ownerReferences?.find((each) => each.controller)?.uid;
     if (owner && !metadata.deletionTimestamp) counts.set(owner, (counts.get(owner) ?? 0) + 1);
@@ -127,15 +127,19 @@ function stalled(kind: string, groupVersion: string, { metadata }: KubeObject, f
 
 /** Workloads that lack pods, except those known to lack them for some reason other than a webhook. */
 export async function findStalledWorkloads(api: KubeApi): Promise<Stalled[]> {
-  const [pods, failures] = await Promise.all([podsByOwner(api), lastFailures(api)]);
+  const [live, failed, failures] = await Promise.all([
+    podsByOwner(api, 'status.phase!=Succeeded,status.phase!=Failed'),
+    podsByOwner(api, 'status.phase=Failed'),
+    lastFailures(api),
+  ]);
   const found: Stalled[] = [];
   for (const [kind, { groupVersion, wanted, holdingBack }] of Object.entries(KINDS)) {
     for await (const workload of api.list<Workload>(apiPath(groupVersion, plural(kind)))) {
       const { uid = '', deletionTimestamp } = workload.metadata;
-      const has = pods.get(uid) ?? 0;
-      if (deletionTimestamp || has >= wanted(workload)) continue;
+      const pods = { live: live.get(uid) ?? 0, failed: failed.get(uid) ?? 0 };
+      if (deletionTimestamp || pods.live >= wanted(workload)) continue;
       const failure = latestFailure(workload, failures.get(uid));
-      const blamesWebhook = failure ? failedWebhook(failure.message) !== undefined : !holdingBack?.(workload, has);
+      const blamesWebhook = failure ? failedWebhook(failure.message) !== undefined : !holdingBack?.(workload, pods);
       if (blamesWebhook) found.push(stalled(kind, groupVersion, workload, failure));
     }
   }

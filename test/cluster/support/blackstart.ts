@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { expect } from 'vitest';
 import type { Json } from './api.ts';
 import type { Cluster } from './cluster.ts';
 import { engineNames, waitForEnforcement } from './engine.ts';
@@ -41,7 +40,7 @@ export function helmApply(cluster: Cluster, values: Json = {}, ...args: string[]
 }
 
 export function succeeded(result: Result): Result {
-  expect(result.code, result.stdout + result.stderr).toBe(0);
+  if (result.code !== 0) throw new Error(`It exited with ${result.code}:\n${result.stdout}${result.stderr}`);
   return result;
 }
 

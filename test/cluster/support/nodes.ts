@@ -109,7 +109,8 @@ export async function forgetNode({ api }: Cluster, { name }: Node): Promise<void
     await Promise.all(
       pods.map(({ metadata }) => remove(`/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`)),
     );
-    return pods.length === 0;
+    // A Job's pod lingers for as long as a webhook refuses the removal of its finalizer.
+    return pods.every(({ metadata }) => metadata.deletionTimestamp && metadata.finalizers);
   });
 }
 

@@ -1,0 +1,88 @@
+import { spawnSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { availableParallelism, cpus, tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { Command, InvalidArgumentError } from 'commander';
+import { doctor, wake } from './scenarios/at-scale.ts';
+import { load, roundTrip, tail } from './scenarios/beside-rivals.ts';
+import { bodySize } from './scenarios/body-size.ts';
+import { apiServer, memory, replicas } from './scenarios/in-cluster.ts';
+import { outage } from './scenarios/outage.ts';
+import { startUp } from './scenarios/start-up.ts';
+import { positive } from './support/flags.ts';
+import { type Results, table, targetTable, writeDocs } from './support/report.ts';
+import type { Knobs, Scenario } from './support/result.ts';
+import { SIZES } from './support/reviews.ts';
+import { Rig, ROOT } from './support/rig.ts';
+
+const LOCAL: Record<string, Scenario> = {
+  'round-trip': roundTrip,
+  load,
+  tail,
+  outage,
+  'start-up': startUp,
+  'body-size': bodySize,
+};
+const IN_CLUSTER: Record<string, Scenario> = { 'api-server': apiServer, replicas, memory, wake, doctor };
+const SCENARIOS = { ...LOCAL, ...IN_CLUSTER };
+const NAMES = Object.keys(SCENARIOS);
+
+/** Reads a list with commas. Spaces and case do not matter, so `7kb` names `7 KB`. */
+function someOf(known: string[]): (text: string) => string[] {
+  const plain = (word: string): string => word.replaceAll(' ', '').toLowerCase();
+  return (text) =>
+    text.split(',').map((word) => {
+      const found = known.find((each) => plain(each) === plain(word));
+      if (!found) throw new InvalidArgumentError(`Choose from ${known.map(plain).join(', ')}.`);
+      return found;
+    });
+}
+
+const { only, out, write, sealed, ...knobs } = new Command('npm run bench --')
+  .option('--only <names>', `scenarios: ${NAMES.join(', ')} (default: all but memory)`, someOf(NAMES))
+  .option('--rounds <count>', 'rounds of each measurement', (text) => Math.ceil(positive(text)))
+  .option('--seconds <number>', 'the length of a round, or of the whole memory scenario', positive)
+  .option('--sizes <sizes>', 'review sizes, such as 7kb,1mb', someOf(Object.keys(SIZES)))
+  .option('--out <file>', 'where the results go, as JSON', join(tmpdir(), 'blackstart-bench.json'))
+  .option('--write', "update these scenarios' figures in docs/performance.md, and the chart")
+  .option('--sealed', 'set when the benchmark calls itself inside the cluster harness')
+  .parse()
+  .opts<Knobs & { only?: string[]; out: string; write?: boolean; sealed?: boolean }>();
+
+const knobFlags = Object.entries(knobs).flatMap(([name, value]) => [`--${name}`, `${value}`.replaceAll(' ', '')]);
+
+async function runHere(name: string): Promise<Results> {
+  const start = performance.now();
+  const result = await Rig.run((rig) => (SCENARIOS[name] as Scenario)(rig, knobs));
+  console.log(`\n${name} (${Math.round((performance.now() - start) / 1000)} s)\n${table(result.rows)}`);
+  if (result.note) console.log(result.note);
+  const command = ['npm run bench -- --only', name, ...knobFlags].join(' ');
+  const machine = `${availableParallelism()} cores of ${cpus()[0]?.model.trim()}, Node ${process.versions.node}`;
+  return { [name]: { ...result, conditions: `Taken with \`${command}\` on ${machine}.` } };
+}
+
+/** A cluster starts only in the harness's own network namespace. */
+function runSealed(names: string[]): Results {
+  if (process.getuid?.() !== 0) {
+    console.log(`\nLeft out, because a cluster needs root: ${names.join(', ')}.`);
+    return {};
+  }
+  const flags = ['--sealed', '--only', names.join(), '--out', resolve(out), ...knobFlags];
+  const self = [process.execPath, ...process.execArgv, join(ROOT, 'bench/main.ts'), ...flags];
+  const { status } = spawnSync(join(ROOT, 'test/cluster/run.sh'), ['--no-images', '--exec', ...self], {
+    stdio: 'inherit',
+  });
+  if (status === 0) return JSON.parse(readFileSync(out, 'utf8'));
+  console.error(`\nThe cluster harness failed, so these are left out: ${names.join(', ')}.`);
+  process.exitCode = 1;
+  return {};
+}
+
+const chosen = only ?? NAMES.filter((name) => name !== 'memory');
+const toSeal = sealed ? [] : chosen.filter((name) => name in IN_CLUSTER);
+const results: Results = {};
+for (const name of chosen) if (!toSeal.includes(name)) Object.assign(results, await runHere(name));
+if (toSeal.length > 0) Object.assign(results, runSealed(toSeal));
+writeFileSync(out, JSON.stringify(results));
+if (!sealed) console.log(`\n${targetTable(results)}\n\nResults are in ${out}.`);
+if (write) writeDocs(results, NAMES);

@@ -1,0 +1,40 @@
+export function quantile(values: readonly number[], share: number): number {
+  return Float64Array.from(values).sort()[Math.max(Math.ceil(values.length * share) - 1, 0)] as number;
+}
+
+export function median(values: readonly number[]): number {
+  return (
+    (quantile(values, 0.5) -
+      quantile(
+        values.map((value) => -value),
+        0.5,
+      )) /
+    2
+  );
+}
+
+/** In microseconds. */
+export function percentiles(timesMs: readonly number[]): Record<'p50' | 'p99' | 'p999', number> {
+  const at = (share: number): number => quantile(timesMs, share) * 1000;
+  return { p50: at(0.5), p99: at(0.99), p999: at(0.999) };
+}
+
+/**
+ * Measures each contender once a round, starting with the next one each time, so that the machine's drift falls on all
+ * alike. Gives the median of every figure.
+ */
+export async function alternate<Name extends string, Figures extends Record<string, number>>(
+  names: readonly Name[],
+  rounds: number,
+  measure: (name: Name) => Promise<Figures>,
+): Promise<Record<Name, Figures>> {
+  const taken = names.map((): Figures[] => []);
+  for (let turn = 0; turn < rounds * names.length; turn++) {
+    const index = (turn + Math.floor(turn / names.length)) % names.length;
+    taken[index]?.push(await measure(names[index] as Name));
+  }
+  const medians = taken.map((all) =>
+    Object.fromEntries(Object.keys(all[0] ?? {}).map((key) => [key, median(all.map((each) => each[key] as number))])),
+  );
+  return Object.fromEntries(names.map((name, index) => [name, medians[index]])) as Record<Name, Figures>;
+}
