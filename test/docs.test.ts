@@ -1,0 +1,79 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { createProgram } from '../src/commands/program.ts';
+import { configJsonSchema } from '../src/config/json-schema.ts';
+import { parseConfig } from '../src/config/load.ts';
+import { PRESET_NAMES } from '../src/rules/presets.ts';
+import { configWith } from './support/config.ts';
+
+const read = (path) => readFileSync(path, 'utf8');
+const page = (name) => read(`docs/${name}.md`);
+const pages = [
+  'README.md',
+  ...readdirSync('docs')
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
+];
+const missingFrom = (text, words) => words.filter((word) => !text.includes(`\`${word}\``));
+const inSource = (pattern) =>
+  readdirSync('src', { recursive: true })
+    .filter((file) => file.endsWith('.ts'))
+    .flatMap((file) => read(join('src', file)).match(pattern) ?? []);
+
+test.each(createProgram().commands.map((command) => [command.name(), command]))(
+  'the row of %s lists its flags',
+  (name, { options }) => {
+    const row = new RegExp(`^\\| \`${name}\`.*`, 'm').exec(page('commands'))[0];
+    const shared = ['--kubeconfig', '--context', ...(row.includes('` * |') ? ['--namespace', '--config'] : [])];
+    expect(row.match(/--[\w-]+/g)?.sort() ?? []).toEqual(
+      options
+        .map(({ long }) => long)
+        .filter((flag) => !shared.includes(flag))
+        .sort(),
+    );
+  },
+);
+
+test('every config key, preset, core rule and check is described', () => {
+  const keysOf = ({ properties }) =>
+    Object.entries(properties).flatMap(([key, value]) =>
+      value.properties && key !== 'canary' ? keysOf(value).map((inner) => `${key}.${inner}`) : key,
+    );
+  const schema = configJsonSchema();
+  const [engine, rule] = ['engines', 'rules'].map((key) => schema.properties[key].anyOf[1]);
+  const core = configWith().rules.map(({ name }) => name.replace('kyverno', 'NAMESPACE'));
+  expect(missingFrom(page('configuration'), [...keysOf(schema), ...keysOf(engine)])).toEqual(['$schema']);
+  expect(missingFrom(page('rules'), [...keysOf(rule), ...PRESET_NAMES, ...core])).toEqual([]);
+  expect(missingFrom(page('recovery'), keysOf(engine.properties.canary))).toEqual([]);
+  expect(missingFrom(page('doctor'), inSource(/(?<=check: ')[\w-]+/g))).toEqual([]);
+});
+
+test('the metrics page lists exactly the metrics that exist', () => {
+  expect(new Set(page('metrics').match(/(?<=^\| `)blackstart_\w+/gm))).toEqual(
+    new Set(inSource(/(?<=')blackstart_\w+/g)),
+  );
+});
+
+test.each(['configuration', 'rules', 'recovery'])('the example in %s loads', (name) => {
+  const example = { engines: { name: 'a', type: 'kyverno' }, ...parse(/```yaml\n([^`]*)/.exec(page(name))[1]) };
+  expect(parseConfig(JSON.stringify(example), name).engines).not.toEqual([]);
+});
+
+test.each(pages)('the links of %s lead somewhere', (path) => {
+  const anchorsOf = (file) =>
+    read(file)
+      .match(/(?<=^#+ ).*/gm)
+      .map((title) =>
+        title
+          .toLowerCase()
+          .replace(/[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+  const broken = [...read(path).matchAll(/\]\(([^)#:]*)(?:#([^)]*))?\)/g)].filter(([, target, anchor]) => {
+    const file = target ? join(dirname(path), target) : path;
+    return !existsSync(file) || (anchor && !anchorsOf(file).includes(anchor));
+  });
+  expect(broken.map(([link]) => link)).toEqual([]);
+});
