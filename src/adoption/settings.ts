@@ -59,12 +59,15 @@ async function kyvernoChanges(api: KubeApi, engine: EngineConfig, parked: boolea
     throw new UserError(`${what} does not exist. Set the engine's settingsConfigMap to the name of Kyverno's.`);
   const { selectors, rebuild } = kyvernoWebhooks(configMap.data?.webhooks, what);
   if (isParked(selectors) === parked) return [];
-  const webhooks = rebuild({ ...selectors, objectSelector: withParking(selectors.objectSelector, parked) });
+  const objectSelector = withParking(selectors.objectSelector, parked);
+  const webhooks = rebuild({ ...selectors, objectSelector });
+  // Helm merges an object with the user's other values, but replaces a list.
+  const values = { config: { webhooks: Array.isArray(webhooks) ? webhooks : { objectSelector } } };
   const patch = {
     metadata: { resourceVersion: configMap.metadata.resourceVersion },
     data: { webhooks: JSON.stringify(webhooks) },
   };
-  return [{ what, owner: ownerOf(configMap), values: { config: { webhooks } }, apply: () => api.patch(path, patch) }];
+  return [{ what, owner: ownerOf(configMap), values, apply: () => api.patch(path, patch) }];
 }
 
 /** Changes to the source configurations themselves. */
