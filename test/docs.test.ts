@@ -26,7 +26,7 @@ test.each(createProgram().commands.map((command) => [command.name(), command]))(
   'the row of %s lists its flags',
   (name, { options }) => {
     const row = new RegExp(`^\\| \`${name}\`.*`, 'm').exec(page('commands'))[0];
-    const shared = ['--kubeconfig', '--context', ...(row.includes('` * |') ? ['--namespace', '--config'] : [])];
+    const shared = ['--kubeconfig', '--context', ...(/` \* +\|/.test(row) ? ['--namespace', '--config'] : [])];
     expect(row.match(/--[\w-]+/g)?.sort() ?? []).toEqual(
       options
         .map(({ long }) => long)
@@ -46,7 +46,7 @@ test('every config key, preset, core rule and check is described', () => {
   const core = configWith().rules.map(({ name }) => name.replace('kyverno', 'NAMESPACE'));
   expect(missingFrom(page('configuration'), [...keysOf(schema), ...keysOf(engine)])).toEqual(['$schema']);
   expect(missingFrom(page('rules'), [...keysOf(rule), ...PRESET_NAMES, ...core])).toEqual([]);
-  expect(missingFrom(page('recovery'), keysOf(engine.properties.canary))).toEqual([]);
+  expect(missingFrom(page('recovery'), Object.keys(engine.properties.canary.properties))).toEqual([]);
   expect(missingFrom(page('doctor'), inSource(/(?<=check: ')[\w-]+/g))).toEqual([]);
 });
 

@@ -100,7 +100,7 @@ describe('two webhooks', () => {
   test("that admit each other's pods are one deadlock", () => {
     const found = deadlocks(over('mesh', 'policy'), over('policy', 'mesh'));
     expect(severities(found)).toEqual(['error']);
-    expect(found[0].summary).toMatch(/mesh.*together with.*policy/);
+    expect(found[0].summary).toMatch(/policy, together with.*mesh/);
     expect(found[0].evidence[0]).toMatch(/"policy.example.com" must admit.*"mesh.example.com" must admit/);
   });
 
