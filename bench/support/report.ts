@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { HEADLINE_SIZE } from '../scenarios/beside-rivals.ts';
@@ -61,4 +62,5 @@ export function writeDocs(fresh: Results, order: string[]): void {
   }
   writeFileSync(docs('md'), page);
   writeFileSync(docs('svg'), drawChart(panelsOf(results)));
+  execFileSync('npx', ['biome', 'format', '--write', docs('md'), docs('json')], { cwd: ROOT });
 }

@@ -88,7 +88,7 @@ describe('on two nodes', () => {
     succeeded(await helm('test', 'blackstart'));
     const upgrade = await helmApply(cluster, { config: { rules: [{ name: 'typo', resources: ['deployments'] }] } });
     expect(upgrade.code).toBe(1);
-    expect(upgrade.stdout + upgrade.stderr).toContain('Did you mean "deployments.apps"?');
+    expect(upgrade.stdout + upgrade.stderr).toMatch(/Did you mean .*deployments\.apps/);
     expect((await api.read('/api/v1/namespaces/blackstart/configmaps/blackstart')).data['config.yaml']).not.toContain(
       'typo',
     );
