@@ -1,13 +1,18 @@
 import { once } from 'node:events';
+import { Agent, request } from 'node:https';
+import type { Socket } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, createSecureContext, type TLSSocket } from 'node:tls';
+import { slices } from '../../src/engine/body.ts';
 import { isRunning, kill, residentMb } from '../support/processes.ts';
 import { figure } from '../support/result.ts';
 import { podOfSize, reviewAround } from '../support/reviews.ts';
 import { type Blackstart, type Engine, LOOPBACK, type Rig } from '../support/rig.ts';
 import { median } from '../support/statistics.ts';
 import { expectNone, expectThat } from './checks.ts';
-import { Client, type Seen } from './client.ts';
+import { Client, judge, type Seen } from './client.ts';
 import { LIMIT_BYTES, underChartLimit } from './memory-limit.ts';
 
 const TENANT = { word: 'allow', namespace: 'shop', lease: false, policy: 'fail', timeoutSeconds: 30 } as const;
@@ -20,19 +25,38 @@ interface Stage {
   ca: string;
 }
 
-/** Sends copies of one review all at once, to a path where the engine echoes it. */
-async function flood({ proxy, ca }: Stage, object: string, count: number): Promise<Seen[]> {
-  const client = new Client(proxy, ca);
+type Flooded = ReturnType<typeof judge> & { ms: number };
+
+/**
+ * Sends copies of one review all at once, to a path where the engine echoes it. Unlike the API server, each sender goes
+ * on to its last byte after a refusal.
+ */
+async function flood({ proxy, ca }: Stage, object: string, count: number): Promise<Flooded[]> {
   const body = reviewAround(object, { uid: 'allow-flood' });
-  const seen = await Promise.all(
-    Array.from({ length: count }, () => client.sendBytes(TENANT, 'allow-flood', body, 'echo')),
-  );
-  await client.close();
-  return seen;
+  const agent = new Agent({ secureContext: createSecureContext({ ca }), keepAlive: true });
+  const send = async (): Promise<Flooded> => {
+    const start = performance.now();
+    const headers = { 'content-length': body.length };
+    const sending = request(`${proxy.base}/echo?timeout=30s`, { method: 'POST', agent, headers });
+    const answer = async (): Promise<Flooded> => {
+      const reply = await text((await once(sending, 'response'))[0]);
+      return { ms: performance.now() - start, ...judge('allow-flood', reply) };
+    };
+    // Through the socket, because a request that has had its answer stops sending.
+    const upload = async (): Promise<void> => {
+      await new Promise((written) => sending.write(body.subarray(0, 1), written));
+      await pipeline(slices(body.subarray(1)), sending.socket as Socket, { end: false });
+    };
+    return (await Promise.all([answer(), upload()]))[0];
+  };
+  return Promise.all(Array.from({ length: count }, send)).finally(() => agent.destroy());
 }
 
-async function hugeReviews(stage: Stage): Promise<void> {
-  const seen = await flood(stage, JSON.stringify({ data: 'x'.repeat(HUGE_BYTES) }), 200);
+async function crowd(stage: Stage, count: number, bytes: number): Promise<void> {
+  // Long enough for the crowd to fill all the room that it may.
+  await stage.engine.tell({ delayMs: 800 });
+  const seen = await flood(stage, JSON.stringify({ data: 'x'.repeat(bytes) }), count);
+  await stage.engine.tell({ delayMs: 0 });
   const refused = seen.filter(({ outcome }) => outcome !== 'passed');
   console.log(
     `       ${seen.length - refused.length} served, ${refused.length} refused in ${figure(median(refused.map(({ ms }) => ms)))} ms`,
@@ -67,7 +91,7 @@ async function idleConnections({ proxy, ca }: Stage): Promise<void> {
 async function nestedJson(stage: Stage): Promise<void> {
   const nested = (depth: number): string => '['.repeat(depth) + ']'.repeat(depth);
   const legal = `[${Array.from({ length: 1000 }, () => nested(9000))}]`;
-  const send = async (): Promise<Seen[]> => [
+  const send = async (): Promise<Flooded[]> => [
     ...(await flood(stage, legal, 2)),
     ...(await flood(stage, nested(HUGE_BYTES / 2), 2)),
   ];
@@ -85,8 +109,9 @@ async function nestedJson(stage: Stage): Promise<void> {
 }
 
 const ABUSES = {
-  '200 concurrent reviews of 26 MB': hugeReviews,
   '5,000 idle or slow connections': idleConnections,
+  '200 concurrent reviews of 26 MB': (stage: Stage) => crowd(stage, 200, HUGE_BYTES),
+  '500 concurrent reviews of 1 MB': (stage: Stage) => crowd(stage, 500, 1_000_000),
   'deeply nested JSON': nestedJson,
 };
 
@@ -104,7 +129,7 @@ export async function abuse(rig: Rig): Promise<void> {
     const renewals = await Promise.all(leases);
     const slowest = figure(Math.max(...renewals.map(({ ms }) => ms)));
     // One that is in flight when the engine is killed is rightly denied.
-    const lost = renewals.filter(({ allowed, message }) => !allowed && !message.includes('connection broke'));
+    const lost = renewals.filter(({ allowed, message }) => !allowed && !/connection broke|cut short/.test(message));
     expectNone(`${renewals.length} Leases kept flowing, the slowest in ${slowest} ms`, lost);
     const peak = isRunning(proxy.child) ? residentMb(proxy.child, 'VmHWM') : Number.NaN;
     expectThat(`the process is up, and its peak of ${figure(peak)} MB is under the limit`, peak * 1e6 < LIMIT_BYTES);

@@ -27,7 +27,9 @@ export interface Seen extends Omit<Request, 'object'> {
 }
 
 export function judge(uid: string, reply: string): Pick<Seen, 'outcome' | 'allowed' | 'message'> {
-  const response = reply.startsWith('{"kind":"AdmissionReview"') ? JSON.parse(reply).response : undefined;
+  // An echo of the request, which may be hostile, comes before the response.
+  const tail = `{${reply.slice(reply.lastIndexOf('"response":'))}`;
+  const response = reply.startsWith('{"kind":"AdmissionReview"') ? JSON.parse(tail).response : undefined;
   if (response?.uid !== uid) return { allowed: false, message: reply.slice(0, 200) };
   const message: string = response.status?.message ?? response.warnings?.[0] ?? '';
   const own = message.startsWith(UNCHECKED_PREFIX) ? 'failed_open' : 'failed_closed';
@@ -49,14 +51,11 @@ export class Client {
     });
   }
 
-  send({ object, ...request }: Request): Promise<Seen> {
+  async send({ object, ...request }: Request): Promise<Seen> {
     const uid = `${request.word}-${randomUUID()}`;
-    return this.sendBytes(request, uid, reviewAround(object, { ...request, uid }));
-  }
-
-  async sendBytes(request: Omit<Request, 'object'>, uid: string, body: Buffer, path = 'validate'): Promise<Seen> {
+    const body = reviewAround(object, { ...request, uid });
     const start = performance.now();
-    const url = `${this.#origin}/policy/${request.policy}/${path}?timeout=${request.timeoutSeconds}s`;
+    const url = `${this.#origin}/policy/${request.policy}/validate?timeout=${request.timeoutSeconds}s`;
     const reply = await post(this.#pool, url, body).catch(String);
     const seen = { ...request, uid, ms: performance.now() - start, ...judge(uid, reply) };
     this.seen.push(seen);

@@ -532,7 +532,7 @@ spec:
             failureThreshold: 6
           resources:
             limits:
-              memory: 512Mi
+              memory: 768Mi
             requests:
               cpu: 100m
               memory: 192Mi

@@ -1,8 +1,10 @@
+import { Readable } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { checkReply } from '../admission/engine-reply.ts';
 import type { Envelope } from '../admission/review.ts';
 import { printable } from '../admission/text.ts';
 import { codeOf, messageOf } from '../errors.ts';
+import { Body, LARGE_BYTES, slices } from './body.ts';
 
 export interface Outbound {
   /** With its query. */
@@ -52,8 +54,7 @@ export class Call implements Dispatcher.DispatchHandler {
   #done: ((result: Result) => void) | undefined;
   #controller: Dispatcher.DispatchController | undefined;
   #status = 0;
-  #chunks: Buffer[] = [];
-  #size = 0;
+  readonly #reply = new Body();
 
   constructor(request: Outbound, done: (result: Result) => void) {
     this.#request = request;
@@ -62,7 +63,12 @@ export class Call implements Dispatcher.DispatchHandler {
 
   send(through: Dispatcher, pathPrefix: string): void {
     const { path, headers, body } = this.#request;
-    through.dispatch({ method: 'POST', path: pathPrefix + path, headers, body }, this);
+    const options: Dispatcher.DispatchOptions = { method: 'POST', path: pathPrefix + path, headers, body };
+    if (body.length > LARGE_BYTES) {
+      options.headers = [...headers, 'content-length', `${body.length}`];
+      options.body = Readable.from(slices(body));
+    }
+    through.dispatch(options, this);
   }
 
   /** Ends the call with a fault. One that is still connecting will never be written. */
@@ -85,9 +91,12 @@ export class Call implements Dispatcher.DispatchHandler {
   }
 
   onResponseData(_controller: Dispatcher.DispatchController, chunk: Buffer): void {
-    this.#size += chunk.length;
-    if (this.#size > this.#request.body.length + REPLY_HEADROOM_BYTES) this.fail('reply', 'its reply is too large');
-    else this.#chunks.push(chunk);
+    const reply = this.#reply;
+    const sent = this.#request.body.length;
+    reply.add(chunk);
+    if (reply.size > sent + REPLY_HEADROOM_BYTES) this.fail('reply', 'its reply is too large');
+    // A reply this long is almost always an echo, and Go does not announce its length.
+    else if (reply.size > LARGE_BYTES) reply.expect(sent + LARGE_BYTES);
   }
 
   onResponseEnd(): void {
@@ -97,7 +106,7 @@ export class Call implements Dispatcher.DispatchHandler {
       this.#finish({ ok: false, kind: 'reply', cause: `it answered HTTP ${status}`, delivered: true, status });
       return;
     }
-    const body = this.#chunks.length === 1 ? (this.#chunks[0] as Buffer) : Buffer.concat(this.#chunks, this.#size);
+    const body = this.#reply.bytes();
     const check = checkReply(body, this.#request.envelope);
     if (check.wellFormed) {
       this.#finish({ ok: true, body, allowed: check.allowed, message: check.message });
@@ -128,7 +137,7 @@ export class Call implements Dispatcher.DispatchHandler {
   #finish(result: Result): void {
     const done = this.#done;
     this.#done = undefined;
-    this.#chunks = [];
+    this.#reply.clear();
     done?.(result);
   }
 }

@@ -68,7 +68,6 @@ export class Exchange implements DeliveryListener {
     this.#allowedMs = timeAllowed(route.path);
     this.#timer = setTimeout(() => this.#timePassed(), Math.min(this.#allowedMs, lane.rules.patience));
     request.on('data', (chunk: Buffer) => {
-      // The rest of a refused body is read and dropped: closing on a sender could cost it the answer.
       if (!this.#ended && this.#upload.add(chunk)) this.#refuseUpload();
     });
     request.on('end', () => this.#received());

@@ -1,19 +1,20 @@
+import { Body } from '../engine/body.ts';
 import { formatSize, type InFlight, SMALL_BYTES } from './in-flight.ts';
 
 /** Enough for everything that precedes the objects in a review. */
 const HEAD_BYTES = SMALL_BYTES;
 
 /**
- * Collects one request's body within the limits. Bytes count as they arrive, and a small body only once it is whole,
- * so that a sender cannot take up room by announcing a size and stalling.
+ * Collects one request's body within the limits. A small body takes room only once it is whole, so that senders who
+ * stall cannot keep Leases out. A larger one takes all that it announced as soon as it has outgrown a small one: if they
+ * took room byte by byte, a crowd of them would fill it many times over with parts that are then thrown away.
  */
 export class Upload {
   /** The limit that the body broke. From then on only its head is kept. */
   refusal: string | undefined;
   readonly #inFlight: InFlight;
   readonly #announced: number;
-  #chunks: Buffer[] = [];
-  #size = 0;
+  readonly #body = new Body();
   #counted = 0;
 
   constructor(inFlight: InFlight, announced: number) {
@@ -22,44 +23,40 @@ export class Upload {
     if (announced > SMALL_BYTES) this.#check(announced);
   }
 
-  get size(): number {
-    return this.#size;
-  }
-
   /** True once the body is refused and there is enough of it to answer. */
   add(chunk: Buffer): boolean {
-    this.#chunks.push(chunk);
-    this.#size += chunk.length;
-    if (this.#size > SMALL_BYTES || this.#size > this.#inFlight.limits.maxBody) this.#count();
-    return this.refusal !== undefined && this.#size >= HEAD_BYTES;
+    const body = this.#body;
+    body.add(chunk);
+    if (body.size > SMALL_BYTES || body.size > this.#inFlight.limits.maxBody) this.#count();
+    body.expect(this.#counted);
+    return this.refusal !== undefined && body.size >= HEAD_BYTES;
   }
 
   /** The whole body, unless it is refused. */
   finish(): Buffer | undefined {
     this.#count();
-    if (this.refusal) return undefined;
-    if (this.#chunks.length !== 1) this.#chunks = [Buffer.concat(this.#chunks, this.#size)];
-    return this.#chunks[0];
+    return this.refusal ? undefined : this.#body.bytes();
   }
 
   head(): Buffer {
-    return Buffer.concat(this.#chunks, Math.min(this.#size, HEAD_BYTES));
+    return this.#body.bytes().subarray(0, HEAD_BYTES);
   }
 
   release(): void {
     this.#inFlight.bytes -= this.#counted;
     this.#counted = 0;
-    this.#chunks = [];
+    this.#body.clear();
   }
 
   #count(): void {
-    if (this.refusal || !this.#check(this.#size - this.#counted)) return;
-    this.#inFlight.bytes += this.#size - this.#counted;
-    this.#counted = this.#size;
+    const more = Math.max(this.#body.size, this.#announced) - this.#counted;
+    if (this.refusal || !this.#check(more)) return;
+    this.#inFlight.bytes += more;
+    this.#counted += more;
   }
 
   #check(more: number): boolean {
-    const size = Math.max(this.#size, this.#announced);
+    const size = Math.max(this.#body.size, this.#announced);
     const { maxBody, maxInFlight } = this.#inFlight.limits;
     if (size > maxBody) {
       this.refusal = `the review is over the size limit of ${formatSize(maxBody)} (limits.maxBody)`;

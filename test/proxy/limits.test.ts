@@ -79,6 +79,17 @@ test('large requests leave room for Leases', async () => {
   expect((await proxy.send(reviewOfSize(55 * KIB))).allowed).toBe(true);
 });
 
+test('of a crowd of large requests, those that cannot fit are refused before the others have arrived', async () => {
+  const { proxy } = await startPair({ config: small });
+  const body = bytesOf(reviewOfSize(55 * KIB));
+  const crowd = [];
+  for (let i = 0; i < 5; i++) crowd.push(await halfSend(proxy, body, 20 * KIB));
+  const answered = (text) => crowd.filter(({ received }) => received.includes(text)).length;
+  await expect.poll(() => answered('limits.maxInFlight')).toBe(3);
+  for (const { socket } of crowd) socket.write(body.subarray(20 * KIB));
+  await expect.poll(() => answered('"allowed":true')).toBe(2);
+});
+
 test('senders that announce much and send little take no room', async () => {
   const { proxy } = await startPair({ config: small });
   for (let i = 0; i < 10; i++) await halfSend(proxy, bytesOf(reviewOfSize(60 * KIB)), 100);
@@ -102,7 +113,7 @@ test('a request that never says who it is gets a 408', async () => {
 test('an aborted upload gives its room back and is not counted', async () => {
   const { proxy } = await startPair();
   const half = await halfSend(proxy, bytesOf(reviewOfSize(MIB)), MIB / 2);
-  await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBe(MIB / 2);
+  await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBe(MIB);
   half.socket.destroy();
   await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBe(0);
   expect(await proxy.metric('blackstart_requests_total')).toBe(0);

@@ -44,7 +44,7 @@ proxy:
   # No CPU limit: throttling here would delay every write in the cluster.
   resources:
     requests: { cpu: 100m, memory: 192Mi }
-    limits: { memory: 512Mi }
+    limits: { memory: 768Mi }
   disruptionBudget:
     # Any lower value makes the last node impossible to drain. Set 1 if the cluster never goes to zero.
     maxUnavailable: 100%
