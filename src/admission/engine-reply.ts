@@ -113,6 +113,25 @@ function problemOf(
   return patchProblem(response, v1);
 }
 
+/** What follows the request's own bytes when Kyverno or Gatekeeper allows it and has nothing to add. */
+const PLAIN_ALLOW = /^,"response":\{"uid":"([\w-]+)","allowed":true(,"status":\{"metadata":\{\},"code":200\})?\}\}\n?$/;
+const LONGEST_PLAIN_ALLOW = 160;
+const REQUEST_ENDING = '}\n'.length;
+
+/**
+ * Knows the commonest reply without parsing it: a fixed text after the request's opening, or after an exact echo. The
+ * API server can decode what it wrote itself, unless that is long enough to be nested too deeply. Whatever this accepts,
+ * checkReply would.
+ */
+export function isPlainAllow(reply: Buffer, request: Buffer, { uid, requestAt }: Envelope): boolean {
+  if (requestAt === undefined) return false;
+  const shared = reply.length > request.length ? request.length - REQUEST_ENDING : requestAt;
+  if (shared > 2 * GO_MAX_DEPTH || reply.length < shared || reply.length > shared + LONGEST_PLAIN_ALLOW) return false;
+  return (
+    PLAIN_ALLOW.exec(reply.toString('latin1', shared))?.[1] === uid && reply.compare(request, 0, shared, 0, shared) === 0
+  );
+}
+
 export function checkReply(body: Buffer, sent: Envelope): ReplyCheck {
   let reply: unknown;
   try {

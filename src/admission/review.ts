@@ -9,6 +9,8 @@ export type Operation = (typeof OPERATIONS)[number];
 export interface Envelope {
   apiVersion: ApiVersion;
   uid: string;
+  /** Where `,"request":` starts, in a body that is framed as the API server frames it. */
+  requestAt?: number;
 }
 
 /** What rules may look at. Absent fields are empty. */
@@ -125,7 +127,9 @@ export function readEnvelope(body: Buffer): Envelope {
   const end = body.length;
   const closed = body[end - 1] === 0x0a && body[end - 2] === 0x7d && body[end - 3] === 0x7d;
   const opening = closed ? API_SERVER_OPENING.exec(body.toString('latin1', 0, OPENING_BYTES)) : null;
-  return opening ? { apiVersion: API_VERSIONS[opening[1] ? 1 : 0], uid: opening[2] as string } : readReview(body);
+  if (!opening) return readReview(body);
+  const requestAt = opening[0].indexOf(',"request":');
+  return { apiVersion: API_VERSIONS[opening[1] ? 1 : 0], uid: opening[2] as string, requestAt };
 }
 
 /** Reads what it can from the start of a body that will not be buffered. The result must never open a rule. */

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import type { Dispatcher } from 'undici';
-import { checkReply } from '../admission/engine-reply.ts';
+import { checkReply, isPlainAllow } from '../admission/engine-reply.ts';
 import type { Envelope } from '../admission/review.ts';
 import { printable } from '../admission/text.ts';
 import { codeOf, messageOf } from '../errors.ts';
@@ -37,6 +37,8 @@ export type Result = Answer | Fault;
 
 /** Room for a patch or a message beside an echo of the request. A patched object must fit in 3 MiB. */
 const REPLY_HEADROOM_BYTES = 16 * 1024 * 1024;
+
+const ALLOWED = { wellFormed: true, allowed: true, message: '' } as const;
 
 const CONNECT_CAUSES: Record<string, string> = {
   ECONNREFUSED: 'connection refused',
@@ -107,7 +109,8 @@ export class Call implements Dispatcher.DispatchHandler {
       return;
     }
     const body = this.#reply.bytes();
-    const check = checkReply(body, this.#request.envelope);
+    const { envelope, body: sent } = this.#request;
+    const check = isPlainAllow(body, sent, envelope) ? ALLOWED : checkReply(body, envelope);
     if (check.wellFormed) {
       this.#finish({ ok: true, body, allowed: check.allowed, message: check.message });
     } else {

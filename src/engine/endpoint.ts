@@ -20,7 +20,8 @@ export class Endpoint {
   readonly #pool: Pool;
   readonly #pathPrefix: string;
   readonly #prober: Prober;
-  readonly #requests = new Set<Call>();
+  /** Not a Set: the tables that one leaves behind keep their calls' bodies alive until a full garbage collection. */
+  readonly #requests: Call[] = [];
   readonly #probes = new Set<Call>();
   #latencyMs = 0;
   #closed = false;
@@ -55,21 +56,21 @@ export class Endpoint {
   /** The wait that one more request can expect here. */
   get cost(): number {
     const overdueMs = Math.max(this.health.unansweredTicks - 1, 0) * TICK_MS + (this.health.suspect ? TICK_MS : 0);
-    return (this.#latencyMs + overdueMs) * (this.#requests.size + 1);
+    return (this.#latencyMs + overdueMs) * (this.#requests.length + 1);
   }
 
   send(request: Outbound, done: (result: Result, tookMs: number) => void): Call {
     const start = performance.now();
     const call = new Call(request, (result) => {
       const tookMs = performance.now() - start;
-      this.#requests.delete(call);
+      this.#forget(call);
       if (result.ok || result.kind === 'timeout') this.#measured(tookMs);
       if (result.ok) this.health.answered();
       else this.health.doubt();
       if (result.ok && this.#prober.wantsPath) void this.#prober.offerPath((probe) => this.#ask(probe), request.path);
       done(result, tookMs);
     });
-    this.#requests.add(call);
+    this.#requests.push(call);
     call.send(this.#pool, this.#pathPrefix);
     return call;
   }
@@ -80,6 +81,11 @@ export class Endpoint {
     this.#releaseUndelivered('the endpoint was withdrawn');
     for (const probe of this.#probes) probe.fail('timeout', 'the endpoint was withdrawn');
     this.#pool.close().catch(() => this.#pool.destroy());
+  }
+
+  #forget(call: Call): void {
+    const last = this.#requests.pop() as Call;
+    if (last !== call) this.#requests[this.#requests.indexOf(call)] = last;
   }
 
   #measured(ms: number): void {

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { Server } from 'node:tls';
 
-/** At up to 60 KB each, these fit in the chart's memory limit. An API server keeps 25 for each webhook path. */
+/** At up to 100 KB each, these fit in the chart's memory limit. An API server keeps 25 for each webhook path. */
 const MOST_CONNECTIONS = 2048;
 
 const addressOf = ({ remoteAddress, remotePort }: Socket): string => `${remoteAddress} ${remotePort}`;
@@ -11,9 +11,9 @@ const addressOf = ({ remoteAddress, remotePort }: Socket): string => `${remoteAd
  * would let anyone who holds connections open lock the API server out, and so open the lifeline.
  */
 export class Connections {
-  /** Least recently used first. */
-  readonly #open = new Set<Socket>();
+  readonly #lastUsed = new Map<Socket, number>();
   readonly #handshaking = new Map<string, Socket>();
+  #uses = 0;
 
   constructor(server: Server, most = MOST_CONNECTIONS) {
     server.on('connection', (socket: Socket) => {
@@ -21,21 +21,24 @@ export class Connections {
       this.#handshaking.set(address, socket);
       socket.on('close', () => this.#handshaking.delete(address));
       this.#add(socket);
-      const [stalest] = this.#open.size > most ? this.#open : [];
-      if (stalest) this.#open.delete(stalest.destroy());
+      if (this.#lastUsed.size > most) this.#lastUsed.delete(this.#stalest().destroy());
     });
     // Requests name the TLS socket, which is another object than the one that was accepted.
     server.on('secureConnection', (socket) => {
-      this.#open.delete(this.#handshaking.get(addressOf(socket)) as Socket);
+      this.#lastUsed.delete(this.#handshaking.get(addressOf(socket)) as Socket);
       this.#add(socket);
     });
   }
 
   used(socket: Socket): void {
-    if (this.#open.delete(socket)) this.#open.add(socket);
+    if (!socket.destroyed) this.#lastUsed.set(socket, this.#uses++);
   }
 
   #add(socket: Socket): void {
-    this.#open.add(socket.on('close', () => this.#open.delete(socket)));
+    this.used(socket.on('close', () => this.#lastUsed.delete(socket)));
+  }
+
+  #stalest(): Socket {
+    return [...this.#lastUsed].reduce((a, b) => (a[1] < b[1] ? a : b))[0];
   }
 }

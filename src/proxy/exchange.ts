@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { MAX_TIMEOUT_MS, timeAllowed } from '../admission/deadline.ts';
+import { MAX_TIMEOUT_MS } from '../admission/deadline.ts';
 import { type Envelope, InvalidReview, type Review, readEnvelope, readHead, readReview } from '../admission/review.ts';
 import { printable } from '../admission/text.ts';
 import type { Answer, Fault } from '../engine/call.ts';
@@ -42,7 +42,6 @@ export class Exchange implements DeliveryListener {
   readonly #responder: Responder;
   readonly #upload: Upload;
   readonly #start = performance.now();
-  readonly #allowedMs: number;
   #timer: NodeJS.Timeout;
   #body: Buffer | undefined;
   #receivedAt = 0;
@@ -65,8 +64,7 @@ export class Exchange implements DeliveryListener {
     this.#responder = responder;
     responder.owed++;
     this.#upload = new Upload(inFlight, Number(request.headers['content-length'] ?? 0));
-    this.#allowedMs = timeAllowed(route.path);
-    this.#timer = setTimeout(() => this.#timePassed(), Math.min(this.#allowedMs, lane.rules.patience));
+    this.#timer = setTimeout(() => this.#timePassed(), Math.min(route.allowedMs, lane.rules.patience));
     request.on('data', (chunk: Buffer) => {
       if (!this.#ended && this.#upload.add(chunk)) this.#refuseUpload();
     });
@@ -138,7 +136,7 @@ export class Exchange implements DeliveryListener {
 
   #timePassed(): void {
     const now = performance.now();
-    const leftMs = this.#allowedMs - (now - this.#start);
+    const leftMs = this.#route.allowedMs - (now - this.#start);
     // Timers fire up to a millisecond early.
     if (leftMs <= 1) {
       this.#timedOut();
@@ -159,7 +157,7 @@ export class Exchange implements DeliveryListener {
   }
 
   #timedOut(): void {
-    const late = `timed out after ${Math.round(this.#allowedMs)} ms`;
+    const late = `timed out after ${Math.round(this.#route.allowedMs)} ms`;
     if (this.#delivery) {
       this.#conclude({ kind: 'error' }, `engine "${this.#route.engine}" ${late}: ${this.#delivery.waitingFor}`);
     } else {

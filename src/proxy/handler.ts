@@ -15,7 +15,7 @@ export interface HandlerParts {
   metrics: ProxyMetrics;
 }
 
-export type Handler = (request: IncomingMessage, response: ServerResponse) => void;
+export type Handler = (url: string, request: IncomingMessage, response: ServerResponse) => void;
 
 /** Always a denial, so that this route can never admit anything. */
 function answerReach(request: IncomingMessage, response: ServerResponse, lane: Lane, responder: Responder): void {
@@ -48,8 +48,7 @@ export function createHandler({ lanes, inFlight, responder, metrics }: HandlerPa
     else responder.refuse(response, 404, `unknown engine "${printable(engine)}"`);
   };
 
-  return (request, response) => {
-    const url = request.url ?? '';
+  return (url, request, response) => {
     const reach = url.startsWith(REACH_PATH) ? url.slice(REACH_PATH.length).split(/[/?]/)[0] : undefined;
     const route = parseRoute(url);
     const lane = lanes.get(reach ?? route?.engine ?? '');

@@ -31,15 +31,17 @@ export async function startListener(
     // A 503 would be a failed call, which an Ignore entry admits.
     return503OnClosing: false,
     forceCloseConnections: false,
+    // There is one route, and the handler reads `originalUrl`.
+    rewriteUrl: () => '/',
   });
   const server: Server = app.server;
   const connections = new Connections(server);
   // Taken over before fastify reads the body, since limits, deadlines and bytes are all the handler's to keep.
-  app.all('*', {
+  app.all('/', {
     onRequest: (request, reply) => {
       reply.hijack();
       connections.used(request.raw.socket);
-      handler(request.raw, reply.raw);
+      handler(request.originalUrl, request.raw, reply.raw);
     },
     handler: () => undefined,
   });

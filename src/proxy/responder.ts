@@ -11,6 +11,7 @@ export class Responder {
 
   send(response: ServerResponse, status: number, body: Buffer | string): void {
     if (this.draining) response.shouldKeepAlive = false;
+    response.sendDate = false;
     response.writeHead(status, ['content-type', 'application/json', 'content-length', `${Buffer.byteLength(body)}`]);
     if (typeof body !== 'string' && body.length > LARGE_BYTES) Readable.from(slices(body)).pipe(response);
     else response.end(body);
