@@ -29,6 +29,8 @@ function answer(chunks: Buffer[], echo: boolean, response: ServerResponse): void
     return;
   }
   const reply = Buffer.concat(replyTo(chunks, echo, VERDICTS[word]));
+  // As Go does, it says nothing about the connection.
+  response.removeHeader('connection');
   response.writeHead(200, { 'content-type': 'application/json', 'content-length': reply.length }).end(reply);
 }
 

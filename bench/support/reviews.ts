@@ -99,5 +99,5 @@ export function replyTo(review: Buffer[], echo: boolean, verdict: object = { all
   const response = `,"response":${JSON.stringify({ uid: uidOf(review[0] as Buffer), ...verdict })}}`;
   if (!echo) return [Buffer.from(`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1"${response}`)];
   const end = Buffer.concat(review.slice(-2));
-  return [...review.slice(0, -2), end.subarray(0, -'}\n'.length), Buffer.from(response)];
+  return [...review.slice(0, -2), end.subarray(0, end.lastIndexOf('}')), Buffer.from(response)];
 }

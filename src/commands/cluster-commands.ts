@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { checking, config, output, run, withCluster, withInstallation } from './flags.ts';
 
@@ -9,11 +10,21 @@ function parkingCommand(program: Command, name: string, force: string): Command 
     .option('--timeout <duration>', 'how long to wait at each step', '60s');
 }
 
+/**
+ * Left alone, V8 lets each generation of the heap grow to several times what is alive. The buffers of finished requests
+ * are freed only by a collection, so that means more memory and longer pauses. Loading modules already sets it off.
+ */
+function loadServe(): Promise<typeof import('./serve.ts')> {
+  setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--heap-growing-percent=20');
+  return import('./serve.ts');
+}
+
 export function addClusterCommands(program: Command): void {
   withCluster(program.command('serve'))
     .description('run the proxy')
     .addOption(config())
-    .action(run(() => import('./serve.ts')));
+    .action(run(loadServe));
   withCluster(program.command('controller'))
     .description('keep certificates and mirrors, wake stalled workloads, and sweep')
     .addOption(config())

@@ -1,4 +1,5 @@
-import { Pool } from 'undici';
+// The package's index also loads fetch, WebSocket and mocks, which would be a tenth of the start-up time.
+import Pool from 'undici/lib/dispatcher/pool.js';
 import type { TlsMaterial } from '../config/settings.ts';
 import { Call, type Outbound, type Result } from './call.ts';
 import { Health, TICK_MS } from './health.ts';
