@@ -32,7 +32,10 @@ export const wake: Scenario = () =>
     const engine = await startLocalEngine(cluster);
     const { controller } = await startLocalBlackstart(cluster);
     await adopt(cluster);
+    const outages = (): number => controller.logged('the engine is out of reach').length;
+    const outagesBefore = outages();
     await engine.stop();
+    await waitFor('the controller to see the outage', () => outages() > outagesBefore);
     const { spec } = pod('shop', 3);
     await createMany(cluster, STALLED, (index) => replicaSet('shop', `web-${index}`, { spec }));
     const passes = (): number => controller.logged('looking for stalled workloads').length;

@@ -29,8 +29,8 @@ async function compare(rig: Rig, knobs: Knobs, plan: Plan): Promise<Result> {
   const engine = await rig.engine();
   const servers: Record<string, Server | undefined> = {
     direct: engine,
-    nginx: await startRival(rig, 'nginx', engine.port),
-    HAProxy: await startRival(rig, 'HAProxy', engine.port),
+    nginx: await startRival(rig, 'nginx', engine),
+    HAProxy: await startRival(rig, 'HAProxy', engine),
     Blackstart: await rig.proxy(await rig.config(engine.port)),
   };
   const names = Object.keys(servers).filter((name) => servers[name]);

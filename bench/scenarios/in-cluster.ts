@@ -10,7 +10,8 @@ import { closedLoop, type Measurement, passing } from '../support/load.ts';
 import { residentMb, until } from '../support/processes.ts';
 import { atMost, columnsOf, figure, type Result, rowsOf, type Scenario, under } from '../support/result.ts';
 import { pod, reviewOfSize } from '../support/reviews.ts';
-import { type Blackstart, CHART, CLI, type Engine, type Rig } from '../support/rig.ts';
+import { type Blackstart, CHART, CLI, type Engine, type Rig, type Server } from '../support/rig.ts';
+import { startRival } from '../support/rivals.ts';
 import { alternate, median, percentiles } from '../support/statistics.ts';
 import { saturate, warmUp } from './beside-rivals.ts';
 
@@ -47,7 +48,8 @@ function onStage(rig: Rig, delaysMs: number[], work: (stage: Stage) => Promise<R
 }
 
 /** Webhooks that catch every write, which is what gives a mirror the most entries. */
-function sources(ca: string, parked: boolean): Json[] {
+function sources(ca: string, parked: boolean, through?: Server): Json[] {
+  const service = { namespace: 'policy', name: 'policy', path: '/echo' };
   return ['Mutating', 'Validating'].map((kind) => ({
     apiVersion: 'admissionregistration.k8s.io/v1',
     kind: `${kind}WebhookConfiguration`,
@@ -55,7 +57,7 @@ function sources(ca: string, parked: boolean): Json[] {
     webhooks: [
       {
         name: `${kind.toLowerCase()}.policy.example`,
-        clientConfig: { caBundle: btoa(ca), service: { namespace: 'policy', name: 'policy', path: '/echo' } },
+        clientConfig: { caBundle: btoa(ca), ...(through ? { url: `${through.base}/echo` } : { service }) },
         rules: [{ apiGroups: ['*'], apiVersions: ['*'], resources: ['*'], operations: ['CREATE', 'UPDATE'] }],
         objectSelector: { matchExpressions: parked ? [{ key: 'blackstart.io/parked', operator: 'Exists' }] : [] },
         failurePolicy: 'Fail',
@@ -76,13 +78,16 @@ function documentsOf(printed: Buffer): Json[] {
   return parseAllDocuments(printed.toString()).map((document) => document.toJS());
 }
 
-export const apiServer: Scenario = (rig, { rounds = 15, seconds = 1 }) =>
+const MIRRORED = ['through mirrors', "through mirrors, with sweep's admission policy"] as const;
+type Way = 'directly' | 'through nginx' | (typeof MIRRORED)[number];
+
+export const apiServer: Scenario = (rig, { rounds = 15, seconds = 0.7 }) =>
   onStage(rig, [0], async ({ cluster, engines: [engine], proxy }) => {
-    // The chart's admission policy on pods is part of the price.
     const policies = documentsOf(
       execFileSync('helm', ['template', CHART, '--show-only=templates/admission-policy.yaml']),
     );
-    const mirrors = [...mirrorsOf(rig, proxy), ...policies];
+    const mirrors = mirrorsOf(rig, proxy);
+    const nginx = await startRival(rig, 'nginx', engine as Engine);
     const tenantPod = pod('shop', 3);
     // Its name is taken, so it is refused either way.
     const probe = pod('policy', 1);
@@ -95,14 +100,20 @@ export const apiServer: Scenario = (rig, { rounds = 15, seconds = 1 }) =>
     };
     const counts = (): Promise<number[]> =>
       Promise.all([(engine as Engine).tell({}), proxy.metric('blackstart_requests_total', { outcome: 'passed' })]);
-    const register = async (mirrored: boolean): Promise<void> => {
-      await cluster.apply(mirrored ? mirrors : [], sources(rig.ca.cert, mirrored));
-      if (!mirrored) for (const mirror of mirrors) await cluster.api.delete(await cluster.api.pathOf(mirror));
+    const keep = async (objects: Json[], wanted: boolean): Promise<void> => {
+      if (wanted) await cluster.apply(objects);
+      else for (const object of objects) await cluster.api.delete(await cluster.api.pathOf(object));
+    };
+    const register = async (way: Way): Promise<void> => {
+      const [mirrored, confined] = [way.includes('mirrors'), way === MIRRORED[1]];
+      await keep(mirrors, mirrored);
+      await keep(policies, confined);
+      await cluster.apply(sources(rig.ca.cert, mirrored, way === 'through nginx' ? nginx : undefined));
       await until(
         'the policies to follow',
         async () =>
           (await cluster.api.as(CONTROLLER, ['system:masters']).create(probe)).body.message.includes('dry run') ===
-          mirrored,
+          confined,
       );
       await until('a pod to meet the engine twice, by the intended way', async () => {
         const before = await counts();
@@ -113,18 +124,20 @@ export const apiServer: Scenario = (rig, { rounds = 15, seconds = 1 }) =>
     };
 
     await warmUp(proxy, passing(reviewOfSize('7 KB'), true));
-    const taken = await alternate(['directly', 'through mirrors'], rounds, async (name) => {
-      await register(name !== 'directly');
+    const ways: Way[] = ['directly', ...(nginx ? (['through nginx'] as const) : []), ...MIRRORED];
+    const taken = await alternate(ways, rounds, async (name) => {
+      await register(name);
       const timesMs: number[] = [];
       for (const end = performance.now() + seconds * 1000; performance.now() < end; ) timesMs.push(await create());
       const { p50, p99 } = percentiles(timesMs);
       return { p50, p99 };
     });
-    const figures = { ours: taken['through mirrors'].p50, theirs: taken.directly.p50, unit: 'µs' };
-    const measure = "A tenant's dry-run pod create on kube-apiserver, p50";
+    const direct = { theirs: taken.directly.p50, unit: 'µs', whose: "a direct registration's" };
     return {
       rows: rowsOf('Engine registered', taken),
-      targets: [atMost(1.1, measure, { ...figures, whose: "a direct registration's" })],
+      targets: MIRRORED.map((way) =>
+        atMost(1.1, `A tenant's dry-run pod create on kube-apiserver ${way}, p50`, { ...direct, ours: taken[way].p50 }),
+      ),
     };
   });
 

@@ -6,7 +6,7 @@ import { freePort, until } from './processes.ts';
 import { LOOPBACK, type Rig, type Server } from './rig.ts';
 
 /** Buffers hold the largest review, so that nothing goes through a temporary file. */
-function nginx({ folder }: Rig, port: number, enginePort: number): string {
+function nginx({ folder }: Rig, port: number, engine: string): string {
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
     (use) => `${use}_temp_path ${folder}/${use};`,
   );
@@ -16,7 +16,7 @@ function nginx({ folder }: Rig, port: number, enginePort: number): string {
     http {
       access_log off; ${temporary.join(' ')}
       keepalive_requests 1000000000; client_max_body_size 32m; client_body_buffer_size 2m;
-      upstream engine { server ${LOOPBACK}:${enginePort}; keepalive 64; keepalive_requests 1000000000; }
+      upstream engine { server ${engine}; keepalive 64; keepalive_requests 1000000000; }
       server {
         listen ${LOOPBACK}:${port} ssl; ssl_protocols TLSv1.3;
         ssl_certificate ${folder}/tls.pem; ssl_certificate_key ${folder}/tls.pem;
@@ -30,7 +30,7 @@ function nginx({ folder }: Rig, port: number, enginePort: number): string {
     }`;
 }
 
-function haproxy({ folder }: Rig, port: number, enginePort: number): string {
+function haproxy({ folder }: Rig, port: number, engine: string): string {
   return `
     global
       nbthread 1
@@ -42,7 +42,7 @@ function haproxy({ folder }: Rig, port: number, enginePort: number): string {
       timeout server 120s
       http-reuse always
       bind ${LOOPBACK}:${port} ssl crt ${folder}/tls.pem
-      server engine ${LOOPBACK}:${enginePort} ssl verify required verifyhost localhost ca-file ${folder}/ca.crt\n`;
+      server engine ${engine} ssl verify required verifyhost localhost ca-file ${folder}/ca.crt\n`;
 }
 
 const RIVALS = {
@@ -57,12 +57,12 @@ function locate(rival: Rival): string | undefined {
 }
 
 /** Undefined if it is not installed. */
-export async function startRival(rig: Rig, rival: Rival, enginePort: number): Promise<Server | undefined> {
+export async function startRival(rig: Rig, rival: Rival, engine: Server): Promise<Server | undefined> {
   const path = locate(rival);
   if (!path) return undefined;
   const { program, config, flags } = RIVALS[rival];
   const port = await freePort();
-  const child = rig.spawn(path, [...flags, rig.write(`${program}.conf`, config(rig, port, enginePort))]);
+  const child = rig.spawn(path, [...flags, rig.write(`${program}.conf`, config(rig, port, new URL(engine.base).host))]);
   await until(`${rival} to listen`, () => {
     const socket = connect(port, LOOPBACK);
     return once(socket, 'connect').then(() => socket.end());

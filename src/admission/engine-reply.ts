@@ -128,7 +128,8 @@ export function isPlainAllow(reply: Buffer, request: Buffer, { uid, requestAt }:
   const shared = reply.length > request.length ? request.length - REQUEST_ENDING : requestAt;
   if (shared > 2 * GO_MAX_DEPTH || reply.length < shared || reply.length > shared + LONGEST_PLAIN_ALLOW) return false;
   return (
-    PLAIN_ALLOW.exec(reply.toString('latin1', shared))?.[1] === uid && reply.compare(request, 0, shared, 0, shared) === 0
+    PLAIN_ALLOW.exec(reply.toString('latin1', shared))?.[1] === uid &&
+    reply.compare(request, 0, shared, 0, shared) === 0
   );
 }
 

@@ -21,10 +21,7 @@ function loadServe(): Promise<typeof import('./serve.ts')> {
 }
 
 export function addClusterCommands(program: Command): void {
-  withCluster(program.command('serve'))
-    .description('run the proxy')
-    .addOption(config())
-    .action(run(loadServe));
+  withCluster(program.command('serve')).description('run the proxy').addOption(config()).action(run(loadServe));
   withCluster(program.command('controller'))
     .description('keep certificates and mirrors, wake stalled workloads, and sweep')
     .addOption(config())

@@ -58,7 +58,8 @@ describe('a plain allow', () => {
     const property = fc.property(...damage, (reply, place, removed, added) => {
       const at = place % reply.length;
       const damaged = Buffer.concat([reply.subarray(0, at), Buffer.from(added), reply.subarray(at + removed)]);
-      if (quickly(damaged)) expect(checkReply(damaged, envelope)).toEqual({ wellFormed: true, allowed: true, message: '' });
+      if (quickly(damaged))
+        expect(checkReply(damaged, envelope)).toEqual({ wellFormed: true, allowed: true, message: '' });
     });
     fc.assert(property, { seed: 1, numRuns: 20_000 });
   });
