@@ -124,6 +124,8 @@ export const apiServer: Scenario = (rig, { rounds = 15, seconds = 0.7 }) =>
     };
 
     await warmUp(proxy, passing(reviewOfSize('7 KB'), true));
+    await register('through mirrors');
+    for (let sent = 0; sent < 2000; sent++) await create();
     const ways: Way[] = ['directly', ...(nginx ? (['through nginx'] as const) : []), ...MIRRORED];
     const taken = await alternate(ways, rounds, async (name) => {
       await register(name);

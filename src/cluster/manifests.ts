@@ -1,9 +1,9 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { LineCounter, parseAllDocuments } from 'yaml';
+import yaml from 'js-yaml';
 import { isRecord } from '../admission/json.ts';
 import { readText } from '../config/files.ts';
-import { messageOf, UserError } from '../errors.ts';
+import { UserError } from '../errors.ts';
 
 export interface Located {
   object: Record<string, unknown>;
@@ -29,6 +29,29 @@ function asJson(text: string): unknown {
   }
 }
 
+/** Times stay text, as they are in JSON. */
+const SCHEMA = yaml.CORE_SCHEMA.extend({
+  implicit: [(yaml as unknown as { types: { merge: yaml.Type } }).types.merge],
+});
+
+/** Not with the parser of the config, which keeps the position of every value and would need gigabytes for a large dump. */
+function yamlDocuments(text: string, file: string): { value: unknown; line: number }[] {
+  const lines: number[] = [];
+  let depth = 0;
+  const listener = (event: yaml.EventType, { line }: yaml.State): void => {
+    if (event === 'close') depth--;
+    else if (depth++ === 0) lines.push(line + 1);
+  };
+  try {
+    // With `json` a repeated key wins, as it does for kubectl. Some charts rely on it.
+    const values = yaml.loadAll(text, null, { schema: SCHEMA, json: true, listener });
+    return values.map((value, index) => ({ value, line: lines[index] as number }));
+  } catch (error) {
+    if (!(error instanceof yaml.YAMLException)) throw error;
+    throw new UserError(`${file}:${(error.mark?.line ?? 0) + 1}: not valid YAML or JSON: ${error.reason}`);
+  }
+}
+
 /** Reads multi-document YAML or JSON, with Lists flattened and empty documents left out. */
 export function parseManifests(text: string, file: string): Located[] {
   const objectsIn = (value: unknown, at: string): Located[] => {
@@ -39,27 +62,7 @@ export function parseManifests(text: string, file: string): Located[] {
   const json = asJson(text);
   if (json !== undefined) return objectsIn(json, `${file}:1`);
 
-  const lines = new LineCounter();
-  const at = (offset: number): string => `${file}:${lines.linePos(offset).line}`;
-  // kubectl lets a repeated key win, and some charts rely on it.
-  const documents = parseAllDocuments(text, {
-    lineCounter: lines,
-    prettyErrors: false,
-    merge: true,
-    uniqueKeys: false,
-  });
-  return documents.flatMap((document) => {
-    const [error] = document.errors;
-    if (error) throw new UserError(`${at(error.pos[0])}: not valid YAML or JSON: ${error.message}`);
-    const start = at(document.contents?.range[0] ?? 0);
-    let value: unknown;
-    try {
-      value = document.toJS();
-    } catch (failure) {
-      throw new UserError(`${start}: not valid YAML: ${messageOf(failure)}`);
-    }
-    return objectsIn(value, start);
-  });
+  return yamlDocuments(text, file).flatMap(({ value, line }) => objectsIn(value, `${file}:${line}`));
 }
 
 function filesUnder(path: string): string[] {

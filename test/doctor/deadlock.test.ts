@@ -101,7 +101,7 @@ describe('two webhooks', () => {
     const found = deadlocks(over('mesh', 'policy'), over('policy', 'mesh'));
     expect(severities(found)).toEqual(['error']);
     expect(found[0].summary).toMatch(/policy, together with.*mesh/);
-    expect(found[0].evidence[0]).toMatch(/"policy.example.com" must admit.*"mesh.example.com" must admit/);
+    expect(found[0].evidence[0]).toMatch(/"mesh.example.com" must admit.*"policy.example.com" must admit/);
   });
 
   test('are safe if only one admits the other', () => {
