@@ -5,9 +5,10 @@ import type { Json } from '../../test/cluster/support/api.ts';
 import type { Cluster } from '../../test/cluster/support/cluster.ts';
 import { hostAddress } from '../../test/cluster/support/network.ts';
 import { localService } from '../../test/cluster/support/objects.ts';
+import { waitFor } from '../../test/cluster/support/processes.ts';
 import { withCluster } from '../support/cluster.ts';
 import { closedLoop, type Measurement, passing } from '../support/load.ts';
-import { residentMb, until } from '../support/processes.ts';
+import { residentMb } from '../support/processes.ts';
 import { atMost, columnsOf, figure, type Result, rowsOf, type Scenario, under } from '../support/result.ts';
 import { pod, reviewOfSize } from '../support/reviews.ts';
 import { type Blackstart, CHART, CLI, type Engine, type Rig, type Server } from '../support/rig.ts';
@@ -39,7 +40,7 @@ function onStage(rig: Rig, delaysMs: number[], work: (stage: Stage) => Promise<R
     await cluster.apply(
       localService({ namespace: 'blackstart', name: 'blackstart', port: proxy.port, targetPorts: [proxy.port] }),
     );
-    await until('every replica to be healthy', async () => {
+    await waitFor('every replica to be healthy', async () => {
       const endpoints = (await proxy.status()).engines[0]?.endpoints ?? [];
       return endpoints.filter(({ state }) => state === 'healthy').length === engines.length;
     });
@@ -109,13 +110,13 @@ export const apiServer: Scenario = (rig, { rounds = 15, seconds = 0.7 }) =>
       await keep(mirrors, mirrored);
       await keep(policies, confined);
       await cluster.apply(sources(rig.ca.cert, mirrored, way === 'through nginx' ? nginx : undefined));
-      await until(
+      await waitFor(
         'the policies to follow',
         async () =>
           (await cluster.api.as(CONTROLLER, ['system:masters']).create(probe)).body.message.includes('dry run') ===
           confined,
       );
-      await until('a pod to meet the engine twice, by the intended way', async () => {
+      await waitFor('a pod to meet the engine twice, by the intended way', async () => {
         const before = await counts();
         await create();
         const [atEngine, atProxy] = (await counts()).map((count, index) => count - (before[index] as number));

@@ -6,7 +6,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { issueLeaf } from '../../src/certificates/issue.ts';
 import { OUTCOMES } from '../../src/telemetry/proxy-metrics.ts';
-import { kill, until } from '../support/processes.ts';
+import { waitFor } from '../../test/cluster/support/processes.ts';
+import { kill } from '../support/processes.ts';
 import { podOfSize } from '../support/reviews.ts';
 import { type Blackstart, type Engine, HOSTS, type Rig } from '../support/rig.ts';
 import { expectNone, expectThat } from './checks.ts';
@@ -35,13 +36,13 @@ interface Stage {
 }
 
 const engineIs = ({ proxy }: Stage, state: string): Promise<boolean> =>
-  until(`the engine to be ${state}`, async () => (await proxy.status()).engines[0]?.state === state);
+  waitFor(`the engine to be ${state}`, async () => (await proxy.status()).engines[0]?.state === state);
 
 async function reloading({ proxy }: Stage, result: string, change: () => void): Promise<void> {
   const reloads = (): Promise<number> => proxy.metric('blackstart_config_reloads_total', { result });
   const before = await reloads();
   change();
-  await until(`a reload to end in ${result}`, async () => (await reloads()) > before);
+  await waitFor(`a reload to end in ${result}`, async () => (await reloads()) > before);
 }
 
 const TROUBLES: Record<string, (stage: Stage) => Promise<void>> = {
@@ -133,7 +134,7 @@ async function auditRecords(seen: Seen[], proxy: Blackstart, log: () => string):
     (await proxy.metric('blackstart_fail_open_total')) === having('failed_open').length,
   );
   proxy.child.kill('SIGTERM');
-  await until('the log to end', () => proxy.child.stdout?.readableEnded);
+  await waitFor('the log to end', () => proxy.child.stdout?.readableEnded);
   const lines = log()
     .trimEnd()
     .split('\n')

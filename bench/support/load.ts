@@ -2,7 +2,8 @@ import type { ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import autocannon from 'autocannon';
 import { type Dispatcher, Pool } from 'undici';
-import { cpuMicroseconds, residentMb, until } from './processes.ts';
+import { waitFor } from '../../test/cluster/support/processes.ts';
+import { cpuMicroseconds, residentMb } from './processes.ts';
 import { replyTo } from './reviews.ts';
 import { percentiles } from './statistics.ts';
 
@@ -57,11 +58,11 @@ export async function closedLoop(
     connected.add(client);
     timesMs.push(ms);
   });
-  await until('an answer on every connection', () => connected.size === connections);
+  await waitFor('an answer on every connection', () => connected.size === connections);
   timesMs = [];
   const end = measuring(child);
   await sleep(seconds * 1000);
-  await until('an answer', () => timesMs.length > 0);
+  await waitFor('an answer', () => timesMs.length > 0);
   const measurement = end(timesMs);
   run.stop();
   const { errors, non2xx, mismatches } = await run;

@@ -2,7 +2,6 @@ import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Of all its threads, the garbage collector's too, from the scheduler's own clock. */
 export function cpuMicroseconds({ pid }: ChildProcess): number {
@@ -34,20 +33,4 @@ export async function freePort(): Promise<number> {
   const { port } = server.address() as AddressInfo;
   await once(server.close(), 'close');
   return port;
-}
-
-const PATIENCE_MS = 60_000;
-
-/** Polls until `check` gives a truthy value. An exception counts as "not yet". */
-export async function until<Value>(what: string, check: () => Value | Promise<Value>): Promise<NonNullable<Value>> {
-  let cause: unknown;
-  for (const start = performance.now(); performance.now() - start < PATIENCE_MS; await sleep(20)) {
-    try {
-      const value = await check();
-      if (value) return value;
-    } catch (error) {
-      cause = error;
-    }
-  }
-  throw new Error(`gave up waiting for ${what}`, { cause });
 }

@@ -6,8 +6,9 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { issueCa, issueLeaf } from '../../src/certificates/issue.ts';
 import type { ProxyStatus } from '../../src/proxy/status.ts';
-import { sumMetric } from '../../test/cluster/support/metrics.ts';
-import { freePort, kill, until } from './processes.ts';
+import { waitFor } from '../../test/cluster/support/processes.ts';
+import { sumMetric } from '../../test/support/metrics.ts';
+import { freePort, kill } from './processes.ts';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const CLI = join(ROOT, 'dist/cli.js');
@@ -120,7 +121,7 @@ export class Rig {
     const [command, ...args] = [...wrapper, process.execPath, CLI, 'serve', '--config', configFile];
     const child = this.spawn(command as string, args, output);
     const admin = (path: string): Promise<Response> => fetch(`http://${LOOPBACK}:${config.admin.port}${path}`);
-    await until('the proxy to be ready', async () => (await admin('/readyz')).ok);
+    await waitFor('the proxy to be ready', async () => (await admin('/readyz')).ok);
     return {
       child,
       port,
@@ -128,7 +129,7 @@ export class Rig {
       base: `https://${host}:${port}/policy/fail`,
       configFile,
       status: async () => (await admin('/status')).json() as Promise<ProxyStatus>,
-      metric: async (name, labels) => sumMetric(await (await admin('/metrics')).text(), name, labels),
+      metric: async (name, labels) => sumMetric(await (await admin('/metrics')).text(), name, labels) ?? Number.NaN,
     };
   }
 }

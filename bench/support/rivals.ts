@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { connect } from 'node:net';
 import { delimiter, join } from 'node:path';
-import { freePort, until } from './processes.ts';
+import { waitFor } from '../../test/cluster/support/processes.ts';
+import { freePort } from './processes.ts';
 import { LOOPBACK, type Rig, type Server } from './rig.ts';
 
 /** Buffers hold the largest review, so that nothing goes through a temporary file. */
@@ -63,7 +64,7 @@ export async function startRival(rig: Rig, rival: Rival, engine: Server): Promis
   const { program, config, flags } = RIVALS[rival];
   const port = await freePort();
   const child = rig.spawn(path, [...flags, rig.write(`${program}.conf`, config(rig, port, new URL(engine.base).host))]);
-  await until(`${rival} to listen`, () => {
+  await waitFor(`${rival} to listen`, () => {
     const socket = connect(port, LOOPBACK);
     return once(socket, 'connect').then(() => socket.end());
   });

@@ -62,7 +62,9 @@ export function parseManifests(text: string, file: string): Located[] {
   const json = asJson(text);
   if (json !== undefined) return objectsIn(json, `${file}:1`);
 
-  return yamlDocuments(text, file).flatMap(({ value, line }) => objectsIn(value, `${file}:${line}`));
+  // The output of two `kubectl get -o json` in a row, which kubectl itself reads.
+  const separated = text.startsWith('{') ? text.replace(/^(\}|\{.*\})(\s*\n)(?=\{)/gm, '$1$2--- ') : text;
+  return yamlDocuments(separated, file).flatMap(({ value, line }) => objectsIn(value, `${file}:${line}`));
 }
 
 function filesUnder(path: string): string[] {

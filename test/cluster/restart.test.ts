@@ -84,7 +84,10 @@ async function expectWoken(cluster, engineReadyAt) {
 test('with aggregator routing, the cluster comes back alone from two nights at zero nodes', {
   timeout: 600_000,
 }, async () => {
-  const { cluster, forbidden } = await adoptedCluster({ aggregatorRouting: true, values: { config: { presets } } });
+  const { cluster, forbidden } = await adoptedCluster({
+    aggregatorRouting: true,
+    values: { config: { presets }, controller: { replicas: 1 } },
+  });
 
   await scaleToZero(cluster);
   await sleep(120_000);

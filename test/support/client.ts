@@ -1,17 +1,8 @@
 import { Agent, request } from 'undici';
 import { expect } from 'vitest';
+import { sumMetric } from './metrics.ts';
 import { ca } from './pki.ts';
 import { bytesOf } from './reviews.ts';
-
-/** Sums the series of a metric that have all the given labels. Undefined if there is none. */
-export function sumMetric(text, name, labels = {}) {
-  const values = text
-    .split('\n')
-    .filter((line) => line.startsWith(`${name}{`) || line.startsWith(`${name} `))
-    .filter((line) => Object.entries(labels).every(([key, value]) => line.includes(`${key}="${value}"`)))
-    .map((line) => Number(line.slice(line.lastIndexOf(' '))));
-  return values.length > 0 ? values.reduce((a, b) => a + b) : undefined;
-}
 
 /** Talks to a running proxy as the API server, the kubelet and Prometheus do. */
 export function clientOf({ port, adminPort }, connect = { ca: ca.cert }) {

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { sumMetric } from '../../support/metrics.ts';
 import { Api, type Json } from './api.ts';
 import * as components from './components.ts';
-import { sumMetric } from './metrics.ts';
 import { hostAddress, resetNetwork } from './network.ts';
 import { namespace, serviceAccount } from './objects.ts';
 import { type Authority, createAuthority, type KeyPair } from './pki.ts';
@@ -157,7 +157,7 @@ export class Cluster {
 
   /** The sum of the API server's matching series. */
   async metric(name: string, labels?: Record<string, string | RegExp>): Promise<number> {
-    return sumMetric(await this.api.read('/metrics'), name, labels);
+    return sumMetric(await this.api.read('/metrics'), name, labels) ?? 0;
   }
 
   /** The logs, read from disk, of components and containers (dead ones too) whose file path matches. */

@@ -1,10 +1,10 @@
 import { mkdtempSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
+import { sumMetric } from '../../support/metrics.ts';
 import type { Json } from './api.ts';
 import { helmApply, program, succeeded } from './blackstart.ts';
 import type { Cluster } from './cluster.ts';
-import { sumMetric } from './metrics.ts';
 import { localService } from './objects.ts';
 import type { Daemon } from './processes.ts';
 
@@ -85,7 +85,7 @@ export class LocalBlackstart {
       ...daemon,
       adminPort,
       status: async () => (await admin('/status')).json(),
-      metric: async (name, labels) => sumMetric(await (await admin('/metrics')).text(), name, labels),
+      metric: async (name, labels) => sumMetric(await (await admin('/metrics')).text(), name, labels) ?? 0,
       logged: (message) =>
         lines()
           .map((line) => JSON.parse(line))
