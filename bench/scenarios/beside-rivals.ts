@@ -57,23 +57,23 @@ async function compare(rig: Rig, knobs: Knobs, plan: Plan): Promise<Result> {
 export const roundTrip: Scenario = (rig, knobs) =>
   compare(rig, knobs, {
     sizes: ALL_SIZES,
-    rounds: 7,
-    measure: (server, traffic) => saturate(server, traffic, knobs.seconds ?? 0.4, 1),
+    rounds: 21,
+    measure: (server, traffic) => saturate(server, traffic, knobs.seconds ?? 0.25, 1),
     target: { name: 'Round trip p50, one connection', of: 'p50', limit: 1.5 },
   });
 
 export const load: Scenario = (rig, knobs) =>
   compare(rig, knobs, {
     sizes: ALL_SIZES,
-    rounds: 7,
-    measure: (server, traffic) => saturate(server, traffic, knobs.seconds ?? 0.5),
+    rounds: 21,
+    measure: (server, traffic) => saturate(server, traffic, knobs.seconds ?? 0.3),
     target: { name: 'CPU per request, 16 connections', of: 'cpu', limit: 2.5 },
   });
 
 export const tail: Scenario = (rig, knobs) =>
   compare(rig, knobs, {
     sizes: [HEADLINE_SIZE],
-    rounds: 5,
+    rounds: 7,
     measure: (server, traffic) =>
       fixedRate(server, traffic, { perSecond: 1000, seconds: knobs.seconds ?? 2, ca: rig.ca.cert }),
     target: { name: 'Round trip p99 at 1,000 a second', of: 'p99', limit: 3 },

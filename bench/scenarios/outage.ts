@@ -18,7 +18,7 @@ function verdict(namespace: string, mark: string): Traffic {
   return { ...passing(reviewOfSize('7 KB', { namespace })), accepts: (reply) => reply.includes(mark) };
 }
 
-export const outage: Scenario = async (rig, { rounds = 5, seconds = 2 }) => {
+export const outage: Scenario = async (rig, { rounds = 15, seconds = 1.5 }) => {
   const up = await rig.proxy(await rig.config((await rig.engine()).port, { rules }));
   const down = await rig.proxy(await rig.config(await freePort(), { rules }));
   const cases = {
