@@ -109,7 +109,7 @@ describe('an installation', () => {
       const [source, copy] = await times;
       delays.push(copy - source);
     }
-    expect(Math.min(...delays)).toBeLessThan(1000);
+    expect(delays.sort((a, b) => a - b)[1], 'the median delay').toBeLessThan(1000);
     await api.patch(mirrorPaths.validating, [{ op: 'replace', path: '/webhooks/0/timeoutSeconds', value: 29 }], 'json');
     await expect.poll(tenantEntry).toMatchObject({ timeoutSeconds: 11 });
   });

@@ -75,7 +75,8 @@ export class Api {
     const [input] = await once(call, 'response');
     try {
       if (input.statusCode !== 200) throw new Error(`Watching ${path} gave ${input.statusCode}: ${await text(input)}`);
-      for await (const line of createInterface({ input })) yield JSON.parse(line);
+      // The interface passes on the response's errors even after the loop has left it.
+      for await (const line of createInterface({ input }).on('error', () => {})) yield JSON.parse(line);
     } finally {
       call.destroy();
     }
