@@ -1,6 +1,7 @@
-import type { EngineStateName } from '../rules/rule.ts';
 import { reply } from './reply.ts';
 import type { Envelope } from './review.ts';
+
+export type EngineStateName = 'cold' | 'healthy' | 'down';
 
 /**
  * The route of the controller's test webhook is this, an engine's name, and a suffix that forces a new connection. The

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
 import { messageOf } from '../errors.ts';
-import type { Logger } from '../telemetry/log.ts';
 import { hasStatus, type KubeApi } from './api.ts';
 import { apiPath, type KubeObject } from './objects.ts';
 

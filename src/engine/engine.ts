@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { EngineStateName } from '../admission/reach.ts';
 import type { EngineConfig } from '../config/config.ts';
-import type { EngineStateName } from '../rules/rule.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { Endpoint, type Trust } from './endpoint.ts';
 import { TICK_MS } from './health.ts';

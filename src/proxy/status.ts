@@ -1,10 +1,10 @@
 import type { Registry } from 'prom-client';
+import type { EngineStateName } from '../admission/reach.ts';
 import { bundleExpiry, certificatesIn, expiryOf } from '../certificates/read.ts';
 import type { TlsMaterial } from '../config/settings.ts';
 import type { EndpointState } from '../engine/health.ts';
 import type { SourceStatus } from '../mirror/assess.ts';
 import { isOpen } from '../rules/decide.ts';
-import type { EngineStateName } from '../rules/rule.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
 import { type Sample, sampledGauge } from '../telemetry/process-metrics.ts';
 import type { Lane } from './exchange.ts';

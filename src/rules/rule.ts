@@ -1,6 +1,5 @@
 import type { Operation } from '../admission/review.ts';
 
-export type EngineStateName = 'cold' | 'healthy' | 'down';
 export type FailurePolicy = 'fail' | 'ignore';
 
 /** Fields are ANDed and the values of a list ORed. An absent field matches everything. */
