@@ -1,4 +1,5 @@
 import { stringify } from 'yaml';
+import { inParallel } from '../../src/doctor/read/probes.ts';
 import type { Json } from '../../test/cluster/support/api.ts';
 import { adopt } from '../../test/cluster/support/blackstart.ts';
 import type { Cluster } from '../../test/cluster/support/cluster.ts';
@@ -13,15 +14,11 @@ import { type Scenario, under } from '../support/result.ts';
 import { pod } from '../support/reviews.ts';
 import { CLI, type Rig } from '../support/rig.ts';
 
-async function createMany({ api }: Cluster, count: number, make: (index: number) => Json): Promise<void> {
-  let next = 0;
-  const worker = async (): Promise<void> => {
-    while (next < count) {
-      const { status, body } = await api.create(make(next++));
-      if (status !== 201) throw new Error(body.message);
-    }
-  };
-  await Promise.all(Array.from({ length: 8 }, worker));
+function createMany({ api }: Cluster, count: number, make: (index: number) => Json): Promise<void> {
+  return inParallel([...Array(count).keys()], async (index) => {
+    const { status, body } = await api.create(make(index));
+    if (status !== 201) throw new Error(body.message);
+  });
 }
 
 const STALLED = 1000;

@@ -14,8 +14,9 @@ import { webhookService } from './checks/webhook-service.ts';
 import { type Finding, SEVERITIES, type Skipped } from './finding.ts';
 import { type Hook, hooksOf } from './hooks.ts';
 import type { Snapshot } from './snapshot.ts';
+import { type Refusals, refusalsOf } from './workloads.ts';
 
-type Check = (snapshot: Snapshot, hooks: readonly Hook[]) => Finding[];
+type Check = (snapshot: Snapshot, hooks: readonly Hook[], refusals: Refusals) => Finding[];
 
 /** Within one severity, causes come before their symptoms. */
 const CHECKS: Check[] = [
@@ -54,7 +55,8 @@ function restartVerdict(findings: readonly Finding[], { blind }: Snapshot): Repo
 
 export function diagnose(snapshot: Snapshot): Report {
   const hooks = hooksOf(snapshot);
-  const findings = CHECKS.flatMap((check) => check(snapshot, hooks))
+  const refusals = refusalsOf(snapshot);
+  const findings = CHECKS.flatMap((check) => check(snapshot, hooks, refusals))
     .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity))
     .map((each) => ({
       ...each,

@@ -52,8 +52,10 @@ export interface Refusal {
   webhook?: string;
 }
 
+export type Refusals = ReadonlyMap<string, Refusal>;
+
 /** Why workloads cannot create pods right now, by their names. Events outlive their cause, so one alone is not enough. */
-export function refusalsOf(snapshot: Snapshot): Map<string, Refusal> {
+export function refusalsOf(snapshot: Snapshot): Refusals {
   const { deployments, replicasets, daemonsets, statefulsets, jobs } = snapshot;
   const events = eventsByObject(snapshot);
   const refusals = new Map<string, Refusal>();
@@ -82,7 +84,7 @@ export function whyAiling(pod: Pod): string {
 }
 
 /** What keeps a workload from being ready, or undefined if nothing does. A manifest has no state to judge. */
-export function troubleOf(workload: Workload, snapshot: Snapshot, refusals: Map<string, Refusal>): string | undefined {
+export function troubleOf(workload: Workload, snapshot: Snapshot, refusals: Refusals): string | undefined {
   const refusal = refusals.get(nameOf(workload));
   if (refusal) return `${nameOf(workload)} cannot create pods: ${refusal.message}`;
   const { wanted, ready } = countsOf(workload);

@@ -1,7 +1,7 @@
+import { LEASES } from '../../mirror/webhook-rules.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { account, type BootWrite, bootWrite, controller, type Details, type Requester, user } from './write.ts';
 
-const LEASES = 'leases.coordination.k8s.io';
 const CSRS = 'certificatesigningrequests.certificates.k8s.io';
 export const SLICES = 'endpointslices.discovery.k8s.io';
 

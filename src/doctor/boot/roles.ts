@@ -1,3 +1,4 @@
+import { LEASES } from '../../mirror/webhook-rules.ts';
 import type { Workload } from '../schema.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { reviewWrites } from './chain.ts';
@@ -66,10 +67,7 @@ export function ownWrites(workload: Workload): BootWrite[] {
   if (/flannel/.test(name)) return [bootWrite('UPDATE', 'nodes/status', self)];
   if (ROLES.cloud.names.test(name)) return [bootWrite('UPDATE', 'nodes', self)];
   if (/karpenter$/.test(name))
-    return [
-      bootWrite('UPDATE', 'leases.coordination.k8s.io', self, { namespace }),
-      bootWrite('CREATE', 'nodeclaims.karpenter.sh', self),
-    ];
+    return [bootWrite('UPDATE', LEASES, self, { namespace }), bootWrite('CREATE', 'nodeclaims.karpenter.sh', self)];
   // The tunnel's server checks each agent's token.
   return name === 'konnectivity-agent' ? reviewWrites(user('system:konnectivity-server')).slice(0, 1) : [];
 }

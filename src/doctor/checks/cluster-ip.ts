@@ -1,8 +1,9 @@
 import { ROLES, workloadsWithRole } from '../boot/roles.ts';
 import { type Finding, firstFew, listOf, unique } from '../finding.ts';
+import type { Hook } from '../hooks.ts';
 import type { Pod } from '../schema.ts';
 import { failingContainers, idOf, isAiling, isReady, type Snapshot } from '../snapshot.ts';
-import { eventsByObject, nameOf, podsOf, refusalsOf, whyAiling } from '../workloads.ts';
+import { eventsByObject, nameOf, podsOf, type Refusals, whyAiling } from '../workloads.ts';
 
 /** As Go, and Rust's hyper in Linkerd, word it. */
 const TIMED_OUT = /i\/o timeout|timed out|deadline exceeded|Client\.Timeout|no route to host|network is unreachable/i;
@@ -31,8 +32,7 @@ interface Gap {
   webhook?: string;
 }
 
-function gapsOn(nodes: readonly string[], snapshot: Snapshot): Gap[] {
-  const refusals = refusalsOf(snapshot);
+function gapsOn(nodes: readonly string[], snapshot: Snapshot, refusals: Refusals): Gap[] {
   return (['kube-proxy', 'cni'] as const).flatMap((role) => {
     const workloads = workloadsWithRole(role, snapshot);
     const pods = workloads.flatMap((workload) => podsOf(workload, snapshot.pods));
@@ -63,11 +63,11 @@ function fixFor(gaps: readonly Gap[]): string {
   return "No network pod is seen to be missing there. Check NetworkPolicies, and the firewall between the nodes and the API server's endpoints.";
 }
 
-export function clusterIp(snapshot: Snapshot): Finding[] {
+export function clusterIp(snapshot: Snapshot, _hooks: readonly Hook[], refusals: Refusals): Finding[] {
   const address = snapshot.services.find((service) => idOf(service) === 'default/kubernetes')?.spec.clusterIP;
   const victims = address && /^[\da-f.:]+$/i.test(address) ? timedOutPods(snapshot, address) : [];
   if (victims.length === 0) return [];
-  const gaps = gapsOn(unique(victims.flatMap(({ pod }) => pod.spec.nodeName ?? [])), snapshot);
+  const gaps = gapsOn(unique(victims.flatMap(({ pod }) => pod.spec.nodeName ?? [])), snapshot, refusals);
   return [
     {
       check: 'cluster-ip',

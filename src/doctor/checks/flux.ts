@@ -1,9 +1,10 @@
 import { formatDuration, parseDuration } from '../../admission/deadline.ts';
 import { failedWebhook } from '../../cluster/webhook-failure.ts';
 import { type Finding, firstFew } from '../finding.ts';
+import type { Hook } from '../hooks.ts';
 import type { Slim } from '../schema.ts';
 import { conditionOf, idOf, type Snapshot } from '../snapshot.ts';
-import { nameOf, refusalsOf, troubleOf } from '../workloads.ts';
+import { nameOf, type Refusals, troubleOf } from '../workloads.ts';
 
 type Kustomization = Slim<'kustomizations'>;
 
@@ -32,8 +33,7 @@ function symptomOf(kustomization: Kustomization, now: number): Pick<Finding, 'se
   return { severity: 'warning', summary };
 }
 
-export function flux(snapshot: Snapshot): Finding[] {
-  const refusals = refusalsOf(snapshot);
+export function flux(snapshot: Snapshot, _hooks: readonly Hook[], refusals: Refusals): Finding[] {
   const workloads = new Map(
     [...snapshot.deployments, ...snapshot.daemonsets, ...snapshot.statefulsets].map((each) => [
       `${each.metadata.namespace}_${each.metadata.name}_apps_${each.kind}`,

@@ -1,7 +1,8 @@
 import type { Finding } from '../finding.ts';
+import type { Hook } from '../hooks.ts';
 import type { Workload } from '../schema.ts';
 import { idOf, type Snapshot } from '../snapshot.ts';
-import { nameOf, refusalsOf, troubleOf } from '../workloads.ts';
+import { nameOf, type Refusals, troubleOf } from '../workloads.ts';
 
 /** kops creates its DNS records with this address, and dns-controller replaces it once it runs. */
 const PLACEHOLDER = '203.0.113.123';
@@ -14,10 +15,9 @@ export function dnsControllerOf({ deployments }: Snapshot): Workload | undefined
   return deployments.find((each) => idOf(each) === 'kube-system/dns-controller');
 }
 
-function controllerFindings(snapshot: Snapshot): Finding[] {
+function controllerFindings(snapshot: Snapshot, refusals: Refusals): Finding[] {
   const controller = dnsControllerOf(snapshot);
   if (!controller) return [];
-  const refusals = refusalsOf(snapshot);
   const trouble = troubleOf(controller, snapshot, refusals);
   if (!trouble) return [];
   const webhook = refusals.get(nameOf(controller))?.webhook;
@@ -34,7 +34,7 @@ function controllerFindings(snapshot: Snapshot): Finding[] {
   ];
 }
 
-export function kopsDns(snapshot: Snapshot): Finding[] {
+export function kopsDns(snapshot: Snapshot, _hooks: readonly Hook[], refusals: Refusals): Finding[] {
   const stale = [...snapshot.addresses].filter(([, addresses]) => addresses.some(isPlaceholder));
   const placeholders = stale.map(
     ([host]): Finding => ({
@@ -47,5 +47,5 @@ export function kopsDns(snapshot: Snapshot): Finding[] {
       fix: 'A new cluster needs a few minutes. After that, run doctor on a control-plane node with a kubeconfig for https://127.0.0.1, to see what stops dns-controller.',
     }),
   );
-  return [...controllerFindings(snapshot), ...placeholders];
+  return [...controllerFindings(snapshot, refusals), ...placeholders];
 }

@@ -1,10 +1,10 @@
 import { type Finding, firstFew, groupBy } from '../finding.ts';
 import { type Hook, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
-import { refusalsOf } from '../workloads.ts';
+import type { Refusals } from '../workloads.ts';
 
-export function stalledWorkloads(snapshot: Snapshot, hooks: readonly Hook[]): Finding[] {
-  const stalled = [...refusalsOf(snapshot)].filter(([, { webhook }]) => webhook);
+export function stalledWorkloads(_snapshot: Snapshot, hooks: readonly Hook[], refusals: Refusals): Finding[] {
+  const stalled = [...refusals].filter(([, { webhook }]) => webhook);
   return [...groupBy(stalled, ([, { webhook }]) => webhook)].map(([name, group]) => {
     const hook = hooks.find(({ webhook }) => webhook.name === name);
     const cure = hook?.engine

@@ -6,7 +6,7 @@ import {
   WEBHOOK_KINDS,
   type WebhookConfiguration,
 } from '../../cluster/objects.ts';
-import { CONFIG_KEY, CONFIG_MAP } from '../../cluster/records.ts';
+import { CONFIG_KEY, CONFIG_MAP, configMapPath } from '../../cluster/records.ts';
 import type { Config } from '../../config/config.ts';
 import { groupOf, KINDS, RESOURCES, type Resource, SCHEMAS, type Slim } from '../schema.ts';
 import { emptySnapshot, type Snapshot } from '../snapshot.ts';
@@ -38,7 +38,7 @@ async function readConfig(api: KubeApi, snapshot: Snapshot): Promise<void> {
   const home = installedIn(snapshot);
   if (!home) return;
   await attempt(snapshot, "Blackstart's config", async () => {
-    const text = (await api.get<DataObject>(apiPath('v1', 'configmaps', home, CONFIG_MAP.config)))?.data?.[CONFIG_KEY];
+    const text = (await api.get<DataObject>(configMapPath(home, CONFIG_MAP.config)))?.data?.[CONFIG_KEY];
     if (text === undefined)
       throw new ApiError(404, `no ConfigMap ${home}/${CONFIG_MAP.config} holds ${CONFIG_KEY}. Pass --config.`);
     useInstalledConfig(snapshot, home, text);
