@@ -95,6 +95,18 @@ test('an expired CA, a slow Lease, a broken APIService and an old kubelet are ea
   for (const object of broken) await api.delete(await api.pathOf(object));
 });
 
+test("Blackstart's installed config is an error only while it is invalid", async () => {
+  const mirror = webhook('guard', { rules: on(['ingresses']) });
+  mirror.metadata = { name: 'guard-blackstart', labels: { 'blackstart.io/engine': 'kyverno' } };
+  const metadata = { namespace: 'guard', name: 'blackstart' };
+  const installed = (text) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { 'config.yaml': text } });
+  await cluster.apply(mirror, installed('engines: { name: kyverno, type: kyvreno }'));
+  expect(await findingsOf('config')).toMatchObject([{ severity: 'error', evidence: containing('kyvreno') }]);
+  await cluster.apply(installed('engines: { name: kyverno, type: kyverno }'));
+  expect(await findingsOf('config')).toEqual([]);
+  await api.delete(await api.pathOf(mirror));
+});
+
 test('a webhook that keeps kube-proxy away is traced from each of its symptoms', async () => {
   await api.delete('/api/v1/namespaces/guard/services/guard');
   await cluster.apply(webhook('guard', { namespaceSelector: named('In', 'kube-system', 'shop') }));
