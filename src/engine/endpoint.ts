@@ -44,8 +44,9 @@ export class Endpoint {
       probe: (withCanary) => prober.probe((request) => this.#ask(request), withCanary),
       canaryWaitMs: () => prober.engine.canary?.maxWait,
       changed: () => {
-        if (this.health.state === 'failed') this.#releaseUndelivered(this.health.fault?.cause ?? '');
+        // The engine first: the state that these requests find when they are released decides their verdict.
         changed();
+        if (this.health.state === 'failed') this.#releaseUndelivered(this.health.fault?.cause ?? '');
       },
     });
     // An engine that is restarting closes its connections first. Looking at once catches even a quick restart.
@@ -62,11 +63,12 @@ export class Endpoint {
 
   send(request: Outbound, done: (result: Result, tookMs: number) => void): Call {
     const start = performance.now();
+    const { doubts } = this.health;
     const call = new Call(request, (result) => {
       const tookMs = performance.now() - start;
       this.#forget(call);
       if (result.ok || result.kind === 'timeout') this.#measured(tookMs);
-      if (result.ok) this.health.answered();
+      if (result.ok) this.health.answered(doubts);
       else this.health.doubt();
       if (result.ok && this.#prober.wantsPath) void this.#prober.offerPath((probe) => this.#ask(probe), request.path);
       done(result, tookMs);

@@ -26,8 +26,13 @@ export interface HealthHost {
 export class Health {
   state: EndpointState = 'unchecked';
   fault: Fault | undefined;
-  /** A request has failed, and the probe that it triggered is still out. */
+  /** A request has failed, and nothing that was sent since has been answered. */
   suspect = false;
+  /**
+   * How often it has become suspect. Only what was sent since the last time can clear it, because an engine that has
+   * stopped listening still answers what it had.
+   */
+  doubts = 0;
   /** It counts as healthy only because the wait for the canary ran out. */
   canaryMissed = false;
   /** Ticks since the oldest probe that nothing has answered; -1 if there is none. */
@@ -55,25 +60,29 @@ export class Health {
   }
 
   /** A well-formed answer to real traffic. */
-  answered(): void {
+  answered(doubtsWhenSent: number): void {
     this.#heard();
-    if (this.suspect) this.#become(this.state);
+    if (this.suspect && doubtsWhenSent === this.doubts) this.#become(this.state);
   }
 
   doubt(): void {
     if (this.suspect || this.state !== 'healthy') return;
     this.suspect = true;
+    this.doubts++;
     void this.probe();
   }
 
   async probe(): Promise<void> {
     const answersBefore = this.#answers;
+    const doubtsWhenSent = this.doubts;
     this.#ticksSinceProbe = 0;
     this.unansweredTicks = Math.max(this.unansweredTicks, 0);
     const finding = await this.#host.probe(this.state !== 'healthy' || this.canaryMissed);
-    if (finding.ok) this.#passed(finding.enforcing);
+    if (finding.ok && doubtsWhenSent === this.doubts) this.#passed(finding.enforcing);
+    else if (finding.ok) this.#heard();
     // An answer that came after this probe left is newer evidence than its failure.
     else if (this.#answers === answersBefore) this.#probeFailed(finding);
+    else if (this.suspect) void this.probe();
   }
 
   #heard(): void {

@@ -1,6 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { allows, denies, hangs, onlyPoison, startEngine } from '../support/engine.ts';
 import { startPair, startProxy } from '../support/proxy.ts';
+import { startRelay } from '../support/relay.ts';
 import { review, systemLease, systemPod } from '../support/reviews.ts';
 
 describe('in a cold start', () => {
@@ -93,11 +95,49 @@ test('a cold-start rule stays closed in a later outage', async () => {
   expect((await fluxPod()).allowed).toBe(false);
 });
 
-test('a request that finds the engine gone waits for the probe, and so gets its rule', async () => {
-  const { engine, proxy } = await startPair();
-  engine.stop();
-  // On a connection whose close has not been noticed yet, the first request would count as delivered.
-  await expect.poll(async () => (await proxy.send(systemPod())).auditAnnotations?.reason).toBe('down');
+describe('a request that never reached the engine gets its rule', () => {
+  const down = { allowed: true, auditAnnotations: { rule: 'core/namespaces', reason: 'down' } };
+
+  test('if it is still connecting when the engine is found silent', async () => {
+    const engine = await startEngine();
+    const relay = await startRelay(engine.port);
+    const proxy = await startProxy([{ url: `https://127.0.0.1:${relay.port}` }]);
+    relay.stall();
+    await expect.poll(() => relay.stalled).toBeGreaterThan(0);
+    const [system, tenant] = await Promise.all([proxy.send(systemPod()), proxy.send(review())]);
+    expect(system).toMatchObject(down);
+    expect(tenant).toMatchObject({ allowed: false, status: { message: expect.stringContaining('is unavailable') } });
+  });
+
+  test('if it is one of many that find the engine gone', async () => {
+    const { engine, proxy } = await startPair();
+    const burst = () => Promise.all(Array.from({ length: 50 }, () => proxy.send(systemPod())));
+    await burst();
+    engine.stop();
+    // One that is written to a connection whose close has not been noticed yet counts as delivered.
+    const undelivered = (await burst()).filter(({ status }) => !status?.message.includes('connection broke'));
+    expect(undelivered.length).toBeGreaterThan(0);
+    for (const response of undelivered) expect(response).toMatchObject(down);
+  });
+
+  test('if the engine has stopped listening, and still answers what it had', async () => {
+    const behave = (call) => {
+      call.res.shouldKeepAlive = false;
+      onlyPoison(hangs)(call);
+    };
+    const { engine, proxy } = await startPair({ behave });
+    const held = Array.from({ length: 100 }, () => proxy.send(review({ name: 'poison' })));
+    await expect.poll(() => engine.calls).toHaveLength(held.length);
+    engine.server.close();
+    const late = Promise.all([proxy.send(systemPod()), ...held]);
+    for (const call of engine.calls) {
+      denies(call);
+      await setImmediate();
+    }
+    const [system, ...drained] = await late;
+    expect(system, system.status?.message).toMatchObject(down);
+    expect(new Set(drained.map(({ status }) => status.message))).toEqual(new Set(['policy says no']));
+  });
 });
 
 describe('a starting replica', () => {

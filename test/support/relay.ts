@@ -12,6 +12,7 @@ export async function startRelay(targetPort, host = '127.0.0.1') {
   };
   const server = createServer((client) => {
     track(client);
+    if (relay.stalled !== undefined) return relay.stalled++;
     const port = diversion ? diversion.port : targetPort;
     if (diversion) relay.diverted++;
     diversion = undefined;
@@ -26,9 +27,15 @@ export async function startRelay(targetPort, host = '127.0.0.1') {
   const relay = {
     port: server.address().port,
     diverted: 0,
+    stalled: undefined,
     /** Sends the next connection to another port, or with none refuses it. */
     divertNext(port) {
       diversion = { port };
+    },
+    /** Ends the open connections. New ones never get through their handshake, and are counted in `stalled`. */
+    stall() {
+      relay.stalled = 0;
+      for (const socket of sockets) socket.destroy();
     },
     /** Open connections stay open and carry nothing more. */
     silence() {
