@@ -95,6 +95,9 @@ test('shutdown fails readiness, tells clients to close, and drains', async () =>
   );
   const held = proxy.send(review({ name: 'poison' }));
   await expect.poll(() => engine.calls).toHaveLength(1);
+  // The API server dials spare connections, and may never use them.
+  const spare = connect({ host: '127.0.0.1', port: proxy.port, ca: ca.cert }).on('error', () => {});
+  await once(spare, 'secureConnect');
   const exited = proxy.running.stop();
   await expect.poll(() => proxy.admin('/readyz')).toEqual({ status: 503, text: 'shutting down\n' });
   expect(await proxy.post('/policy/fail', bytesOf(review()))).toMatchObject({

@@ -6,6 +6,9 @@ import { json } from 'node:stream/consumers';
 import type { Json } from '../support/api.ts';
 import { judge, type Policies, policiesAt } from './policies.ts';
 
+/** The API server dials spare connections. Go takes one for idle after this long, where Node would wait for its request. */
+const UNUSED_CONNECTION_MS = 5000;
+
 export interface ServerOptions {
   cert: string;
   key: string;
@@ -52,6 +55,9 @@ export async function serveEngine(options: ServerOptions): Promise<EngineServer>
   await once(server.listen(options.port ?? 0, options.host ?? '127.0.0.1'), 'listening');
   return {
     port: (server.address() as AddressInfo).port,
-    close: () => new Promise((resolve) => server.close(() => resolve())),
+    close() {
+      setTimeout(() => server.closeAllConnections(), UNUSED_CONNECTION_MS).unref();
+      return new Promise((resolve) => server.close(() => resolve()));
+    },
   };
 }
