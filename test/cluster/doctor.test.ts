@@ -1,12 +1,16 @@
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import { chmodSync } from 'node:fs';
+import { createServer } from 'node:https';
+import { expect, onTestFinished, test } from 'vitest';
 import { DAY_MS, issueCa } from '../../src/certificates/issue.ts';
 import { named, on, webhook } from '../doctor/support.ts';
 import { kubeconfigFor } from '../support/kubeconfig.ts';
-import { blackstart, blackstartJson, succeeded } from './support/blackstart.ts';
+import { blackstart, blackstartJson, program, succeeded } from './support/blackstart.ts';
 import { shareCluster } from './support/fixtures.ts';
 import { fluxObject, installFluxKinds } from './support/flux.ts';
+import { hostAddress } from './support/network.ts';
 import { addNodes, isReady } from './support/nodes.ts';
-import { accountWithRole, deployment, images, localService } from './support/objects.ts';
+import { accountWithRole, daemonSet, deployment, images, localService } from './support/objects.ts';
 
 let cluster, api, node;
 const doctor = (...args) => blackstartJson(cluster, 'doctor', ...args);
@@ -14,6 +18,27 @@ const findingsOf = async (check) => (await doctor()).findings.filter((finding) =
 const eventually = (check) => expect.poll(() => findingsOf(check), { interval: 500 });
 const containing = (text) => expect.arrayContaining([expect.stringMatching(text)]);
 const minutesAgo = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
+const apiService = (group, service) => ({
+  apiVersion: 'apiregistration.k8s.io/v1',
+  kind: 'APIService',
+  metadata: { name: `v1beta1.${group}` },
+  spec: {
+    group,
+    version: 'v1beta1',
+    groupPriorityMinimum: 1,
+    versionPriority: 1,
+    insecureSkipTLSVerify: true,
+    service,
+  },
+});
+
+/** The objects last until the end of the test. */
+async function create(...objects) {
+  for (const object of objects) {
+    expect(await api.create(object)).toMatchObject({ status: 201 });
+    onTestFinished(async () => api.delete(await api.pathOf(object)));
+  }
+}
 
 shareCluster({}, async (started) => {
   cluster = started;
@@ -55,11 +80,12 @@ test('with partial rights it lists what it skipped, and does not call the cluste
   });
 });
 
-test('a name that does not resolve and a token that is not accepted are told apart', async () => {
+test("a name that does not resolve, kops' placeholder and a token that is not accepted are told apart", async () => {
   const summary = async (...args) => (await doctor(...args)).findings[0].summary;
   expect(await summary('--kubeconfig', kubeconfigFor('https://api.invalid'))).toContain(
     'DNS: its host name does not resolve',
   );
+  expect(await summary('--kubeconfig', kubeconfigFor('https://203.0.113.123'))).toContain("kops' placeholder");
   const kubeconfig = await cluster.kubeconfigForServiceAccount('shop', 'viewer');
   succeeded(await cluster.kubectl('--kubeconfig', kubeconfig, 'config', 'set-credentials', 'test', '--token=stale'));
   expect(await summary('--kubeconfig', kubeconfig)).toContain('Credentials');
@@ -67,23 +93,15 @@ test('a name that does not resolve and a token that is not accepted are told apa
 
 test('an expired CA, a slow Lease, a broken APIService and an old kubelet are each found', async () => {
   const caBundle = btoa(issueCa({ now: Date.now() - 2 * DAY_MS, lifetimeMs: DAY_MS }).cert);
-  const spec = {
-    group: 'metrics.k8s.io',
-    version: 'v1beta1',
-    groupPriorityMinimum: 1,
-    versionPriority: 1,
-    service: { namespace: 'shop', name: 'gone' },
-  };
-  const broken = [
+  await create(
     webhook('old', {
       clientConfig: { url: 'https://127.0.0.1:9', caBundle },
       failurePolicy: 'Ignore',
       rules: on(['leases']),
     }),
-    { apiVersion: 'apiregistration.k8s.io/v1', kind: 'APIService', metadata: { name: 'v1beta1.metrics.k8s.io' }, spec },
+    apiService('metrics.k8s.io', { namespace: 'shop', name: 'gone' }),
     { apiVersion: 'v1', kind: 'Node', metadata: { name: 'old' }, status: { nodeInfo: { kubeletVersion: 'v1.29.0' } } },
-  ];
-  for (const object of broken) await api.create(object);
+  );
   await expect
     .poll(async () => (await doctor()).findings.map(({ check, severity, evidence }) => [check, severity, evidence[0]]))
     .toEqual([
@@ -92,7 +110,46 @@ test('an expired CA, a slow Lease, a broken APIService and an old kubelet are ea
       ['webhook-ca', 'warning', expect.stringContaining('is valid until')],
       ['version-skew', 'warning', 'Node old has v1.29.0'],
     ]);
-  for (const object of broken) await api.delete(await api.pathOf(object));
+});
+
+test('a CA that expires soon is a warning', async () => {
+  const caBundle = btoa(issueCa({ now: Date.now() - 99 * DAY_MS, lifetimeMs: 100 * DAY_MS }).cert);
+  await create(webhook('aging', { clientConfig: { url: 'https://127.0.0.1:9', caBundle }, rules: on(['ingresses']) }));
+  expect(await findingsOf('webhook-ca')).toMatchObject([
+    { severity: 'warning', summary: expect.stringMatching(/expires soon$/) },
+  ]);
+});
+
+test('an aggregated API that lists no resources is a warning', async () => {
+  const group = 'external.metrics.k8s.io';
+  const empty = { apiVersion: 'v1', kind: 'APIResourceList', groupVersion: `${group}/v1beta1`, resources: [] };
+  const { cert, key } = await cluster.ca.issue('adapter');
+  const server = createServer({ cert, key }, ({ url }, response) => {
+    if (!url.startsWith(`/apis/${group}/`)) response.writeHead(404).end();
+    else response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(empty));
+  });
+  await once(server.listen(0, hostAddress), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const adapter = { namespace: 'shop', name: 'adapter' };
+  await create(...localService({ ...adapter, targetPorts: [server.address().port] }), apiService(group, adapter));
+  await eventually('discovery').toMatchObject([
+    { severity: 'warning', summary: `Discovery of /apis/${group}/v1beta1 returns no resources` },
+  ]);
+});
+
+test('an old kube-proxy and an old kubectl are outside the supported skew', async () => {
+  const containers = [{ name: 'kube-proxy', image: 'localhost/kube-proxy:v1.29.0', imagePullPolicy: 'Never' }];
+  await create(daemonSet('shop', 'kube-proxy', { spec: { containers } }));
+  const version = JSON.stringify({ clientVersion: { gitVersion: 'v1.31.0' } });
+  chmodSync(cluster.writeFile('kubectl', `#!/bin/sh\necho '${version}'`), 0o700);
+  const skews = async () => {
+    const command = [`PATH=${cluster.folder}:${process.env.PATH}`, 'node', program, 'doctor', '--output=json'];
+    const { findings } = JSON.parse((await cluster.run('env', command)).stdout);
+    return findings.filter(({ check }) => check === 'version-skew').flatMap(({ evidence }) => evidence);
+  };
+  await expect
+    .poll(skews)
+    .toEqual(['This machine has v1.31.0', 'DaemonSet shop/kube-proxy has localhost/kube-proxy:v1.29.0']);
 });
 
 test("Blackstart's installed config is an error only while it is invalid", async () => {
