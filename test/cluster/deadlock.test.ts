@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { blackstartJson } from './support/blackstart.ts';
 import { engineNames, installEngine, waitForEnforcement } from './support/engine.ts';
@@ -5,7 +6,7 @@ import { clusterForTest } from './support/fixtures.ts';
 import { addNodes, bootNode, isReady, scaleToZero } from './support/nodes.ts';
 import { pod } from './support/objects.ts';
 
-async function restartWithoutBlackstart({ aggregatorRouting, wildcard }) {
+async function restartWithoutBlackstart({ aggregatorRouting, wildcard, nightMs = 0 }) {
   const cluster = await clusterForTest({ aggregatorRouting });
   await addNodes(cluster);
   await installEngine(cluster, { wildcard });
@@ -16,6 +17,7 @@ async function restartWithoutBlackstart({ aggregatorRouting, wildcard }) {
   expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ code: 1, restart: 'deadlock' });
 
   await scaleToZero(cluster);
+  await sleep(nightMs);
   return { cluster, node: await bootNode(cluster) };
 }
 
@@ -34,7 +36,13 @@ async function expectEngineUnschedulable(cluster) {
 }
 
 test('a fail-closed policy on pods keeps the CNI, and so the engine, from ever starting', async () => {
-  const { cluster, node } = await restartWithoutBlackstart({ aggregatorRouting: true, wildcard: false });
+  const { cluster, node } = await restartWithoutBlackstart({
+    aggregatorRouting: true,
+    wildcard: false,
+    nightMs: 60_000,
+  });
+  // With Blackstart, the engine is Ready by now.
+  await sleep(30_000);
 
   const cni = {
     resource: 'pods',

@@ -45,6 +45,26 @@ async function adoptedCluster({ aggregatorRouting, values }) {
   return { cluster, forbidden };
 }
 
+/** A minute in which the dead endpoints drop packets, and at first are still listed. */
+async function nightOfDroppedPackets(cluster) {
+  const dawn = sleep(60_000);
+  await scaleToZero(cluster, { deadAddresses: 'drop', forget: false });
+  const lease = {
+    apiVersion: 'coordination.k8s.io/v1',
+    kind: 'Lease',
+    metadata: { namespace: 'kube-system', name: 'leader' },
+  };
+  await cluster.apply(lease);
+  const start = performance.now();
+  const renewal = await cluster.api.patch(await cluster.api.pathOf(lease), { spec: { holderIdentity: 'next' } });
+  const tookMs = performance.now() - start;
+  expect(renewal.status).toBe(200);
+  expect(tookMs, 'it waits for the dead proxy').toBeGreaterThan(1900);
+  expect(tookMs).toBeLessThan(5000);
+  await scaleToZero(cluster);
+  await dawn;
+}
+
 /** Boots a fresh node, and touches nothing else. Returns when the engine turned Ready. */
 async function morning(cluster) {
   const node = await bootNode(cluster);
@@ -57,7 +77,12 @@ async function morning(cluster) {
   return readyAt;
 }
 
-function expectNoneGotIn(replies) {
+async function releaseAndExpectNoneGotIn(cluster, forbidden) {
+  succeeded(await blackstart(cluster, 'release', 'kyverno'));
+  expect((await cluster.api.get(mirrorPaths.validating)).status).toBe(404);
+  const soFar = forbidden.replies.length;
+  await expect.poll(() => forbidden.replies.length).toBeGreaterThan(soFar + 10);
+  const replies = await forbidden.stop();
   expect(admitted(replies)).toEqual([]);
   const messages = replies.map(({ body }) => body.message);
   expect(messages).toContainEqual(expect.stringContaining('failed calling webhook'));
@@ -108,46 +133,31 @@ test('with aggregator routing, the cluster comes back alone from two nights at z
       ]),
     );
 
-  // On the second night the dead endpoints drop packets, and are still listed.
-  const dawn = sleep(60_000);
-  await scaleToZero(cluster, { deadAddresses: 'drop', forget: false });
-  const lease = {
-    apiVersion: 'coordination.k8s.io/v1',
-    kind: 'Lease',
-    metadata: { namespace: 'kube-system', name: 'leader' },
-  };
-  await cluster.apply(lease);
-  const start = performance.now();
-  const renewal = await cluster.api.patch(await cluster.api.pathOf(lease), { spec: { holderIdentity: 'next' } });
-  const tookMs = performance.now() - start;
-  expect(renewal.status).toBe(200);
-  expect(tookMs, 'it waits for the dead proxy').toBeGreaterThan(1900);
-  expect(tookMs).toBeLessThan(5000);
-  await scaleToZero(cluster);
-  await dawn;
+  await nightOfDroppedPackets(cluster);
   await expectWoken(cluster, await morning(cluster));
-
-  succeeded(await blackstart(cluster, 'release', 'kyverno'));
-  expect((await cluster.api.get(mirrorPaths.validating)).status).toBe(404);
-  const soFar = forbidden.replies.length;
-  await expect.poll(() => forbidden.replies.length).toBeGreaterThan(soFar + 10);
-  expectNoneGotIn(await forbidden.stop());
+  await releaseAndExpectNoneGotIn(cluster, forbidden);
 });
 
-test('through the ClusterIP it comes back too, but tenants wait without wake, and it sticks without the preset', async () => {
+test('through the ClusterIP it comes back too, but tenants wait without wake, and it sticks without the preset', {
+  timeout: 600_000,
+}, async () => {
   const values = { config: { presets, wake: { enabled: false } }, controller: { replicas: 1 }, checkConfig: false };
   const { cluster, forbidden } = await adoptedCluster({ aggregatorRouting: false, values });
 
-  // A ReplicaSet retries 82 s into an outage, and next at 164 s.
   await scaleToZero(cluster);
-  await sleep(85_000);
+  await sleep(120_000);
+  const readyAt = await morning(cluster);
+  await waitForTenants(cluster);
+  const waitedMs = Date.now() - readyAt;
+  console.log(`Without wake, tenants were back ${waitedMs} ms after that`);
+  // A ReplicaSet retries 82 s into an outage, and next at 164 s.
+  expect(waitedMs).toBeGreaterThan(10_000);
+
+  await nightOfDroppedPackets(cluster);
   await morning(cluster);
   await waitForEnforcement(cluster, 'shop');
-  await sleep(11_000);
-  expect(await tenantApps(cluster)).not.toContain('web');
-  expect(succeeded(await blackstart(cluster, 'wake')).stdout).toMatch(/Woke ReplicaSet shop\/web-/);
-  await waitForTenants(cluster);
-  expectNoneGotIn(await forbidden.stop());
+  await releaseAndExpectNoneGotIn(cluster, forbidden);
+  await adopt(cluster);
 
   succeeded(await helmApply(cluster, { ...values, config: { presets: ['core'] } }));
   succeeded(await cluster.kubectl('-n', 'blackstart', 'rollout', 'restart', 'deployment/blackstart-controller'));
