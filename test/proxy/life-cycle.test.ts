@@ -1,11 +1,9 @@
 import { X509Certificate } from 'node:crypto';
-import { once } from 'node:events';
 import { renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { connect } from 'node:tls';
 import { describe, expect, test } from 'vitest';
 import { issueLeaf } from '../../src/certificates/issue.ts';
-import { clientOf } from '../support/client.ts';
+import { clientOf, openConnection } from '../support/client.ts';
 import { allows, hangs, onlyPoison, startEngine } from '../support/engine.ts';
 import { tempFolder, writeFiles } from '../support/folder.ts';
 import { ca, leaf, untrustedLeaf } from '../support/pki.ts';
@@ -28,8 +26,7 @@ function kubeletVolume(files) {
 }
 
 async function servedSerial(port) {
-  const socket = connect({ host: '127.0.0.1', port, ca: ca.cert });
-  await once(socket, 'secureConnect');
+  const socket = await openConnection(port);
   const { serialNumber } = socket.getPeerX509Certificate();
   socket.destroy();
   return serialNumber;
@@ -96,8 +93,7 @@ test('shutdown fails readiness, tells clients to close, and drains', async () =>
   const held = proxy.send(review({ name: 'poison' }));
   await expect.poll(() => engine.calls).toHaveLength(1);
   // The API server dials spare connections, and may never use them.
-  const spare = connect({ host: '127.0.0.1', port: proxy.port, ca: ca.cert }).on('error', () => {});
-  await once(spare, 'secureConnect');
+  await openConnection(proxy.port);
   const exited = proxy.running.stop();
   await expect.poll(() => proxy.admin('/readyz')).toEqual({ status: 503, text: 'shutting down\n' });
   expect(await proxy.post('/policy/fail', bytesOf(review()))).toMatchObject({

@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import { Readable } from 'node:stream';
-import { connect } from 'node:tls';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { openConnection } from '../support/client.ts';
 import { allows, hangs, onlyPoison } from '../support/engine.ts';
-import { ca } from '../support/pki.ts';
 import { startPair } from '../support/proxy.ts';
 import { bytesOf, replyTo, review, reviewOfSize, systemLease } from '../support/reviews.ts';
 
@@ -13,15 +12,11 @@ const small = { limits: { maxBody: '64Ki', maxInFlight: '128Ki' } };
 
 /** Announces the whole body and sends only its first bytes. */
 async function halfSend(proxy, body, sent, timeout = '30s') {
-  const socket = connect({ host: '127.0.0.1', port: proxy.port, ca: ca.cert });
-  onTestFinished(() => socket.destroy());
-  await once(socket, 'secureConnect');
+  const socket = await openConnection(proxy.port);
   const half = { socket, received: '' };
-  socket
-    .on('error', () => {})
-    .on('data', (chunk) => {
-      half.received += chunk;
-    });
+  socket.on('data', (chunk) => {
+    half.received += chunk;
+  });
   socket.write(`POST /policy/fail/v?timeout=${timeout} HTTP/1.1\r\nhost: x\r\ncontent-length: ${body.length}\r\n\r\n`);
   socket.write(body.subarray(0, sent));
   return half;

@@ -1,8 +1,18 @@
+import { once } from 'node:events';
+import { connect as connectTls } from 'node:tls';
 import { Agent, request } from 'undici';
-import { expect } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { sumMetric } from './metrics.ts';
 import { ca } from './pki.ts';
 import { bytesOf } from './reviews.ts';
+
+/** A TLS connection on which nothing has been sent. It lasts until the end of the test at most. */
+export async function openConnection(port) {
+  const socket = connectTls({ host: '127.0.0.1', port, ca: ca.cert }).on('error', () => {});
+  onTestFinished(() => socket.destroy());
+  await once(socket, 'secureConnect');
+  return socket;
+}
 
 /** Talks to a running proxy as the API server, the kubelet and Prometheus do. */
 export function clientOf({ port, adminPort }, connect = { ca: ca.cert }) {
