@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { chmodSync } from 'node:fs';
 import { createServer } from 'node:https';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { DAY_MS, issueCa } from '../../src/certificates/issue.ts';
 import { named, on, webhook } from '../doctor/support.ts';
 import { kubeconfigFor } from '../support/kubeconfig.ts';
-import { blackstart, blackstartJson, program, succeeded } from './support/blackstart.ts';
+import { blackstart, blackstartJson, succeeded } from './support/blackstart.ts';
 import { shareCluster } from './support/fixtures.ts';
 import { fluxObject, installFluxKinds } from './support/flux.ts';
 import { hostAddress } from './support/network.ts';
@@ -142,13 +142,10 @@ test('an old kube-proxy and an old kubectl are outside the supported skew', asyn
   await create(daemonSet('shop', 'kube-proxy', { spec: { containers } }));
   const version = JSON.stringify({ clientVersion: { gitVersion: 'v1.31.0' } });
   chmodSync(cluster.writeFile('kubectl', `#!/bin/sh\necho '${version}'`), 0o700);
-  const skews = async () => {
-    const command = [`PATH=${cluster.folder}:${process.env.PATH}`, 'node', program, 'doctor', '--output=json'];
-    const { findings } = JSON.parse((await cluster.run('env', command)).stdout);
-    return findings.filter(({ check }) => check === 'version-skew').flatMap(({ evidence }) => evidence);
-  };
+  vi.stubEnv('PATH', `${cluster.folder}:${process.env.PATH}`);
+  onTestFinished(() => vi.unstubAllEnvs());
   await expect
-    .poll(skews)
+    .poll(async () => (await findingsOf('version-skew')).flatMap(({ evidence }) => evidence))
     .toEqual(['This machine has v1.31.0', 'DaemonSet shop/kube-proxy has localhost/kube-proxy:v1.29.0']);
 });
 
@@ -157,11 +154,11 @@ test("Blackstart's installed config is an error only while it is invalid", async
   mirror.metadata = { name: 'guard-blackstart', labels: { 'blackstart.io/engine': 'kyverno' } };
   const metadata = { namespace: 'guard', name: 'blackstart' };
   const installed = (text) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { 'config.yaml': text } });
-  await cluster.apply(mirror, installed('engines: { name: kyverno, type: kyvreno }'));
+  await create(mirror);
+  await cluster.apply(installed('engines: { name: kyverno, type: kyvreno }'));
   expect(await findingsOf('config')).toMatchObject([{ severity: 'error', evidence: containing('kyvreno') }]);
   await cluster.apply(installed('engines: { name: kyverno, type: kyverno }'));
   expect(await findingsOf('config')).toEqual([]);
-  await api.delete(await api.pathOf(mirror));
 });
 
 test('a webhook that keeps kube-proxy away is traced from each of its symptoms', async () => {
