@@ -11,6 +11,37 @@ import { admitted, keepSubmittingForbiddenPods } from './support/traffic.ts';
 
 const forbidden = { labels: { forbidden: 'true' } };
 
+/** Each change makes its controller try and fail again, which doubles the delay as a night at zero nodes would. */
+async function deepenBackOff(api, objects) {
+  for (let round = 0; round < 30; round++) {
+    await Promise.all(
+      objects.map(async (each) =>
+        api.patch(await api.pathOf(each), { metadata: { annotations: { round: `${round}` } } }),
+      ),
+    );
+    await sleep(150);
+  }
+}
+
+test('the wake command requeues a stalled ReplicaSet, and says so', async () => {
+  const cluster = await clusterForTest({ scheduler: false, audit: false });
+  const { api } = cluster;
+  await cluster.createNamespace('shop');
+  const dead = configuration('dead', [webhook({ clientConfig: { url: 'https://127.0.0.1:9' } })]);
+  await cluster.apply(dead);
+  await expect.poll(() => tryForbiddenPod(cluster, 'shop')).toMatchObject({ status: 500 });
+  const web = replicaSet('shop', 'web');
+  await cluster.apply(web);
+  await deepenBackOff(api, [web]);
+  // The retries that were already due fail too.
+  await sleep(5000);
+  await api.delete(await api.pathOf(dead));
+  await expect.poll(() => tryForbiddenPod(cluster, 'shop')).toMatchObject({ status: 201 });
+
+  expect(succeeded(await blackstart(cluster, 'wake')).stdout).toMatch(/Woke ReplicaSet shop\/web /);
+  await expect.poll(() => api.list('/api/v1/namespaces/shop/pods')).toHaveLength(1);
+});
+
 describe('after an outage', () => {
   let cluster, api, engine, local;
   const podsIn = (namespace) => api.list(`/api/v1/namespaces/${namespace}/pods`);
@@ -47,18 +78,6 @@ describe('after an outage', () => {
     fluxObject('HelmRelease', 'broken', failed('chart not found')),
   ];
 
-  /** Each change makes its controller try and fail again, which doubles the delay as a night at zero nodes would. */
-  async function deepenBackOff(objects) {
-    for (let round = 0; round < 30; round++) {
-      await Promise.all(
-        objects.map(async (each) =>
-          api.patch(await api.pathOf(each), { metadata: { annotations: { round: `${round}` } } }),
-        ),
-      );
-      await sleep(150);
-    }
-  }
-
   test('wake lists what a webhook stalled, and nothing that fails for another reason', async () => {
     const quota = {
       apiVersion: 'v1',
@@ -68,12 +87,12 @@ describe('after an outage', () => {
     };
     await cluster.apply(quota, { apiVersion: 'v1', kind: 'Node', metadata: { name: 'paper' } }, others);
     await expect.poll(() => Promise.all([failures('shop'), failures('full')])).toEqual([['denied'], ['over-quota']]);
-    await deepenBackOff(others.slice(0, 2));
+    await deepenBackOff(api, others.slice(0, 2));
     await sleep(5000);
 
     await Promise.all([local.controller.stop('SIGTERM'), engine.stop()]);
     await cluster.apply(stalled, job('shop', 'batch'), flux);
-    await deepenBackOff(stalled);
+    await deepenBackOff(api, stalled);
     await expect.poll(() => failures('shop')).toEqual(['agent', 'batch', 'db', 'denied', 'web']);
     const { woken } = await blackstartJson(cluster, 'wake', '--dry-run', '--flux');
     expect(woken.map(({ name }) => name).sort()).toEqual(['agent', 'apps', 'batch', 'cache', 'db', 'web']);
