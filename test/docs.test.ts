@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { createProgram } from '../src/commands/program.ts';
 import { configJsonSchema } from '../src/config/json-schema.ts';
 import { parseConfig } from '../src/config/load.ts';
-import { PRESET_NAMES } from '../src/rules/presets.ts';
+import { PRESET_NAMES } from '../src/verdict/presets.ts';
 import { configWith } from './support/config.ts';
 
 const read = (path) => readFileSync(path, 'utf8');

@@ -1,4 +1,4 @@
-import { DENIAL_PREFIX, UNCHECKED_PREFIX } from '../../src/admission/reply.ts';
+import { DENIAL_PREFIX, UNCHECKED_PREFIX } from '../../src/wire/reply.ts';
 import { fixedRate, passing, type Traffic } from '../support/load.ts';
 import { freePort } from '../support/processes.ts';
 import { atMost, rowsOf, type Scenario } from '../support/result.ts';

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { Pool } from 'undici';
-import { DENIAL_PREFIX, UNCHECKED_PREFIX } from '../../src/admission/reply.ts';
-import type { FailurePolicy } from '../../src/rules/rule.ts';
-import type { Outcome } from '../../src/telemetry/proxy-metrics.ts';
+import type { Outcome } from '../../src/proxy/metrics.ts';
+import { DENIAL_PREFIX, UNCHECKED_PREFIX } from '../../src/wire/reply.ts';
+import type { FailurePolicy } from '../../src/wire/route.ts';
 import { post } from '../support/load.ts';
 import { reviewAround } from '../support/reviews.ts';
 import type { Blackstart } from '../support/rig.ts';

@@ -5,7 +5,7 @@ import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { issueLeaf } from '../../src/certificates/issue.ts';
-import { OUTCOMES } from '../../src/telemetry/proxy-metrics.ts';
+import { OUTCOMES } from '../../src/proxy/metrics.ts';
 import { waitFor } from '../../test/cluster/support/processes.ts';
 import { kill } from '../support/processes.ts';
 import { podOfSize } from '../support/reviews.ts';

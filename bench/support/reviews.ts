@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { isRecord } from '../../src/admission/json.ts';
+import { isRecord } from '../../src/wire/json.ts';
 
 export const SIZES = { '1 KB': 1200, '7 KB': 7000, '18 KB': 18_000, '1 MB': 1_000_000 } as const;
 export type Size = keyof typeof SIZES;

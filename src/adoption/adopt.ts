@@ -1,6 +1,6 @@
-import { Configurations } from '../cluster/configurations.ts';
-import { CONFIG_MAP, setKeys } from '../cluster/records.ts';
 import { UserError } from '../errors.ts';
+import { Configurations } from '../kube/configurations.ts';
+import { CONFIG_MAP, setKeys } from '../kube/records.ts';
 import { assess, mirrorIsCurrent } from '../mirror/assess.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
 import { testReach } from '../mirror/reach.ts';

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApiError, hasStatus } from '../cluster/api.ts';
-import { apiPath, configurationsPath } from '../cluster/objects.ts';
-import { CONFIG_MAP, setKeys } from '../cluster/records.ts';
-import { failedWebhook } from '../cluster/webhook-failure.ts';
 import { UserError } from '../errors.ts';
+import { ApiError, hasStatus } from '../kube/api.ts';
+import { apiPath, configurationsPath } from '../kube/objects.ts';
+import { CONFIG_MAP, setKeys } from '../kube/records.ts';
+import { failedWebhook } from '../kube/webhook-failure.ts';
+import { rulesToCel } from '../mirror/cel.ts';
 import { isParked } from '../mirror/parking.ts';
 import { managedWebhooks } from '../mirror/source.ts';
-import { rulesToCel } from '../rules/cel.ts';
 import { changesFor, settingsName, sourceChanges } from './settings.ts';
 import { carryOut, type Job, POLL_MS, readPairs, until } from './steps.ts';
 

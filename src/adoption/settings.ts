@@ -1,12 +1,12 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
-import { isRecord } from '../admission/json.ts';
-import type { KubeApi } from '../cluster/api.ts';
-import { configurationsPath, type DataObject, KIND_NAMES, type KubeObject } from '../cluster/objects.ts';
-import { configMapPath } from '../cluster/records.ts';
 import type { EngineConfig } from '../config/config.ts';
 import { UserError } from '../errors.ts';
+import type { KubeApi } from '../kube/api.ts';
+import { configurationsPath, type DataObject, KIND_NAMES, type KubeObject } from '../kube/objects.ts';
+import { configMapPath } from '../kube/records.ts';
 import { isParked, withParking } from '../mirror/parking.ts';
 import { managedWebhooks, type Pair } from '../mirror/source.ts';
+import { isRecord } from '../wire/json.ts';
 
 /** One write that parks or unparks an engine. */
 export interface Change {

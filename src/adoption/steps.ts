@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
-import { hasStatus, type KubeApi } from '../cluster/api.ts';
-import { Configurations } from '../cluster/configurations.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { UserError } from '../errors.ts';
+import { hasStatus, type KubeApi } from '../kube/api.ts';
+import { Configurations } from '../kube/configurations.ts';
 import { type Pair, pairsOf } from '../mirror/source.ts';
 import type { Change } from './settings.ts';
 

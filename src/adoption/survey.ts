@@ -1,9 +1,9 @@
-import { ApiError, type KubeApi } from '../cluster/api.ts';
-import { Configurations } from '../cluster/configurations.ts';
-import { apiPath, type KubeObject } from '../cluster/objects.ts';
-import { CONFIG_MAP, readRecord } from '../cluster/records.ts';
 import type { Config } from '../config/config.ts';
 import { type ControllerStatus, STATUS_HEARTBEAT_MS } from '../controller/term.ts';
+import { ApiError, type KubeApi } from '../kube/api.ts';
+import { Configurations } from '../kube/configurations.ts';
+import { apiPath, type KubeObject } from '../kube/objects.ts';
+import { CONFIG_MAP, readRecord } from '../kube/records.ts';
 import { assess, type SourceStatus } from '../mirror/assess.ts';
 import { pairsOf } from '../mirror/source.ts';
 import type { ProxyStatus } from '../proxy/status.ts';

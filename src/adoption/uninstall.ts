@@ -1,8 +1,8 @@
-import { hasStatus, type KubeApi } from '../cluster/api.ts';
-import { Configurations } from '../cluster/configurations.ts';
-import { apiPath, configurationsPath } from '../cluster/objects.ts';
-import { CONFIG_MAP, configMapPath } from '../cluster/records.ts';
 import { UserError } from '../errors.ts';
+import { hasStatus, type KubeApi } from '../kube/api.ts';
+import { Configurations } from '../kube/configurations.ts';
+import { apiPath, configurationsPath } from '../kube/objects.ts';
+import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
 import { mirrorsIn } from '../mirror/inventory.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';

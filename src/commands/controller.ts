@@ -1,8 +1,8 @@
-import { KubeApi } from '../cluster/api.ts';
-import type { ClusterOptions } from '../cluster/credentials.ts';
 import { parseConfig } from '../config/load.ts';
 import { Reloader } from '../config/reload.ts';
 import { Controller } from '../controller/controller.ts';
+import { KubeApi } from '../kube/api.ts';
+import type { ClusterOptions } from '../kube/credentials.ts';
 import { startAdmin } from '../telemetry/admin.ts';
 import { Daemon, stopSignal } from './daemon.ts';
 

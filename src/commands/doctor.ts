@@ -1,7 +1,4 @@
 import { styleText } from 'node:util';
-import { KubeApi } from '../cluster/api.ts';
-import type { ClusterOptions } from '../cluster/credentials.ts';
-import { readManifests } from '../cluster/manifests.ts';
 import { loadConfig } from '../config/load.ts';
 import { diagnose, type Report } from '../doctor/diagnose.ts';
 import { SEVERITIES } from '../doctor/finding.ts';
@@ -10,6 +7,9 @@ import { snapshotOfFiles } from '../doctor/read/files.ts';
 import { thisMachine } from '../doctor/read/probes.ts';
 import type { Snapshot } from '../doctor/snapshot.ts';
 import { UserError } from '../errors.ts';
+import { KubeApi } from '../kube/api.ts';
+import type { ClusterOptions } from '../kube/credentials.ts';
+import { readManifests } from '../kube/manifests.ts';
 import { count, type Format, print, printJson } from './output.ts';
 
 interface Options extends ClusterOptions {

@@ -1,16 +1,16 @@
-import { isRecord } from '../admission/json.ts';
-import { type Attributes, InvalidReview, OPERATIONS, readReview, resourceName } from '../admission/review.ts';
-import { type Manifest, reviewOfManifest } from '../admission/synthetic.ts';
-import { printable } from '../admission/text.ts';
-import { isClusterScoped } from '../cluster/kinds.ts';
-import { type Located, readManifests } from '../cluster/manifests.ts';
 import { engineNamed, loadConfig } from '../config/load.ts';
 import { suggest } from '../config/suggest.ts';
 import { resource as resourceSchema } from '../config/values.ts';
 import { UserError } from '../errors.ts';
-import { type Explanation, explain } from '../rules/explain.ts';
-import { RuleSet } from '../rules/match.ts';
-import { parseResource } from '../rules/rule.ts';
+import { isClusterScoped } from '../kube/kinds.ts';
+import { type Located, readManifests } from '../kube/manifests.ts';
+import { printable } from '../text.ts';
+import { type Explanation, explain } from '../verdict/explain.ts';
+import { RuleSet } from '../verdict/match.ts';
+import { parseResource } from '../verdict/rule.ts';
+import { isRecord } from '../wire/json.ts';
+import { type Attributes, InvalidReview, OPERATIONS, readReview, resourceName } from '../wire/review.ts';
+import { type Manifest, reviewOfManifest } from '../wire/synthetic.ts';
 import { type Format, print, printJson, printTable } from './output.ts';
 
 interface Options {

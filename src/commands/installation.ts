@@ -1,12 +1,12 @@
-import { parseDuration } from '../admission/deadline.ts';
 import type { Job } from '../adoption/steps.ts';
-import { KubeApi } from '../cluster/api.ts';
-import type { ClusterOptions } from '../cluster/credentials.ts';
-import type { DataObject } from '../cluster/objects.ts';
-import { CONFIG_KEY, CONFIG_MAP, configMapPath } from '../cluster/records.ts';
 import type { Config } from '../config/config.ts';
 import { engineNamed, loadConfig, parseConfig } from '../config/load.ts';
+import { parseDuration } from '../durations.ts';
 import { UserError } from '../errors.ts';
+import { KubeApi } from '../kube/api.ts';
+import type { ClusterOptions } from '../kube/credentials.ts';
+import type { DataObject } from '../kube/objects.ts';
+import { CONFIG_KEY, CONFIG_MAP, configMapPath } from '../kube/records.ts';
 import { print } from './output.ts';
 
 export interface InstallationOptions extends ClusterOptions {

@@ -1,13 +1,13 @@
 import { stringify } from 'yaml';
 import { readCertificates } from '../certificates/read.ts';
-import { readManifests } from '../cluster/manifests.ts';
-import { toBase64, type WebhookConfiguration, type WebhookKind } from '../cluster/objects.ts';
-import { readWebhookConfiguration } from '../cluster/webhook-schema.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { readText } from '../config/files.ts';
 import { engineNamed, loadConfig } from '../config/load.ts';
 import { httpsUrl } from '../config/values.ts';
 import { UserError } from '../errors.ts';
+import { readManifests } from '../kube/manifests.ts';
+import { toBase64, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
+import { readWebhookConfiguration } from '../kube/webhook-schema.ts';
 import { planMirrors, serviceTarget } from '../mirror/build.ts';
 import { ENGINE_LABEL } from '../mirror/names.ts';
 import { callsEngine, managedWebhooks, type Pair } from '../mirror/source.ts';

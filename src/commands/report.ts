@@ -1,13 +1,13 @@
-import { printable } from '../admission/text.ts';
-import type { KubeApi } from '../cluster/api.ts';
-import { Configurations } from '../cluster/configurations.ts';
-import { CONFIG_MAP, readRecord } from '../cluster/records.ts';
 import type { Config } from '../config/config.ts';
-import { type Finding, type SweepRecord, stillStanding } from '../controller/sweep/findings.ts';
-import { sweep } from '../controller/sweep/sweep.ts';
 import { UserError } from '../errors.ts';
+import type { KubeApi } from '../kube/api.ts';
+import { Configurations } from '../kube/configurations.ts';
+import { CONFIG_MAP, readRecord } from '../kube/records.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
 import { testReach } from '../mirror/reach.ts';
+import { type Finding, type SweepRecord, stillStanding } from '../recovery/findings.ts';
+import { sweep } from '../recovery/sweep.ts';
+import { printable } from '../text.ts';
 import { durationFlag, type InstallationOptions, openInstallation } from './installation.ts';
 import { count, type Format, print, printJson, printTable } from './output.ts';
 

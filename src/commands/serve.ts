@@ -1,7 +1,7 @@
-import type { ClusterOptions } from '../cluster/credentials.ts';
 import type { Config } from '../config/config.ts';
 import { Reloader } from '../config/reload.ts';
 import { loadSettings, requireServingCertificate } from '../config/settings.ts';
+import type { ClusterOptions } from '../kube/credentials.ts';
 import type { Discover } from '../proxy/lanes.ts';
 import { AdmissionProxy } from '../proxy/proxy.ts';
 import { Daemon, stopSignal } from './daemon.ts';
@@ -9,10 +9,7 @@ import { Daemon, stopSignal } from './daemon.ts';
 /** Reads credentials but makes no call, so the proxy starts whether or not the API server is there. */
 async function discoveryFor(config: Config, flags: ClusterOptions): Promise<Discover | undefined> {
   if (!config.engines.some((engine) => engine.service)) return undefined;
-  const [{ KubeApi }, { Discovery }] = await Promise.all([
-    import('../cluster/api.ts'),
-    import('../engine/discovery.ts'),
-  ]);
+  const [{ KubeApi }, { Discovery }] = await Promise.all([import('../kube/api.ts'), import('../proxy/discovery.ts')]);
   const api = await KubeApi.connect({ ...config.kubernetes, ...flags });
   return (engineConfig, material, engine) => new Discovery(api, engineConfig, material, engine);
 }

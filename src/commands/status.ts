@@ -1,6 +1,6 @@
-import { printable } from '../admission/text.ts';
 import { type Replica, type Survey, survey } from '../adoption/survey.ts';
 import type { SourceStatus } from '../mirror/assess.ts';
+import { printable } from '../text.ts';
 import { type InstallationOptions, openInstallation } from './installation.ts';
 import { type Format, print, printJson, printTable } from './output.ts';
 

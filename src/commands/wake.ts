@@ -1,8 +1,8 @@
-import { printable } from '../admission/text.ts';
-import { KubeApi } from '../cluster/api.ts';
-import type { ClusterOptions } from '../cluster/credentials.ts';
-import { type Woken, wake } from '../controller/wake/wake.ts';
 import { UserError } from '../errors.ts';
+import { KubeApi } from '../kube/api.ts';
+import type { ClusterOptions } from '../kube/credentials.ts';
+import { type Woken, wake } from '../recovery/wake.ts';
+import { printable } from '../text.ts';
 import { durationFlag } from './installation.ts';
 import { type Format, print, printJson } from './output.ts';
 

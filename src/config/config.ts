@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
-import { presetRules } from '../rules/presets.ts';
-import type { Rule } from '../rules/rule.ts';
+import { presetRules } from '../verdict/presets.ts';
+import type { Rule } from '../verdict/rule.ts';
 import { ENGINE_DEFAULTS } from './engine-types.ts';
 import type { ConfigFile } from './schema.ts';
 

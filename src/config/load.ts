@@ -1,8 +1,8 @@
 import { dirname, resolve } from 'node:path';
 import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
 import type { z } from 'zod';
-import { isRecord } from '../admission/json.ts';
 import { messageOf, UserError } from '../errors.ts';
+import { isRecord } from '../wire/json.ts';
 import { type Config, type EngineConfig, resolveConfig } from './config.ts';
 import { readText } from './files.ts';
 import { configSchema } from './schema.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { OPERATIONS } from '../admission/review.ts';
-import { IGNORE_RULE } from '../rules/decide.ts';
-import { isGlob } from '../rules/glob.ts';
-import { PRESET_NAMES } from '../rules/presets.ts';
+import { IGNORE_RULE } from '../verdict/decide.ts';
+import { isGlob } from '../verdict/glob.ts';
+import { PRESET_NAMES } from '../verdict/presets.ts';
+import { OPERATIONS } from '../wire/review.ts';
 import { ENGINE_TYPES } from './engine-types.ts';
 import { suggest } from './suggest.ts';
 import {

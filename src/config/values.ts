@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { DURATION, parseDuration } from '../admission/deadline.ts';
-import { parseResource } from '../rules/rule.ts';
+import { DURATION, parseDuration } from '../durations.ts';
+import { parseResource } from '../verdict/rule.ts';
 import { suggest } from './suggest.ts';
 
 /** An object that refuses unknown keys, naming the nearest known one. */

@@ -1,7 +1,7 @@
 import { issueCa } from '../certificates/issue.ts';
 import type { KeyPair } from '../certificates/read.ts';
 import { bundleHas, needsNewCa, nextServing } from '../certificates/rotation.ts';
-import { apiPath, type DataObject, fromBase64, toBase64 } from '../cluster/objects.ts';
+import { apiPath, type DataObject, fromBase64, toBase64 } from '../kube/objects.ts';
 import { mirrorsIn } from '../mirror/inventory.ts';
 import { MANAGED_LABELS } from '../mirror/names.ts';
 import type { Context } from './context.ts';

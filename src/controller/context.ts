@@ -1,7 +1,7 @@
-import type { KubeApi } from '../cluster/api.ts';
 import type { Config } from '../config/config.ts';
-import type { ControllerMetrics } from '../telemetry/controller-metrics.ts';
+import type { KubeApi } from '../kube/api.ts';
 import type { Logger } from '../telemetry/log.ts';
+import type { ControllerMetrics } from './metrics.ts';
 import type { View } from './view.ts';
 
 /** What each of the leader's tasks works with. */

@@ -2,19 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Registry } from 'prom-client';
 import { bundleExpiry } from '../certificates/read.ts';
-import type { KubeApi } from '../cluster/api.ts';
-import { Election } from '../cluster/leader.ts';
 import type { Config } from '../config/config.ts';
+import type { KubeApi } from '../kube/api.ts';
+import { Election } from '../kube/leader.ts';
 import { assess, type SourceStatus } from '../mirror/assess.ts';
+import { VERDICTS } from '../recovery/findings.ts';
+import { WAKE_KINDS } from '../recovery/stalled.ts';
 import type { AdminSource } from '../telemetry/admin.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
-import { ControllerMetrics } from '../telemetry/controller-metrics.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { sampledGauge } from '../telemetry/process-metrics.ts';
-import { VERDICTS } from './sweep/findings.ts';
+import { ControllerMetrics } from './metrics.ts';
 import { TASKS, Term } from './term.ts';
 import { View } from './view.ts';
-import { WAKE_KINDS } from './wake/stalled.ts';
 
 export const CONTROLLER_NAME = 'blackstart-controller';
 

@@ -1,5 +1,5 @@
-import { apiPath, type KubeObject } from '../cluster/objects.ts';
 import type { EngineConfig } from '../config/config.ts';
+import { apiPath, type KubeObject } from '../kube/objects.ts';
 import { assess } from '../mirror/assess.ts';
 import { EMPTIED_ANNOTATION } from '../mirror/names.ts';
 import type { Context } from './context.ts';

@@ -1,5 +1,5 @@
-import { hasStatus } from '../cluster/api.ts';
 import { messageOf } from '../errors.ts';
+import { hasStatus } from '../kube/api.ts';
 
 const RETRY_MS = 1000;
 const CONFLICT_RETRY_MS = 100;

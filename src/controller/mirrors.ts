@@ -1,11 +1,11 @@
+import type { EngineConfig } from '../config/config.ts';
 import {
   apiPath,
   configurationsPath,
   type KubeObject,
   type WebhookConfiguration,
   type WebhookKind,
-} from '../cluster/objects.ts';
-import type { EngineConfig } from '../config/config.ts';
+} from '../kube/objects.ts';
 import { clientConfigFor, type MirrorPlan, type ProxyTarget, planMirrors } from '../mirror/build.ts';
 import { mirrorsIn } from '../mirror/inventory.ts';
 import { EMPTIED_ANNOTATION, isManaged, MANAGED_LABELS, mirrorName, TARGET_ANNOTATION } from '../mirror/names.ts';

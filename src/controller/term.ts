@@ -1,4 +1,4 @@
-import { CONFIG_MAP, writeRecord } from '../cluster/records.ts';
+import { CONFIG_MAP, writeRecord } from '../kube/records.ts';
 import type { Reach } from '../mirror/reach.ts';
 import { CertificateKeeper } from './certificates.ts';
 import type { Context } from './context.ts';
@@ -6,8 +6,8 @@ import { Enforcement } from './enforcement.ts';
 import { Loop } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
 import { Prover } from './prover.ts';
-import { Sweeper } from './sweep/sweeper.ts';
-import { Waker } from './wake/waker.ts';
+import { Sweeper } from './sweeper.ts';
+import { Waker } from './waker.ts';
 
 export const TASKS = ['certificates', 'reach', 'mirrors', 'wake', 'sweep', 'status'] as const;
 type Task = (typeof TASKS)[number];

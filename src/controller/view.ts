@@ -1,5 +1,6 @@
-import type { KubeApi } from '../cluster/api.ts';
-import { Configurations } from '../cluster/configurations.ts';
+import type { Config } from '../config/config.ts';
+import type { KubeApi } from '../kube/api.ts';
+import { Configurations } from '../kube/configurations.ts';
 import {
   apiPath,
   configurationsPath,
@@ -7,10 +8,9 @@ import {
   fromBase64,
   type KubeObject,
   type WebhookConfiguration,
-} from '../cluster/objects.ts';
-import { CONFIG_MAP, configMapPath } from '../cluster/records.ts';
-import { Watch } from '../cluster/watch.ts';
-import type { Config } from '../config/config.ts';
+} from '../kube/objects.ts';
+import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
+import { Watch } from '../kube/watch.ts';
 import { type Pair, pairsOf } from '../mirror/source.ts';
 
 /** What the controller watches. Every replica keeps it, so that a new leader can act at once. */

@@ -1,5 +1,5 @@
-import type { KubeApi } from '../cluster/api.ts';
-import { configurationsPath, type WebhookConfiguration, type WebhookKind } from '../cluster/objects.ts';
+import type { KubeApi } from '../kube/api.ts';
+import { configurationsPath, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
 import { canonical } from '../mirror/source.ts';
 
 const OURS = /^blackstart\.io\//;

@@ -6,12 +6,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pino from 'pino';
 import { Registry } from 'prom-client';
 import { Agent, request } from 'undici';
-import type { EngineStateName } from '../admission/reach.ts';
-import { reviewOfManifest } from '../admission/synthetic.ts';
 import { issueCa, issueLeaf } from '../certificates/issue.ts';
 import { parseConfig } from '../config/load.ts';
 import { AdmissionProxy } from '../proxy/proxy.ts';
 import type { ProxyStatus } from '../proxy/status.ts';
+import type { EngineStateName } from '../wire/reach.ts';
+import { reviewOfManifest } from '../wire/synthetic.ts';
 import { ExampleEngine } from './example-engine.ts';
 
 export interface Verdict {

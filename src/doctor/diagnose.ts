@@ -1,4 +1,4 @@
-import { printable } from '../admission/text.ts';
+import { printable } from '../text.ts';
 import { apiServer } from './checks/api-server.ts';
 import { clusterIp } from './checks/cluster-ip.ts';
 import { deadlock } from './checks/deadlock.ts';

@@ -1,6 +1,6 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
-import { KIND_NAMES, type Webhook } from '../cluster/objects.ts';
-import { requirementsOf, rulesMatch, selectorMatches } from '../cluster/webhook-match.ts';
+import { KIND_NAMES, type Webhook } from '../kube/objects.ts';
+import { requirementsOf, rulesMatch, selectorMatches } from '../kube/webhook-match.ts';
 import { ENGINE_LABEL, NAMESPACE_NAME_LABEL, REACH_CONFIGURATION } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
 import type { BootWrite } from './boot/write.ts';

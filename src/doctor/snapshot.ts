@@ -1,5 +1,5 @@
-import type { WebhookConfiguration, WebhookKind } from '../cluster/objects.ts';
 import type { Config } from '../config/config.ts';
+import type { WebhookConfiguration, WebhookKind } from '../kube/objects.ts';
 import type { Skipped } from './finding.ts';
 import { type Condition, type Pod, RESOURCES, type Resource, type Slim } from './schema.ts';
 

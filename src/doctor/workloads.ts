@@ -1,4 +1,4 @@
-import { failedWebhook } from '../cluster/webhook-failure.ts';
+import { failedWebhook } from '../kube/webhook-failure.ts';
 import { groupBy } from './finding.ts';
 import type { Pod, Slim, Workload } from './schema.ts';
 import { conditionOf, failingContainers, idOf, isAiling, type Snapshot } from './snapshot.ts';

@@ -1,4 +1,4 @@
-import type { Webhook, WebhookKind } from '../cluster/objects.ts';
+import type { Webhook, WebhookKind } from '../kube/objects.ts';
 import { SOURCE_HASH_ANNOTATION } from './names.ts';
 import { isParked } from './parking.ts';
 import { callsEngine, managedWebhooks, type Pair, sourceHash } from './source.ts';

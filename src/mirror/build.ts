@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
-import { KIND_NAMES, toBase64, type Webhook, type WebhookConfiguration } from '../cluster/objects.ts';
 import type { Config, ServiceRef } from '../config/config.ts';
-import { appliesToEngine } from '../rules/rule.ts';
+import { KIND_NAMES, toBase64, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
+import { appliesToEngine } from '../verdict/rule.ts';
+import { reviewPath } from '../wire/route.ts';
 import { BUDGET_SECONDS, LEASE_SECONDS, lifelineCap, mirrorTimeout, type Wait, worstCase } from './budget.ts';
 import {
   CONDITION_NAME,
   ENGINE_CA_ANNOTATION,
   ENGINE_LABEL,
-  enginePathOf,
   mirrorName,
-  proxyPath,
+  pathOf,
   SOURCE_ANNOTATION,
   SOURCE_HASH_ANNOTATION,
 } from './names.ts';
@@ -63,7 +63,11 @@ function waitsOf(pair: Pair, splits: Split[]): Wait[] {
 
 function toWebhook(engine: string, source: FullWebhook, entry: Entry, target: ProxyTarget, cap: number): Webhook {
   const limit = { ordinary: Number.POSITIVE_INFINITY, lifeline: cap, lease: Math.min(cap, LEASE_SECONDS) }[entry.role];
-  const path = proxyPath(engine, source.failurePolicy === 'Ignore' ? 'ignore' : 'fail', enginePathOf(source));
+  const path = reviewPath({
+    engine,
+    policy: source.failurePolicy === 'Ignore' ? 'ignore' : 'fail',
+    path: pathOf(source),
+  });
   const matchExpressions = [...(source.namespaceSelector.matchExpressions ?? []), entry.namespaces];
   const ours = entry.condition && { name: CONDITION_NAME, expression: entry.condition };
   return {

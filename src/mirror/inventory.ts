@@ -1,5 +1,5 @@
-import type { Configurations } from '../cluster/configurations.ts';
-import type { WebhookConfiguration, WebhookKind } from '../cluster/objects.ts';
+import type { Configurations } from '../kube/configurations.ts';
+import type { WebhookConfiguration, WebhookKind } from '../kube/objects.ts';
 import { ENGINE_LABEL, SOURCE_ANNOTATION } from './names.ts';
 
 export interface FoundMirror {

@@ -1,5 +1,5 @@
-import type { KubeObject, Webhook } from '../cluster/objects.ts';
-import type { FailurePolicy } from '../rules/rule.ts';
+import type { KubeObject, Webhook } from '../kube/objects.ts';
+import { parseRoute, type ReviewRoute } from '../wire/route.ts';
 
 export const PARKED_KEY = 'blackstart.io/parked';
 /** On every mirror, with the engine's name. */
@@ -23,14 +23,15 @@ export function mirrorName(source: string): string {
   return `${source}-blackstart`;
 }
 
-export function proxyPath(engine: string, policy: FailurePolicy, enginePath: string): string {
-  return `/${engine}/${policy}${enginePath === '/' ? '' : enginePath}`;
+/** The path that a webhook calls. */
+export function pathOf({ clientConfig }: Webhook): string {
+  return (clientConfig.url ? new URL(clientConfig.url).pathname : clientConfig.service?.path) || '/';
 }
 
-/** The engine's own path, from one of its webhooks or from a mirror's entry. */
-export function enginePathOf({ clientConfig }: Webhook, mirrored = false): string {
-  const path = clientConfig.url ? new URL(clientConfig.url).pathname : (clientConfig.service?.path ?? '');
-  return (mirrored ? path.replace(/^\/[^/]+\/[^/]+/, '') : path) || '/';
+/** Where one of a mirror's entries sends its reviews. */
+export function routeOf(entry: Webhook): ReviewRoute | undefined {
+  const route = parseRoute(pathOf(entry));
+  return route?.kind === 'review' ? route : undefined;
 }
 
 export function isManaged({ metadata }: KubeObject): boolean {

@@ -1,5 +1,5 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
-import type { Webhook } from '../cluster/objects.ts';
+import type { Webhook } from '../kube/objects.ts';
 import { PARKED_KEY } from './names.ts';
 
 export const PARKING_EXPRESSION = { key: PARKED_KEY, operator: 'Exists' };

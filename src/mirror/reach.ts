@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
-import { REACH_PATH, type Reached, readReachMessage } from '../admission/reach.ts';
-import { ApiError, type KubeApi } from '../cluster/api.ts';
-import { apiPath, KIND_NAMES, type Webhook, type WebhookConfiguration } from '../cluster/objects.ts';
 import type { Config } from '../config/config.ts';
+import { ApiError, type KubeApi } from '../kube/api.ts';
+import { apiPath, KIND_NAMES, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
+import { type Reached, readReachMessage } from '../wire/reach.ts';
+import { reachPath } from '../wire/route.ts';
 import { clientConfigFor, type ProxyTarget } from './build.ts';
 import { MANAGED_LABELS, NAMESPACE_NAME_LABEL, REACH_CONFIGURATION } from './names.ts';
 import { canonical, normalize } from './source.ts';
@@ -21,7 +22,7 @@ export interface Reach {
 }
 
 function entryFor(namespace: string, engine: string, index: number, target: ProxyTarget): Webhook {
-  const clientConfig = clientConfigFor(target, `${REACH_PATH}${engine}/${index}`);
+  const clientConfig = clientConfigFor(target, reachPath(engine, index));
   // The label follows the target, so an answer cannot come through an older entry that the API server still holds.
   const value = createHash('sha256').update(canonical(clientConfig)).digest('hex').slice(0, 16);
   const entry: Webhook = {

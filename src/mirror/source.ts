@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
-import { isRecord } from '../admission/json.ts';
+import type { EngineConfig } from '../config/config.ts';
 import {
   fromBase64,
   WEBHOOK_KINDS,
   type Webhook,
   type WebhookConfiguration,
   type WebhookKind,
-} from '../cluster/objects.ts';
-import type { EngineConfig } from '../config/config.ts';
-import { enginePathOf, mirrorName } from './names.ts';
+} from '../kube/objects.ts';
+import { isRecord } from '../wire/json.ts';
+import { mirrorName, pathOf } from './names.ts';
 import { withParking } from './parking.ts';
 
 /** A source that the config names and its mirror, as far as they exist. */
@@ -96,7 +96,7 @@ export function canonical(value: unknown): string {
 export function sourceHash(pair: Pair): string {
   const webhooks = proxiedWebhooks(pair).map((webhook) => ({
     ...normalize(webhook, pair.kind),
-    clientConfig: enginePathOf(webhook),
+    clientConfig: pathOf(webhook),
   }));
   return createHash('sha256').update(canonical(webhooks)).digest('hex').slice(0, 32);
 }

@@ -1,6 +1,6 @@
 import type { V1LabelSelectorRequirement } from '@kubernetes/client-node';
-import { resourcesToCel, rulesToCel } from '../rules/cel.ts';
-import type { Rule } from '../rules/rule.ts';
+import type { Rule } from '../verdict/rule.ts';
+import { resourcesToCel, rulesToCel } from './cel.ts';
 import { NAMESPACE_NAME_LABEL } from './names.ts';
 import type { FullWebhook } from './source.ts';
 import { LEASES, onlyLeases, partition, touches, type WebhookRule, withinScope } from './webhook-rules.ts';

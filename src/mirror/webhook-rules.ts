@@ -1,6 +1,6 @@
 import type { V1RuleWithOperations } from '@kubernetes/client-node';
-import { compileGlob } from '../rules/glob.ts';
-import { parseResource, type Rule } from '../rules/rule.ts';
+import { compileGlob } from '../verdict/glob.ts';
+import { parseResource, type Rule } from '../verdict/rule.ts';
 
 export type WebhookRule = V1RuleWithOperations;
 export type Scope = 'Namespaced' | 'Cluster';

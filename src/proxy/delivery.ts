@@ -1,6 +1,6 @@
-import type { Answer, Call, Fault, Outbound, Result } from '../engine/call.ts';
-import type { Endpoint } from '../engine/endpoint.ts';
-import type { Engine } from '../engine/engine.ts';
+import type { Answer, Call, Fault, Outbound, Result } from './call.ts';
+import type { Endpoint } from './endpoint.ts';
+import type { Engine } from './engine.ts';
 
 /** Bounds the retries when probes succeed but new connections do not. */
 const MOST_FAILED_CONNECTS = 3;

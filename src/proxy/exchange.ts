@@ -1,17 +1,19 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { MAX_TIMEOUT_MS } from '../admission/deadline.ts';
-import { type Envelope, InvalidReview, type Review, readEnvelope, readHead, readReview } from '../admission/review.ts';
-import { printable } from '../admission/text.ts';
-import type { Answer, Fault } from '../engine/call.ts';
-import type { Engine } from '../engine/engine.ts';
-import { decide, type Situation } from '../rules/decide.ts';
-import type { RuleSet } from '../rules/match.ts';
-import type { Outcome } from '../telemetry/proxy-metrics.ts';
+import { printable } from '../text.ts';
+import { decide, type Situation } from '../verdict/decide.ts';
+import type { RuleSet } from '../verdict/match.ts';
+import { type Envelope, InvalidReview, type Review, readEnvelope, readHead, readReview } from '../wire/review.ts';
+import { MAX_TIMEOUT_MS, type ReviewRoute } from '../wire/route.ts';
+import type { Answer, Fault } from './call.ts';
 import { Delivery, type DeliveryListener } from './delivery.ts';
+import type { Engine } from './engine.ts';
 import { type InFlight, SMALL_BYTES } from './in-flight.ts';
+import type { Outcome } from './metrics.ts';
 import type { Recorder } from './recorder.ts';
 import type { Responder } from './responder.ts';
-import type { Route } from './route.ts';
+
+type Route = ReviewRoute & { allowedMs: number };
+
 import { Upload } from './upload.ts';
 
 /** An engine with its rules and its records. */

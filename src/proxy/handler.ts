@@ -1,12 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { REACH_PATH, reachReply } from '../admission/reach.ts';
-import { readHead } from '../admission/review.ts';
-import { printable } from '../admission/text.ts';
-import type { ProxyMetrics } from '../telemetry/proxy-metrics.ts';
+import { printable } from '../text.ts';
+import { reachReply } from '../wire/reach.ts';
+import { readHead } from '../wire/review.ts';
+import { parseRoute, timeAllowed } from '../wire/route.ts';
 import { Exchange, type Lane } from './exchange.ts';
 import { type InFlight, SMALL_BYTES } from './in-flight.ts';
+import type { ProxyMetrics } from './metrics.ts';
 import type { Responder } from './responder.ts';
-import { parseRoute } from './route.ts';
 
 export interface HandlerParts {
   lanes: ReadonlyMap<string, Lane>;
@@ -49,11 +49,11 @@ export function createHandler({ lanes, inFlight, responder, metrics }: HandlerPa
   };
 
   return (url, request, response) => {
-    const reach = url.startsWith(REACH_PATH) ? url.slice(REACH_PATH.length).split(/[/?]/)[0] : undefined;
     const route = parseRoute(url);
-    const lane = lanes.get(reach ?? route?.engine ?? '');
-    if (!lane || request.method !== 'POST') misrouted(request, response, reach ?? route?.engine);
-    else if (route) new Exchange(request, response, route, lane, responder, inFlight);
+    const lane = lanes.get(route?.engine ?? '');
+    if (!lane || request.method !== 'POST') misrouted(request, response, route?.engine);
+    else if (route?.kind === 'review')
+      new Exchange(request, response, { ...route, allowedMs: timeAllowed(url) }, lane, responder, inFlight);
     else answerReach(request, response, lane, responder);
   };
 }

@@ -1,12 +1,12 @@
 import type { EngineConfig } from '../config/config.ts';
 import type { Settings, TlsMaterial } from '../config/settings.ts';
-import type { Discovery } from '../engine/discovery.ts';
-import { Engine, type EngineOptions } from '../engine/engine.ts';
 import { UserError } from '../errors.ts';
 import type { SourceStatus } from '../mirror/assess.ts';
-import { RuleSet } from '../rules/match.ts';
-import type { ProxyMetrics } from '../telemetry/proxy-metrics.ts';
+import { RuleSet } from '../verdict/match.ts';
+import type { Discovery } from './discovery.ts';
+import { Engine, type EngineOptions } from './engine.ts';
 import type { Lane } from './exchange.ts';
+import type { ProxyMetrics } from './metrics.ts';
 import { Recorder } from './recorder.ts';
 
 export type Discover = (config: EngineConfig, material: TlsMaterial, engine: Engine) => Discovery;

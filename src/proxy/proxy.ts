@@ -5,11 +5,11 @@ import type { Config } from '../config/config.ts';
 import type { Settings } from '../config/settings.ts';
 import { type Listener, startAdmin } from '../telemetry/admin.ts';
 import type { Logger } from '../telemetry/log.ts';
-import { ProxyMetrics } from '../telemetry/proxy-metrics.ts';
 import { createHandler } from './handler.ts';
 import { InFlight } from './in-flight.ts';
 import { type Discover, Lanes } from './lanes.ts';
 import { startListener, type TlsListener } from './listener.ts';
+import { ProxyMetrics } from './metrics.ts';
 import { Responder } from './responder.ts';
 import { proxyStatus, registerStateMetrics } from './status.ts';
 

@@ -1,9 +1,9 @@
-import { allow, deny } from '../admission/reply.ts';
-import { type Review, resourceName } from '../admission/review.ts';
-import { printable } from '../admission/text.ts';
-import type { FailOpenReason } from '../rules/decide.ts';
 import type { Logger } from '../telemetry/log.ts';
-import type { EngineMetrics } from '../telemetry/proxy-metrics.ts';
+import { printable } from '../text.ts';
+import type { FailOpenReason } from '../verdict/decide.ts';
+import { allow, deny } from '../wire/reply.ts';
+import { type Review, resourceName } from '../wire/review.ts';
+import type { EngineMetrics } from './metrics.ts';
 
 const RECENT_FAIL_OPENS = 100;
 

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
-import { LARGE_BYTES, slices } from '../engine/body.ts';
+import { LARGE_BYTES, slices } from './body.ts';
 
 export class Responder {
   /** The API server keeps using a connection to a pod that has left the Service, until it is told to close it. */

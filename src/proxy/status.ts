@@ -1,13 +1,13 @@
 import type { Registry } from 'prom-client';
-import type { EngineStateName } from '../admission/reach.ts';
 import { bundleExpiry, certificatesIn, expiryOf } from '../certificates/read.ts';
 import type { TlsMaterial } from '../config/settings.ts';
-import type { EndpointState } from '../engine/health.ts';
 import type { SourceStatus } from '../mirror/assess.ts';
-import { isOpen } from '../rules/decide.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
 import { type Sample, sampledGauge } from '../telemetry/process-metrics.ts';
+import { isOpen } from '../verdict/decide.ts';
+import type { EngineStateName } from '../wire/reach.ts';
 import type { Lane } from './exchange.ts';
+import type { EndpointState } from './health.ts';
 import type { InFlight } from './in-flight.ts';
 import type { Lanes } from './lanes.ts';
 import type { FailOpen } from './recorder.ts';

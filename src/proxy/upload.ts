@@ -1,4 +1,4 @@
-import { Body } from '../engine/body.ts';
+import { Body } from './body.ts';
 import { formatSize, type InFlight, SMALL_BYTES } from './in-flight.ts';
 
 /** Enough for everything that precedes the objects in a review. */

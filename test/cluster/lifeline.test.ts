@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readReview } from '../../src/admission/review.ts';
 import { planMirrors } from '../../src/mirror/build.ts';
-import { RuleSet } from '../../src/rules/match.ts';
-import { PRESET_NAMES } from '../../src/rules/presets.ts';
+import { RuleSet } from '../../src/verdict/match.ts';
+import { PRESET_NAMES } from '../../src/verdict/presets.ts';
+import { readReview } from '../../src/wire/review.ts';
 import { configWith } from '../support/config.ts';
 import { allows, startEngine } from '../support/engine.ts';
 import { seeded } from '../support/generated.ts';

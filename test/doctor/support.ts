@@ -1,7 +1,7 @@
-import { toBase64 } from '../../src/cluster/objects.ts';
 import { parseConfig } from '../../src/config/load.ts';
 import { diagnose } from '../../src/doctor/diagnose.ts';
 import { snapshotOfFiles } from '../../src/doctor/read/files.ts';
+import { toBase64 } from '../../src/kube/objects.ts';
 import { planMirrors, serviceTarget } from '../../src/mirror/build.ts';
 import { withParking } from '../../src/mirror/parking.ts';
 import { pairsOf } from '../../src/mirror/source.ts';

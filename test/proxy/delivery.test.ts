@@ -1,7 +1,7 @@
 import pino from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Engine } from '../../src/engine/engine.ts';
 import { Delivery } from '../../src/proxy/delivery.ts';
+import { Engine } from '../../src/proxy/engine.ts';
 import { startEngine } from '../support/engine.ts';
 import { ca } from '../support/pki.ts';
 import { bytesOf, systemPod } from '../support/reviews.ts';

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { OPERATIONS } from '../../src/admission/review.ts';
+import { OPERATIONS } from '../../src/wire/review.ts';
 import { attributes } from './reviews.ts';
 
 /** Every run sees the same cases. */

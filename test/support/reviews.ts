@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { parseResource } from '../../src/rules/rule.ts';
+import { parseResource } from '../../src/verdict/rule.ts';
 
 export const REPLICASET_CONTROLLER = 'system:serviceaccount:kube-system:replicaset-controller';
 

@@ -1,5 +1,5 @@
-import type { Webhook } from '../../cluster/objects.ts';
-import { selectorMatches } from '../../cluster/webhook-match.ts';
+import type { Webhook } from '../../kube/objects.ts';
+import { selectorMatches } from '../../kube/webhook-match.ts';
 import { groupBy } from '../finding.ts';
 import type { Workload } from '../schema.ts';
 import { idOf, type Snapshot } from '../snapshot.ts';

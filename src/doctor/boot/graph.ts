@@ -1,6 +1,6 @@
-import type { Webhook } from '../../cluster/objects.ts';
+import type { Webhook } from '../../kube/objects.ts';
 import { SOURCE_ANNOTATION } from '../../mirror/names.ts';
-import { RuleSet } from '../../rules/match.ts';
+import { RuleSet } from '../../verdict/match.ts';
 import { groupBy } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import type { Configuration, Snapshot } from '../snapshot.ts';

@@ -1,6 +1,6 @@
 import { mirrorName } from '../../mirror/names.ts';
-import { compileRule } from '../../rules/match.ts';
-import { PRESET_NAMES, type PresetName, presetRules } from '../../rules/presets.ts';
+import { compileRule } from '../../verdict/match.ts';
+import { PRESET_NAMES, type PresetName, presetRules } from '../../verdict/presets.ts';
 import { listOf, unique } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';

@@ -1,6 +1,6 @@
-import type { Attributes } from '../../admission/review.ts';
-import type { Write } from '../../cluster/webhook-match.ts';
-import { parseResource } from '../../rules/rule.ts';
+import type { Write } from '../../kube/webhook-match.ts';
+import { parseResource } from '../../verdict/rule.ts';
+import type { Attributes } from '../../wire/review.ts';
 import { partlyKnown, type Variables } from '../conditions.ts';
 
 export interface Requester {

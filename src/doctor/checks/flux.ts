@@ -1,5 +1,5 @@
-import { formatDuration, parseDuration } from '../../admission/deadline.ts';
-import { failedWebhook } from '../../cluster/webhook-failure.ts';
+import { formatDuration, parseDuration } from '../../durations.ts';
+import { failedWebhook } from '../../kube/webhook-failure.ts';
 import { type Finding, firstFew } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import type { Slim } from '../schema.ts';

@@ -1,5 +1,5 @@
 import { certificatesIn, expiryOf } from '../../certificates/read.ts';
-import { fromBase64 } from '../../cluster/objects.ts';
+import { fromBase64 } from '../../kube/objects.ts';
 import { type Finding, firstFew, groupBy, listOf } from '../finding.ts';
 import { consequenceOf, type Hook, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';

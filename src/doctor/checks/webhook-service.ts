@@ -1,4 +1,4 @@
-import { selectorMatches } from '../../cluster/webhook-match.ts';
+import { selectorMatches } from '../../kube/webhook-match.ts';
 import { type Finding, firstFew, groupBy } from '../finding.ts';
 import { consequenceOf, type Hook, titleOf } from '../hooks.ts';
 import { idOf, isAiling, type Snapshot } from '../snapshot.ts';

@@ -1,13 +1,13 @@
-import { ApiError, hasStatus, type KubeApi, type Query } from '../../cluster/api.ts';
+import type { Config } from '../../config/config.ts';
+import { ApiError, hasStatus, type KubeApi, type Query } from '../../kube/api.ts';
 import {
   apiPath,
   configurationsPath,
   type DataObject,
   WEBHOOK_KINDS,
   type WebhookConfiguration,
-} from '../../cluster/objects.ts';
-import { CONFIG_KEY, CONFIG_MAP, configMapPath } from '../../cluster/records.ts';
-import type { Config } from '../../config/config.ts';
+} from '../../kube/objects.ts';
+import { CONFIG_KEY, CONFIG_MAP, configMapPath } from '../../kube/records.ts';
 import { groupOf, KINDS, RESOURCES, type Resource, SCHEMAS, type Slim } from '../schema.ts';
 import { emptySnapshot, type Snapshot } from '../snapshot.ts';
 import { installedIn, useInstalledConfig } from './installation.ts';

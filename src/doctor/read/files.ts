@@ -1,10 +1,10 @@
-import { isRecord } from '../../admission/json.ts';
-import { isClusterScoped } from '../../cluster/kinds.ts';
-import type { Located } from '../../cluster/manifests.ts';
-import { CONFIG_KEY, CONFIG_MAP } from '../../cluster/records.ts';
-import { readWebhookConfiguration } from '../../cluster/webhook-schema.ts';
 import type { Config } from '../../config/config.ts';
 import { UserError } from '../../errors.ts';
+import { isClusterScoped } from '../../kube/kinds.ts';
+import type { Located } from '../../kube/manifests.ts';
+import { CONFIG_KEY, CONFIG_MAP } from '../../kube/records.ts';
+import { readWebhookConfiguration } from '../../kube/webhook-schema.ts';
+import { isRecord } from '../../wire/json.ts';
 import { groupOf, KINDS, RESOURCES, type Resource, SCHEMAS, type Slim } from '../schema.ts';
 import { type Configuration, emptySnapshot, idOf, type Snapshot } from '../snapshot.ts';
 import { installedIn, useInstalledConfig } from './installation.ts';

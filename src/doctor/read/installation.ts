@@ -1,6 +1,6 @@
-import { CONFIG_KEY, CONFIG_MAP } from '../../cluster/records.ts';
 import { parseConfig } from '../../config/load.ts';
 import { UserError } from '../../errors.ts';
+import { CONFIG_KEY, CONFIG_MAP } from '../../kube/records.ts';
 import { ENGINE_LABEL } from '../../mirror/names.ts';
 import type { Snapshot } from '../snapshot.ts';
 

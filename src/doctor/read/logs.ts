@@ -1,7 +1,7 @@
 import { text } from 'node:stream/consumers';
-import type { KubeApi } from '../../cluster/api.ts';
-import { apiPath } from '../../cluster/objects.ts';
 import { messageOf } from '../../errors.ts';
+import type { KubeApi } from '../../kube/api.ts';
+import { apiPath } from '../../kube/objects.ts';
 import { groupBy } from '../finding.ts';
 import type { Pod } from '../schema.ts';
 import { failingContainers, idOf, isAiling, type Snapshot } from '../snapshot.ts';

@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { lookup } from 'node:dns/promises';
 import { promisify } from 'node:util';
-import { ApiError, hasStatus, type KubeApi } from '../../cluster/api.ts';
 import { codeOf } from '../../errors.ts';
+import { ApiError, hasStatus, type KubeApi } from '../../kube/api.ts';
 import { dnsControllerOf, isPlaceholder } from '../checks/kops-dns.ts';
 import type { ApiFailure, Snapshot } from '../snapshot.ts';
 

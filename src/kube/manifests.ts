@@ -1,0 +1,84 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import yaml from 'js-yaml';
+import { readText } from '../config/files.ts';
+import { UserError } from '../errors.ts';
+import { isRecord } from '../wire/json.ts';
+
+export interface Located {
+  object: Record<string, unknown>;
+  /** `file:line`, for messages. */
+  at: string;
+}
+
+/** The items of a typed list, as the API server returns it, have no kind of their own. */
+function unwrap(object: Record<string, unknown>, at: string): Located[] {
+  const { kind, apiVersion, items } = object;
+  if (typeof kind !== 'string' || !kind.endsWith('List') || !(Array.isArray(items) || items === null))
+    return [{ object, at }];
+  const implied = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
+  return (items ?? []).filter(isRecord).flatMap((item) => unwrap({ ...implied, ...item }, at));
+}
+
+/** Far faster than the YAML parser, which matters for a dump of a large cluster. */
+function asJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Times stay text, as they are in JSON. */
+const SCHEMA = yaml.CORE_SCHEMA.extend({
+  implicit: [(yaml as unknown as { types: { merge: yaml.Type } }).types.merge],
+});
+
+/** Not with the parser of the config, which keeps the position of every value and would need gigabytes for a large dump. */
+function yamlDocuments(text: string, file: string): { value: unknown; line: number }[] {
+  const lines: number[] = [];
+  let depth = 0;
+  const listener = (event: yaml.EventType, { line }: yaml.State): void => {
+    if (event === 'close') depth--;
+    else if (depth++ === 0) lines.push(line + 1);
+  };
+  try {
+    // With `json` a repeated key wins, as it does for kubectl. Some charts rely on it.
+    const values = yaml.loadAll(text, null, { schema: SCHEMA, json: true, listener });
+    return values.map((value, index) => ({ value, line: lines[index] as number }));
+  } catch (error) {
+    if (!(error instanceof yaml.YAMLException)) throw error;
+    throw new UserError(`${file}:${(error.mark?.line ?? 0) + 1}: not valid YAML or JSON: ${error.reason}`);
+  }
+}
+
+/** Reads multi-document YAML or JSON, with Lists flattened and empty documents left out. */
+export function parseManifests(text: string, file: string): Located[] {
+  const objectsIn = (value: unknown, at: string): Located[] => {
+    const values = [value].flat().filter((each) => each !== null);
+    if (!values.every(isRecord)) throw new UserError(`${at}: this is not a Kubernetes object`);
+    return values.flatMap((each) => unwrap(each, at));
+  };
+  const json = asJson(text);
+  if (json !== undefined) return objectsIn(json, `${file}:1`);
+
+  // The output of two `kubectl get -o json` in a row, which kubectl itself reads.
+  const separated = text.startsWith('{') ? text.replace(/^(\}|\{.*\})(\s*\n)(?=\{)/gm, '$1$2--- ') : text;
+  return yamlDocuments(separated, file).flatMap(({ value, line }) => objectsIn(value, `${file}:${line}`));
+}
+
+function filesUnder(path: string): string[] {
+  if (path === '-' || !statSync(path, { throwIfNoEntry: false })?.isDirectory()) return [path];
+  return readdirSync(path, { withFileTypes: true })
+    .filter((entry) => !entry.name.startsWith('.') && (entry.isDirectory() || /\.(ya?ml|json)$/i.test(entry.name)))
+    .map((entry) => join(path, entry.name))
+    .sort()
+    .flatMap(filesUnder);
+}
+
+/** Each path is a file, a folder to search, or `-` for standard input. */
+export function readManifests(paths: readonly string[]): Located[] {
+  return paths
+    .flatMap(filesUnder)
+    .flatMap((file) => parseManifests(readText(file, 'the manifest'), file === '-' ? 'stdin' : file));
+}

@@ -1,0 +1,22 @@
+import { DENIAL_PREFIX } from '../wire/reply.ts';
+
+const NOT_CALLED = /failed calling (?:admission )?webhook "([^"]+)"/;
+const DENIED = /admission webhook "([^"]+)" denied the request:? ?(.*)/s;
+
+/**
+ * The webhook that an error blames, if it could not be called or the proxy refused on its behalf. Undefined for
+ * everything that a retry will not cure, such as a quota or a policy's own denial.
+ */
+export function failedWebhook(message: string): string | undefined {
+  const denied = DENIED.exec(message);
+  if (denied) return denied[2]?.startsWith(DENIAL_PREFIX) ? denied[1] : undefined;
+  return NOT_CALLED.exec(message)?.[1];
+}
+
+/** A policy's own denial: the webhook that gave it, and what it said. */
+export function policyDenial(message: string): { webhook: string; reason: string } | undefined {
+  const denied = DENIED.exec(message);
+  return denied && !failedWebhook(message)
+    ? { webhook: denied[1] as string, reason: (denied[2] as string).trim() }
+    : undefined;
+}

@@ -1,0 +1,100 @@
+import type { EngineConfig, ServiceRef } from '../config/config.ts';
+import type { TlsMaterial } from '../config/settings.ts';
+import type { KubeApi } from '../kube/api.ts';
+import { type EndpointSlice, endpointUrls, type Service, slicesOf } from '../kube/endpoints.ts';
+import {
+  apiPath,
+  configurationsPath,
+  fromBase64,
+  type KubeObject,
+  type WebhookConfiguration,
+  type WebhookKind,
+} from '../kube/objects.ts';
+import { Watch } from '../kube/watch.ts';
+import { assess, type SourceStatus } from '../mirror/assess.ts';
+import { ENGINE_CA_ANNOTATION, pathOf, routeOf } from '../mirror/names.ts';
+import { type Pair, pairsOf, proxiedWebhooks, trustOf } from '../mirror/source.ts';
+import type { Engine } from './engine.ts';
+
+/** Follows an engine's Service and webhook configurations, and tells the engine where it is and whom to trust. */
+export class Discovery {
+  readonly #config: EngineConfig;
+  readonly #service: ServiceRef;
+  readonly #material: TlsMaterial;
+  readonly #engine: Engine;
+  readonly #watches: Watch<KubeObject>[] = [];
+  readonly #slices: Watch<EndpointSlice>;
+  readonly #services: Watch<Service>;
+  readonly #configurations = new Map<string, Watch<WebhookConfiguration>>();
+  #ca: string | undefined;
+  #paths: string[] = [];
+
+  constructor(api: KubeApi, config: EngineConfig, material: TlsMaterial, engine: Engine) {
+    this.#config = config;
+    this.#service = config.service as ServiceRef;
+    this.#material = material;
+    this.#engine = engine;
+    const watch = <Item extends KubeObject>(path: string, query: Record<string, string>): Watch<Item> => {
+      const started = new Watch<Item>(api, path, { query, changed: () => this.#update() });
+      this.#watches.push(started);
+      return started;
+    };
+    const named = (name: string) => ({ fieldSelector: `metadata.name=${name}` });
+    const { path, query } = slicesOf(this.#service);
+    this.#slices = watch(path, query);
+    this.#services = watch(apiPath('v1', 'services', this.#service.namespace), named(this.#service.name));
+    pairsOf(config, (kind, name) => {
+      this.#configurations.set(`${kind}/${name}`, watch(configurationsPath(kind), named(name)));
+      return undefined;
+    });
+  }
+
+  sources(): SourceStatus[] {
+    return this.#watches.every((watch) => watch.synced) ? this.#pairs().map(assess) : [];
+  }
+
+  stop(): void {
+    for (const watch of this.#watches) watch.stop();
+  }
+
+  #pairs(): Pair[] {
+    return pairsOf(this.#config, (kind: WebhookKind, name) => this.#configurations.get(`${kind}/${name}`)?.items[0]);
+  }
+
+  #update(): void {
+    const pending = this.#watches.filter((watch) => !watch.synced);
+    if (pending.length > 0) {
+      const error = pending.find((watch) => watch.error)?.error;
+      if (error) this.#engine.cannotList(`its endpoints cannot be listed: ${error}`);
+      return;
+    }
+    this.#learnFromWebhooks();
+    const { namespace, name, port } = this.#service;
+    const ports = this.#services.items[0]?.spec?.ports ?? [];
+    const servicePort = ports.find((each) => each.port === port) ?? (ports.length === 1 ? ports[0] : undefined);
+    const urls = servicePort ? endpointUrls(this.#slices.items, servicePort.name ?? '') : [];
+    const servername = this.#config.serverName ?? `${name}.${namespace}.svc`;
+    this.#engine.setTarget({
+      urls,
+      trust: { ...this.#material, ca: this.#material.ca ?? this.#ca, servername },
+      paths: this.#paths,
+    });
+  }
+
+  /** A source that is deleted or emptied says nothing of trust. Then its mirror does, or what was last known. */
+  #learnFromWebhooks(): void {
+    const pairs = this.#pairs();
+    const kept = pairs.map(({ mirror }) => fromBase64(mirror?.metadata.annotations?.[ENGINE_CA_ANNOTATION]));
+    const joined = (bundles: string[]): string => [...new Set(bundles.filter(Boolean))].join('\n');
+    this.#ca = joined(pairs.map(trustOf)) || joined(kept) || this.#ca;
+
+    const paths = pairs
+      .filter(({ kind }) => kind === 'validating')
+      .flatMap((pair) =>
+        pair.source
+          ? proxiedWebhooks(pair).map(pathOf)
+          : (pair.mirror?.webhooks ?? []).flatMap((entry) => routeOf(entry)?.path ?? []),
+      );
+    if (paths.length > 0) this.#paths = [...new Set(paths)];
+  }
+}

@@ -1,0 +1,77 @@
+import { hasStatus, type KubeApi, METADATA_ONLY } from '../kube/api.ts';
+import { apiPath, type KubeObject } from '../kube/objects.ts';
+
+export const VERDICTS = ['denied', 'unmutated', 'undetermined'] as const;
+
+export interface Finding {
+  namespace: string;
+  pod: string;
+  uid: string;
+  createdAt: string;
+  /** The rule that covers it. */
+  rule: string;
+  verdict: (typeof VERDICTS)[number];
+  detail: string;
+  fix: string;
+}
+
+/** What the controller stores, and `report` reads. */
+export interface SweepRecord {
+  /** When policy was last seen enforced. */
+  enforcingAt: string;
+  /** Pods created since this time still await their check. */
+  uncheckedSince?: string;
+  findings: Finding[];
+  /** Findings that did not fit. Each still has its Event. */
+  omitted: number;
+}
+
+/** At under 2 KB each, these fit in a ConfigMap. */
+export const MOST_FINDINGS = 500;
+
+export function fixFor({ metadata }: KubeObject, verdict: Finding['verdict']): string {
+  const kubectl = `kubectl -n ${metadata.namespace}`;
+  const owner = metadata.ownerReferences?.find((each) => each.controller);
+  const remove = `${kubectl} delete pod ${metadata.name}`;
+  if (verdict === 'undetermined') return `${kubectl} describe pod ${metadata.name}`;
+  if (verdict === 'unmutated')
+    return owner ? remove : `${kubectl} get pod ${metadata.name} -o yaml | kubectl replace --force -f -`;
+  // Whoever made the pod chose the owner's kind and name, and this line is meant to be pasted into a shell.
+  if (!owner || !/^[A-Za-z0-9]+\/[-.a-z0-9]+$/.test(`${owner.kind}/${owner.name}`)) return remove;
+  const suffix = `-${metadata.labels?.['pod-template-hash']}`;
+  const deployment = owner.kind === 'ReplicaSet' && owner.name.endsWith(suffix);
+  return `${kubectl} edit ${deployment ? `deployment/${owner.name.slice(0, -suffix.length)}` : `${owner.kind.toLowerCase()}/${owner.name}`}`;
+}
+
+/** A finding ends with its pod. */
+export async function stillStanding(api: KubeApi, findings: readonly Finding[]): Promise<Finding[]> {
+  const uids = new Set<string | undefined>();
+  for (const namespace of new Set(findings.map((finding) => finding.namespace))) {
+    for await (const { metadata } of api.list<KubeObject>(apiPath('v1', 'pods', namespace), { accept: METADATA_ONLY }))
+      uids.add(metadata.uid);
+  }
+  return findings.filter(({ uid }) => uids.has(uid));
+}
+
+const EVENT_REASONS = { denied: 'WouldBeDenied', unmutated: 'MissedMutation', undetermined: 'AdmissionUnverified' };
+
+/** The Event's name follows from the finding, so a sweep that is run again adds none. */
+export async function announce(api: KubeApi, { namespace, pod, uid, rule, verdict, detail }: Finding): Promise<void> {
+  const now = new Date().toISOString();
+  const event = {
+    metadata: { name: `blackstart-${verdict}-${uid}` },
+    involvedObject: { apiVersion: 'v1', kind: 'Pod', namespace, name: pod, uid },
+    type: 'Warning',
+    reason: EVENT_REASONS[verdict],
+    message: `Created under rule ${rule} while the policy engine was away: ${detail}`,
+    source: { component: 'blackstart' },
+    firstTimestamp: now,
+    lastTimestamp: now,
+    count: 1,
+  };
+  try {
+    await api.save(apiPath('v1', 'events', namespace), event);
+  } catch (error) {
+    if (!hasStatus(error, 409)) throw error;
+  }
+}

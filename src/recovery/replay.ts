@@ -1,0 +1,63 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { KubeObject } from '../kube/objects.ts';
+import { isRecord } from '../wire/json.ts';
+
+export interface Pod extends KubeObject {
+  spec: Record<string, unknown>;
+}
+
+/** The pod as it was submitted, as nearly as can be told, under a name that is free. */
+export function asSubmitted({ metadata, spec }: Pod): Pod {
+  const { name, generateName, namespace, labels, annotations, ownerReferences, managedFields } = metadata;
+  const { nodeName, ephemeralContainers: _added, ...authored } = spec;
+  // The scheduler's binding leaves no manager behind, so a managed nodeName was set by the pod's author.
+  const pinned = managedFields?.some(({ fieldsV1 }) =>
+    Object.hasOwn((fieldsV1 as Record<string, object>)?.['f:spec'] ?? {}, 'f:nodeName'),
+  );
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: {
+      name: '',
+      generateName: generateName ?? `${name.slice(0, 200)}-`.replace(/\.-$/, '-'),
+      namespace,
+      labels,
+      annotations,
+      // Blocking an owner's deletion takes a right over the owner.
+      ownerReferences: ownerReferences?.map((owner) => ({ ...owner, blockOwnerDeletion: false })),
+    },
+    spec: pinned ? { ...authored, nodeName } : authored,
+  };
+}
+
+/** Containers, volumes and variables are compared by name, so that an inserted one does not seem to change the rest. */
+function membersOf(value: unknown): Map<string, unknown> | undefined {
+  if (isRecord(value)) return new Map(Object.entries(value).map(([key, member]) => [`.${key}`, member]));
+  if (!Array.isArray(value) || !value.every((item) => isRecord(item) && typeof item.name === 'string'))
+    return undefined;
+  const named = new Map(value.map((item) => [`[${item.name}]`, item]));
+  return named.size === value.length ? named : undefined;
+}
+
+function differences(before: unknown, after: unknown, path: string): string[] {
+  if (isDeepStrictEqual(before, after)) return [];
+  if (after === undefined) return [`remove ${path}`];
+  const [old, next] = [before === undefined ? undefined : membersOf(before), membersOf(after)];
+  if (!old || !next) return [`${before === undefined ? 'add' : 'change'} ${path}`];
+  return [...new Set([...old.keys(), ...next.keys()])].flatMap((key) =>
+    differences(old.get(key), next.get(key), path + key),
+  );
+}
+
+/** What admission did to a pod. Paths only, since values can be secret. */
+export function mutationsBetween(submitted: Pod, admitted: Pod): string[] {
+  const [before, after] = [submitted.metadata, admitted.metadata];
+  return [
+    ...differences(submitted.spec, admitted.spec, 'spec'),
+    ...differences(before.labels ?? {}, after.labels ?? {}, 'metadata.labels'),
+    // Webhooks stamp annotations with times and counters, which differ at every call.
+    ...differences(before.annotations ?? {}, after.annotations ?? {}, 'metadata.annotations').filter((each) =>
+      each.startsWith('add'),
+    ),
+  ];
+}

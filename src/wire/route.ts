@@ -1,0 +1,56 @@
+import { parseDuration } from '../durations.ts';
+
+/** The `failurePolicy` of the engine's own webhook, as a route spells it. */
+export type FailurePolicy = 'fail' | 'ignore';
+
+/** `/ENGINE/POLICY/PATH`: a review for an engine. */
+export interface ReviewRoute {
+  kind: 'review';
+  engine: string;
+  policy: FailurePolicy;
+  /** The engine's own path and any query, exactly as they came. */
+  path: string;
+}
+
+/** `/blackstart.reach/ENGINE/N`: the controller's test of whether the API server reaches the proxy. */
+export interface ReachRoute {
+  kind: 'reach';
+  engine: string;
+}
+
+export type Route = ReviewRoute | ReachRoute;
+
+/** The API server wants each segment to be a DNS name, and no engine's name has a dot. */
+const REACH = 'blackstart.reach';
+const ROUTE = /^\/([^/?]+)\/([^/?]*)/;
+
+export const DEFAULT_TIMEOUT_MS = 10_000;
+export const MAX_TIMEOUT_MS = 30_000;
+
+export function reviewPath({ engine, policy, path }: Omit<ReviewRoute, 'kind'>): string {
+  return `/${engine}/${policy}${path === '/' ? '' : path}`;
+}
+
+/** The API server keeps a connection for each path, so each `index` may meet another replica. */
+export function reachPath(engine: string, index: number): string {
+  return `/${REACH}/${engine}/${index}`;
+}
+
+export function parseRoute(url: string): Route | undefined {
+  const [start, first, second] = ROUTE.exec(url) ?? [];
+  if (start === undefined) return undefined;
+  if (first === REACH) return { kind: 'reach', engine: second as string };
+  if (second !== 'fail' && second !== 'ignore') return undefined;
+  const rest = url.slice(start.length);
+  return { kind: 'review', engine: first as string, policy: second, path: rest[0] === '/' ? rest : `/${rest}` };
+}
+
+/**
+ * How long the proxy may take. The API server rounds its `timeout` up and counts its own dial against it, so the answer
+ * leaves a quarter of that time, and at most the second that a mirror adds to its source's timeout.
+ */
+export function timeAllowed(url: string): number {
+  const asked = /[?&]timeout=([^&]{1,20})(?:&|$)/.exec(url)?.[1];
+  const timeout = Math.min((asked && parseDuration(asked)) || DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
+  return timeout - Math.min(timeout / 4, 1000);
+}
