@@ -1,4 +1,3 @@
-import { parseConfig } from '../config/load.ts';
 import { Reloader } from '../config/reload.ts';
 import { Controller } from '../controller/controller.ts';
 import { KubeApi } from '../kube/api.ts';
@@ -8,7 +7,7 @@ import { Daemon, stopSignal } from './daemon.ts';
 
 export async function run({ config: file, ...flags }: ClusterOptions & { config: string }): Promise<void> {
   // The files that the config names are the proxy's, and the first of them is this command's to issue.
-  const reloader = new Reloader((read) => ({ config: parseConfig(read(file, 'the config file'), file) }));
+  const reloader = new Reloader(file, (config) => ({ config }));
   const { config } = reloader.initial;
   const api = await KubeApi.connect({ ...config.kubernetes, ...flags });
   const daemon = new Daemon(config);
@@ -23,5 +22,5 @@ export async function run({ config: file, ...flags }: ClusterOptions & { config:
     reloader.stop();
     await controller.stop();
   }
-  process.exit();
+  await daemon.exit();
 }

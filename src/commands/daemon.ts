@@ -1,17 +1,27 @@
 import { Registry } from 'prom-client';
 import type { Config } from '../config/config.ts';
 import type { Reloader } from '../config/reload.ts';
-import { createLogger, type Logger } from '../telemetry/log.ts';
+import { Log, type Logger } from '../telemetry/log.ts';
 import { ProcessMetrics } from '../telemetry/process-metrics.ts';
 
 /** What `serve` and `controller` share: a logger, a registry, reloads and a stop signal. */
 export class Daemon {
   readonly registry = new Registry();
   readonly log: Logger;
+  readonly #output: Log;
   readonly #metrics = new ProcessMetrics(this.registry);
 
   constructor(config: Config) {
-    this.log = createLogger(config.logLevel, () => this.#metrics.droppedLogLines.inc());
+    this.#output = new Log(config.logLevel, () => this.#metrics.droppedLogLines.inc());
+    this.log = this.#output.logger;
+  }
+
+  /** A connection to a dead peer may still be trying to open, and nothing waits for it. */
+  async exit(): Promise<never> {
+    const lost = await this.#output.flush();
+    if (lost > 0)
+      process.stderr.write(`blackstart: ${lost} log lines were lost, because nothing read standard output\n`);
+    process.exit();
   }
 
   follow<Loaded extends { config: Config }>(
@@ -20,7 +30,7 @@ export class Daemon {
     failed?: (cause: string) => void,
   ): void {
     const { reloads, lastReloadSuccessful } = this.#metrics;
-    reloader.start({
+    void reloader.follow({
       apply: (loaded) => {
         apply(loaded);
         this.log.level = loaded.config.logLevel;

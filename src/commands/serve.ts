@@ -1,6 +1,6 @@
 import type { Config } from '../config/config.ts';
 import { Reloader } from '../config/reload.ts';
-import { loadSettings, requireServingCertificate } from '../config/settings.ts';
+import { requireServingCertificate, settingsOf } from '../config/settings.ts';
 import type { ClusterOptions } from '../kube/credentials.ts';
 import type { Discover } from '../proxy/lanes.ts';
 import { AdmissionProxy } from '../proxy/proxy.ts';
@@ -15,7 +15,7 @@ async function discoveryFor(config: Config, flags: ClusterOptions): Promise<Disc
 }
 
 export async function run({ config: file, ...flags }: ClusterOptions & { config: string }): Promise<void> {
-  const reloader = new Reloader((read) => requireServingCertificate(loadSettings(file, read)));
+  const reloader = new Reloader(file, (config, read) => requireServingCertificate(settingsOf(config, read)));
   const { config } = reloader.initial;
   const discover = await discoveryFor(config, flags);
   const daemon = new Daemon(config);
@@ -32,6 +32,5 @@ export async function run({ config: file, ...flags }: ClusterOptions & { config:
   await stopped;
   reloader.stop();
   await proxy.stop();
-  // A connection to a dead engine may still be trying to open, and nothing waits for it.
-  process.exit();
+  await daemon.exit();
 }

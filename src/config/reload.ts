@@ -1,9 +1,17 @@
+import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
-import { messageOf } from '../errors.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
+import { messageOf, UserError } from '../errors.ts';
+import type { Config } from './config.ts';
 import { decodeText, readText } from './files.ts';
+import { parseConfig } from './load.ts';
+import type { Parsed } from './parse-worker.ts';
 import type { Read } from './settings.ts';
 
 const POLL_MS = 500;
+/** Between tries while no thread can be started. */
+const RETRY_MS = 5000;
 
 export interface ReloadHandlers<Loaded> {
   /** May throw to refuse what was loaded. */
@@ -11,58 +19,78 @@ export interface ReloadHandlers<Loaded> {
   failed(message: string): void;
 }
 
+/** Ten thousand rules take seconds to parse, and no review may wait for that. */
+async function parseAside(text: string, file: string): Promise<Parsed> {
+  const worker = new Worker(new URL('./parse-worker.js', import.meta.url), { workerData: { text, file } });
+  return (await once(worker, 'message'))[0];
+}
+
 /**
- * Loads from files, and again whenever one of them changes. It polls their contents, because a watch goes dead when the
- * kubelet swaps `..data`. A failure is reported only if the files still read the same at the next poll, so that a key
- * and a certificate read on either side of a swap raise no alarm.
+ * Loads a config and the files that it names, and again whenever one of them changes. It polls their contents, because
+ * a watch goes dead when the kubelet swaps `..data`. A failure is reported only if the files still read the same at the
+ * next poll, so that a key and a certificate read on either side of a swap raise no alarm.
  */
 export class Reloader<Loaded> {
   readonly initial: Loaded;
-  readonly #load: (read: Read) => Loaded;
+  readonly #file: string;
+  readonly #complete: (config: Config, read: Read) => Loaded;
   #seen = new Map<string, string | undefined>();
-  #unreported: string | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #last: { text: string; parsed: Parsed };
+  #stopped = false;
 
-  constructor(load: (read: Read) => Loaded) {
-    this.#load = load;
-    this.initial = this.#loadAndRemember();
+  constructor(file: string, complete: (config: Config, read: Read) => Loaded) {
+    this.#file = file;
+    this.#complete = complete;
+    const text = this.#read(file, 'the config file');
+    const config = parseConfig(text, file);
+    this.#last = { text, parsed: { config } };
+    this.initial = complete(config, this.#read);
   }
 
-  start(handlers: ReloadHandlers<Loaded>): void {
-    this.#timer = setTimeout(async () => {
-      const changed = await this.#changed();
-      if (!this.#timer) return;
-      if (changed) this.#reload(handlers);
-      else if (this.#unreported) handlers.failed(this.#unreported);
-      if (!changed) this.#unreported = undefined;
-      this.start(handlers);
-    }, POLL_MS).unref();
-  }
-
-  stop(): void {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-  }
-
-  #reload(handlers: ReloadHandlers<Loaded>): void {
-    try {
-      handlers.apply(this.#loadAndRemember());
-      this.#unreported = undefined;
-    } catch (error) {
-      this.#unreported = messageOf(error);
+  /** Resolves after `stop`. */
+  async follow(handlers: ReloadHandlers<Loaded>): Promise<void> {
+    let unreported: string | undefined;
+    let retryAt = Number.POSITIVE_INFINITY;
+    while (!this.#stopped) {
+      await sleep(POLL_MS, undefined, { ref: false });
+      if (!(performance.now() >= retryAt || (await this.#changed()))) {
+        if (unreported) handlers.failed(unreported);
+        unreported = undefined;
+        continue;
+      }
+      try {
+        retryAt = Number.POSITIVE_INFINITY;
+        const loaded = await this.#load();
+        if (!this.#stopped) handlers.apply(loaded);
+        unreported = undefined;
+      } catch (error) {
+        unreported = messageOf(error);
+        if (!(error instanceof UserError)) retryAt = performance.now() + RETRY_MS;
+      }
     }
   }
 
-  #loadAndRemember(): Loaded {
-    this.#seen = new Map();
-    return this.#load((path, what) => {
-      if (path === '-') return readText(path, what);
-      this.#seen.set(path, undefined);
-      const text = readText(path, what);
-      this.#seen.set(path, text);
-      return text;
-    });
+  stop(): void {
+    this.#stopped = true;
   }
+
+  async #load(): Promise<Loaded> {
+    const file = this.#file;
+    this.#seen = new Map();
+    const text = file === '-' ? this.#last.text : this.#read(file, 'the config file');
+    if (text !== this.#last.text) this.#last = { text, parsed: await parseAside(text, file) };
+    const { parsed } = this.#last;
+    if ('problem' in parsed) throw new UserError(parsed.problem);
+    return this.#complete(parsed.config, this.#read);
+  }
+
+  readonly #read: Read = (path, what) => {
+    if (path === '-') return readText(path, what);
+    this.#seen.set(path, undefined);
+    const text = readText(path, what);
+    this.#seen.set(path, text);
+    return text;
+  };
 
   async #changed(): Promise<boolean> {
     for (const [path, text] of this.#seen) {

@@ -95,6 +95,9 @@ const engine = section({
   certFile: text.optional().describe('A client certificate to present to the engine.'),
   keyFile: text.optional(),
   probePath: urlPath.optional().describe("The engine's path that health probes are sent to."),
+  downAfter: duration
+    .optional()
+    .describe("How long it may accept connections and give no answer. Default: its webhooks' longest timeout, or 10s."),
   canary: canary.optional(),
 }).superRefine(({ name, type, url, service, certFile, keyFile }, context) => {
   if (url && service) complain(context, ['url'], `engine "${name}" has both url and service. Keep one.`);

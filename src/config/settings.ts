@@ -3,7 +3,7 @@ import { checkKeyPair, type KeyPair, readCertificates } from '../certificates/re
 import { messageOf, UserError } from '../errors.ts';
 import type { Config } from './config.ts';
 import { readText } from './files.ts';
-import { parseConfig } from './load.ts';
+import { loadConfig } from './load.ts';
 
 export interface TlsMaterial extends Partial<KeyPair> {
   ca?: string;
@@ -38,14 +38,17 @@ function readMaterial(
   return { ca, ...pair };
 }
 
-export function loadSettings(file: string, read: Read = readText): Settings {
-  const config = parseConfig(read(file, 'the config file'), file);
+export function settingsOf(config: Config, read: Read = readText): Settings {
   const engines = config.engines.map((engine) => [
     engine.name,
     readMaterial(read, `engine "${engine.name}"`, engine, engine.caFile),
   ]);
   const serving = readMaterial(read, 'the proxy', config.tls ?? {}, config.tls?.clientCaFile);
   return { config, serving, engines: Object.fromEntries(engines) };
+}
+
+export function loadSettings(file: string): Settings {
+  return settingsOf(loadConfig(file));
 }
 
 export function requireServingCertificate(settings: Settings): Settings {

@@ -1,3 +1,5 @@
+/** A Lease's review is about 2 KB, and a pod's 7 KB. */
+export const SMALL_BYTES = 16 * 1024;
 /** Up to this size, a spare copy of a body is cheaper than the work of avoiding it. */
 export const LARGE_BYTES = 64 * 1024;
 
@@ -14,7 +16,7 @@ export class Body {
 
   /** From here on chunks are copied into one buffer and die young, where joining them at the end would hold all twice. */
   expect(size: number): void {
-    if (this.#room || size <= this.size) return;
+    if (size <= (this.#room?.length ?? this.size)) return;
     const room = Buffer.allocUnsafe(size);
     this.bytes().copy(room);
     this.#room = room;

@@ -1,10 +1,11 @@
-import { Readable } from 'node:stream';
+import type { IncomingHttpHeaders } from 'node:http';
 import type { Dispatcher } from 'undici';
 import { codeOf, messageOf } from '../errors.ts';
 import { printable } from '../text.ts';
+import type { Fault } from '../verdict/fault.ts';
 import { checkReply, isPlainAllow } from '../wire/engine-reply.ts';
 import type { Envelope } from '../wire/review.ts';
-import { Body, LARGE_BYTES, slices } from './body.ts';
+import { Body, LARGE_BYTES } from './body.ts';
 
 export interface Outbound {
   /** With its query. */
@@ -22,119 +23,155 @@ export interface Answer {
   message: string;
 }
 
-export interface Fault {
-  ok: false;
-  /** `reset` is a connection lost before any reply; `reply` is one that cannot be used. */
-  kind: 'connect' | 'reset' | 'timeout' | 'reply';
-  cause: string;
-  /** Whether any of the request may have reached the engine. */
-  delivered: boolean;
-  status?: number;
-  denial?: string;
-}
+export type Result = Answer | ({ ok: false } & Fault);
 
-export type Result = Answer | Fault;
+/** A call that is out. */
+export interface Pending {
+  /** Whether any of the request may have reached the engine. */
+  readonly delivered: boolean;
+  /** Ends it with no result. One that is still connecting will never be written. */
+  cancel(): void;
+}
 
 /** Room for a patch or a message beside an echo of the request. A patched object must fit in 3 MiB. */
 const REPLY_HEADROOM_BYTES = 16 * 1024 * 1024;
-
 const ALLOWED = { wellFormed: true, allowed: true, message: '' } as const;
 
-const CONNECT_CAUSES: Record<string, string> = {
-  ECONNREFUSED: 'connection refused',
-  ECONNRESET: 'connection reset while connecting',
-  EHOSTUNREACH: 'no route to host',
-  ENETUNREACH: 'network unreachable',
-  ENOTFOUND: 'host name not found',
-  UND_ERR_CONNECT_TIMEOUT: 'connecting timed out',
+/** What the proxy breaks a connection with, so that this is not taken for the engine's doing. */
+export const CANCELLED = new Error('the call was given up');
+
+/** A connection that could not be opened, with what that shows. */
+export class ConnectError extends Error {
+  readonly fault: Fault;
+
+  constructor(fault: Fault) {
+    super(fault.cause);
+    this.fault = fault;
+  }
+}
+
+const SHORTAGES: Record<string, string> = {
+  EMFILE: 'the proxy is out of file descriptors',
+  ENFILE: 'the node is out of file descriptors',
+  ENOMEM: 'the proxy is out of memory',
+  EAI_MEMORY: 'the proxy is out of memory',
+  ENOBUFS: 'the node is out of socket buffers',
+  EADDRNOTAVAIL: 'the node has no free port',
+  EADDRINUSE: 'the node has no free port',
+  EAGAIN: 'the node has no free port',
 };
 
-/** One request to one endpoint. `done` is called once, unless the call is cancelled first. */
-export class Call implements Dispatcher.DispatchHandler {
+export function shortageOf(error: unknown): Fault | undefined {
+  const cause = SHORTAGES[codeOf(error) ?? ''];
+  return cause === undefined ? undefined : { kind: 'local', cause };
+}
+
+function retryAfterMs(status: number, { 'retry-after': seconds }: IncomingHttpHeaders): number | undefined {
+  return (status === 429 || status >= 500) && /^\d{1,4}$/.test(`${seconds}`) ? Number(seconds) * 1000 : undefined;
+}
+
+type Controller = Pick<Dispatcher.DispatchController, 'abort'>;
+
+/** Follows one HTTP exchange with an engine, and reports once what came of it. */
+export class Call implements Dispatcher.DispatchHandler, Pending {
   delivered = false;
-  readonly #request: Outbound;
+  /** Takes over if undici cannot parse the response. */
+  whenUnparsed: (() => void) | undefined;
+  readonly request: Outbound;
   #done: ((result: Result) => void) | undefined;
-  #controller: Dispatcher.DispatchController | undefined;
+  #controller: Controller | undefined;
   #status = 0;
+  #retryAfterMs: number | undefined;
   readonly #reply = new Body();
 
   constructor(request: Outbound, done: (result: Result) => void) {
-    this.#request = request;
+    this.request = request;
     this.#done = done;
   }
 
-  send(through: Dispatcher, pathPrefix: string): void {
-    const { path, headers, body } = this.#request;
-    const options: Dispatcher.DispatchOptions = { method: 'POST', path: pathPrefix + path, headers, body };
-    if (body.length > LARGE_BYTES) {
-      options.headers = [...headers, 'content-length', `${body.length}`];
-      options.body = Readable.from(slices(body));
-    }
-    through.dispatch(options, this);
+  cancel(): void {
+    if (!this.#done) return;
+    this.#done = undefined;
+    this.#reply.clear();
+    this.#controller?.abort(CANCELLED);
   }
 
-  /** Ends the call with a fault. One that is still connecting will never be written. */
-  fail(kind: Fault['kind'], cause: string, more?: Partial<Fault>): void {
-    this.#finish({ ok: false, kind, cause, delivered: this.delivered, ...more });
-    this.#controller?.abort(new Error(cause));
-  }
-
-  onRequestStart(controller: Dispatcher.DispatchController): void {
-    if (!this.#done) {
-      controller.abort(new Error('the call was given up'));
-      return;
-    }
+  /** Makes `cancel` end a connection that is still being opened. */
+  connecting(controller: Controller): void {
     this.#controller = controller;
-    this.delivered = true;
   }
 
-  onResponseStart(_controller: Dispatcher.DispatchController, status: number): void {
+  onRequestStart(controller: Controller): void {
+    this.#controller = controller;
+    if (this.#done) this.delivered = true;
+    else controller.abort(CANCELLED);
+  }
+
+  onResponseStart(_controller: unknown, status: number, headers: IncomingHttpHeaders): void {
+    if (status < 200) return;
     this.#status = status;
+    this.#retryAfterMs = retryAfterMs(status, headers);
   }
 
-  onResponseData(_controller: Dispatcher.DispatchController, chunk: Buffer): void {
+  onResponseData(_controller: unknown, chunk: Buffer): void {
     const reply = this.#reply;
-    const sent = this.#request.body.length;
+    const sent = this.request.body.length;
     reply.add(chunk);
-    if (reply.size > sent + REPLY_HEADROOM_BYTES) this.fail('reply', 'its reply is too large');
-    // A reply this long is almost always an echo, and Go does not announce its length.
-    else if (reply.size > LARGE_BYTES) reply.expect(sent + LARGE_BYTES);
+    if (reply.size > sent + REPLY_HEADROOM_BYTES) {
+      this.#fail({ kind: 'local', cause: 'its reply is over the size limit' });
+      this.#controller?.abort(CANCELLED);
+    } else if (reply.size > LARGE_BYTES) {
+      // A reply this long is almost always an echo, and Go does not announce its length.
+      reply.expect(sent + LARGE_BYTES);
+    }
   }
 
   onResponseEnd(): void {
     const status = this.#status;
-    // The range that the API server takes for success.
-    if (status < 200 || status > 206) {
-      this.#finish({ ok: false, kind: 'reply', cause: `it answered HTTP ${status}`, delivered: true, status });
+    // 200 to 206 is what the API server takes for success. It would follow a redirect, and might find a denial there.
+    if (status <= 206) this.#check(status);
+    else if (status >= 300 && status < 400)
+      this.#fail({ kind: 'local', cause: `it redirects (HTTP ${status})`, status });
+    else this.#fail({ kind: 'reply', cause: `it answered HTTP ${status}`, status, retryAfterMs: this.#retryAfterMs });
+  }
+
+  onResponseError(_controller: unknown, error: Error): void {
+    const { whenUnparsed } = this;
+    const unparsed = error.name === 'HTTPParserError' || error.message === 'bad response';
+    if (!(unparsed && whenUnparsed && this.#done)) {
+      this.#fail(this.#faultOf(error));
       return;
     }
+    this.whenUnparsed = undefined;
+    this.#status = 0;
+    this.#reply.clear();
+    whenUnparsed();
+  }
+
+  #faultOf(error: Error): Fault {
+    const detail = printable(messageOf(error).trim());
+    const known = error instanceof ConnectError ? error.fault : shortageOf(error);
+    if (known && (known.kind === 'local' || !this.delivered)) return known;
+    if (!this.delivered) return { kind: 'local', cause: `the request cannot be sent on (${detail})` };
+    return this.#status === 0
+      ? { kind: 'reset', cause: `the connection broke before it answered (${detail})` }
+      : { kind: 'reply', cause: `its reply was cut short (${detail})` };
+  }
+
+  #check(status: number): void {
     const body = this.#reply.bytes();
-    const { envelope, body: sent } = this.#request;
+    const { envelope, body: sent } = this.request;
     const check = isPlainAllow(body, sent, envelope) ? ALLOWED : checkReply(body, envelope);
     if (check.wellFormed) {
       this.#finish({ ok: true, body, allowed: check.allowed, message: check.message });
     } else {
       const cause = `its reply is not a valid review: ${printable(check.problem)}`;
-      this.#finish({ ok: false, kind: 'reply', cause, delivered: true, denial: check.denial });
+      this.#fail({ kind: 'reply', cause, status, denial: check.denial });
     }
   }
 
-  onResponseError(_controller: Dispatcher.DispatchController, error: Error): void {
-    const { delivered } = this;
-    const detail = printable(messageOf(error).trim());
-    if (!delivered) {
-      const cause = CONNECT_CAUSES[codeOf(error) ?? ''] ?? `TLS connection failed: ${detail}`;
-      this.#finish({ ok: false, kind: 'connect', cause, delivered });
-    } else if (this.#status === 0) {
-      this.#finish({
-        ok: false,
-        kind: 'reset',
-        cause: `the connection broke before it answered (${detail})`,
-        delivered,
-      });
-    } else {
-      this.#finish({ ok: false, kind: 'reply', cause: `its reply was cut short (${detail})`, delivered });
-    }
+  #fail(fault: Fault): void {
+    this.#finish({ ok: false, ...fault });
   }
 
   #finish(result: Result): void {

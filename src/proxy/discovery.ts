@@ -7,6 +7,7 @@ import {
   configurationsPath,
   fromBase64,
   type KubeObject,
+  type Webhook,
   type WebhookConfiguration,
   type WebhookKind,
 } from '../kube/objects.ts';
@@ -14,7 +15,32 @@ import { Watch } from '../kube/watch.ts';
 import { assess, type SourceStatus } from '../mirror/assess.ts';
 import { ENGINE_CA_ANNOTATION, pathOf, routeOf } from '../mirror/names.ts';
 import { type Pair, pairsOf, proxiedWebhooks, trustOf } from '../mirror/source.ts';
+import { DEFAULT_TIMEOUT_MS } from '../wire/route.ts';
+import { kindOfResource, type ObjectKind } from '../wire/synthetic.ts';
 import type { Engine } from './engine.ts';
+import type { KnownWebhook } from './prober.ts';
+
+/** Undefined if a ConfigMap will do. */
+function kindNamedBy({ rules = [] }: Webhook): ObjectKind | undefined {
+  const named = rules.flatMap(({ apiGroups = [], apiVersions = [], resources = [] }) =>
+    resources.map((each) => ({ group: apiGroups[0], version: apiVersions[0], resource: each.split('/')[0] as string })),
+  );
+  const [first] = named;
+  if (!first || named.some(({ resource }) => resource === '*' || resource === 'configmaps')) return undefined;
+  const { group = '', version = 'v1', resource } = first;
+  const apiVersion = [group === '*' ? '' : group, version === '*' ? 'v1' : version].filter(Boolean).join('/');
+  return { apiVersion, kind: kindOfResource(resource), resource };
+}
+
+/** From the source, or while that is gone from its mirror. */
+export function knownWebhooks(pair: Pair): KnownWebhook[] {
+  return (pair.source ? proxiedWebhooks(pair) : (pair.mirror?.webhooks ?? [])).map((webhook) => ({
+    validating: pair.kind === 'validating',
+    path: pair.source ? pathOf(webhook) : (routeOf(webhook)?.path ?? '/'),
+    timeoutMs: webhook.timeoutSeconds ? webhook.timeoutSeconds * 1000 : DEFAULT_TIMEOUT_MS,
+    kind: kindNamedBy(webhook),
+  }));
+}
 
 /** Follows an engine's Service and webhook configurations, and tells the engine where it is and whom to trust. */
 export class Discovery {
@@ -27,7 +53,7 @@ export class Discovery {
   readonly #services: Watch<Service>;
   readonly #configurations = new Map<string, Watch<WebhookConfiguration>>();
   #ca: string | undefined;
-  #paths: string[] = [];
+  #webhooks: KnownWebhook[] = [];
 
   constructor(api: KubeApi, config: EngineConfig, material: TlsMaterial, engine: Engine) {
     this.#config = config;
@@ -77,7 +103,7 @@ export class Discovery {
     this.#engine.setTarget({
       urls,
       trust: { ...this.#material, ca: this.#material.ca ?? this.#ca, servername },
-      paths: this.#paths,
+      webhooks: this.#webhooks,
     });
   }
 
@@ -88,13 +114,7 @@ export class Discovery {
     const joined = (bundles: string[]): string => [...new Set(bundles.filter(Boolean))].join('\n');
     this.#ca = joined(pairs.map(trustOf)) || joined(kept) || this.#ca;
 
-    const paths = pairs
-      .filter(({ kind }) => kind === 'validating')
-      .flatMap((pair) =>
-        pair.source
-          ? proxiedWebhooks(pair).map(pathOf)
-          : (pair.mirror?.webhooks ?? []).flatMap((entry) => routeOf(entry)?.path ?? []),
-      );
-    if (paths.length > 0) this.#paths = [...new Set(paths)];
+    const webhooks = pairs.toSorted((a, b) => b.kind.localeCompare(a.kind)).flatMap(knownWebhooks);
+    if (webhooks.length > 0) this.#webhooks = webhooks;
   }
 }

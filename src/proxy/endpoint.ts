@@ -1,118 +1,178 @@
-// The package's index also loads fetch, WebSocket and mocks, which would be a tenth of the start-up time.
-import Pool from 'undici/lib/dispatcher/pool.js';
-import type { TlsMaterial } from '../config/settings.ts';
-import { Call, type Outbound, type Result } from './call.ts';
-import { Health, TICK_MS } from './health.ts';
-import { PROBE_TIMEOUT_MS, type Prober } from './probe.ts';
+import type { Fault } from '../verdict/fault.ts';
+import {
+  type Check,
+  checkDue,
+  type Health,
+  type HealthEvent,
+  health,
+  probeLifetime,
+  SILENCE,
+  type Thresholds,
+  unchecked,
+} from '../verdict/health.ts';
+import type { EndpointView } from '../verdict/standing.ts';
+import { SMALL_BYTES } from './body.ts';
+import type { Outbound, Pending, Result } from './call.ts';
+import type { Clock } from './clock.ts';
+import type { Link, LinkEvents } from './link.ts';
+import type { Prober } from './prober.ts';
 
-export interface Trust extends TlsMaterial {
-  servername?: string;
+/** What an endpoint needs of its engine. */
+export interface Owner {
+  readonly clock: Clock;
+  readonly prober: Prober;
+  readonly thresholds: Thresholds;
+  /** The endpoint's state has changed, or the reason for it. */
+  assess(): void;
 }
 
-/** Below the 90 s after which Gatekeeper closes an idle connection, and the 5 minutes of Kyverno. */
-const KEEP_ALIVE_MS = 60_000;
-/** The weight of one request in the latency estimate. */
-const SMOOTHING = 0.2;
+/** A request that an endpoint has taken on. */
+export interface Delivery {
+  cancel(): void;
+  /** Nobody waits for its answer any more, but that answer would still show that the engine works. */
+  leave(): void;
+}
 
-/** One address of an engine: its connections, its load and its health. */
-export class Endpoint {
+interface Open {
+  call: Pending;
+  done(result: Result): void;
+}
+
+/** Enough left calls that an engine which is busy with nothing else is heard from. */
+const MOST_LEFT = 16;
+const WITHDRAWN: Fault = { kind: 'absent', cause: 'the endpoint was withdrawn' };
+
+/** One address of an engine. It tells `health` what happens there, and makes the checks that `checkDue` asks for. */
+export class Endpoint implements EndpointView {
   readonly url: string;
-  readonly health: Health;
-  readonly #pool: Pool;
-  readonly #pathPrefix: string;
-  readonly #prober: Prober;
+  health: Health;
+  readonly #owner: Owner;
+  readonly #link: Link;
   /** Not a Set: the tables that one leaves behind keep their calls' bodies alive until a full garbage collection. */
-  readonly #requests: Call[] = [];
-  readonly #probes = new Set<Call>();
-  #latencyMs = 0;
+  readonly #requests: Open[] = [];
+  readonly #probes = new Set<() => void>();
+  #left = 0;
   #closed = false;
 
-  constructor(url: string, trust: Trust, prober: Prober, changed: () => void) {
-    const { origin, pathname } = new URL(url);
+  constructor(url: string, owner: Owner, openLink: (events: LinkEvents) => Link) {
     this.url = url;
-    this.#prober = prober;
-    this.#pathPrefix = pathname.replace(/\/+$/, '');
-    this.#pool = new Pool(origin, {
-      // Explicit, so that no environment variable can turn verification off. A resumed session would skip it too.
-      connect: { ...trust, rejectUnauthorized: true, maxCachedSessions: 0, timeout: PROBE_TIMEOUT_MS },
-      keepAliveTimeout: KEEP_ALIVE_MS,
-      // Every call has a deadline of its own.
-      headersTimeout: 0,
-      bodyTimeout: 0,
-    });
-    this.health = new Health({
-      probe: (withCanary) => prober.probe((request) => this.#ask(request), withCanary),
-      canaryWaitMs: () => prober.engine.canary?.maxWait,
-      changed: () => {
-        // The engine first: the state that these requests find when they are released decides their verdict.
-        changed();
-        if (this.health.state === 'failed') this.#releaseUndelivered(this.health.fault?.cause ?? '');
-      },
-    });
-    // An engine that is restarting closes its connections first. Looking at once catches even a quick restart.
-    this.#pool.on('disconnect', (_origin, _targets, error) => {
-      if (error.code !== 'UND_ERR_INFO' && !this.#closed) this.health.doubt();
-    });
+    this.#owner = owner;
+    this.health = unchecked(owner.clock.now());
+    this.#link = openLink({ opened: () => this.#note({ type: 'opened' }), lost: () => this.#note({ type: 'lost' }) });
   }
 
-  /** The wait that one more request can expect here. */
-  get cost(): number {
-    const overdueMs = Math.max(this.health.unansweredTicks - 1, 0) * TICK_MS + (this.health.suspect ? TICK_MS : 0);
-    return (this.#latencyMs + overdueMs) * (this.#requests.length + 1);
+  get load(): number {
+    return this.#requests.length;
   }
 
-  send(request: Outbound, done: (result: Result, tookMs: number) => void): Call {
-    const start = performance.now();
-    const { doubts } = this.health;
-    const call = new Call(request, (result) => {
-      const tookMs = performance.now() - start;
-      this.#forget(call);
-      if (result.ok || result.kind === 'timeout') this.#measured(tookMs);
-      if (result.ok) this.health.answered(doubts);
-      else this.health.doubt();
-      if (result.ok && this.#prober.wantsPath) void this.#prober.offerPath((probe) => this.#ask(probe), request.path);
-      done(result, tookMs);
+  tick(): void {
+    this.#note({ type: 'tick' });
+  }
+
+  send(request: Outbound, done: (result: Result) => void): Delivery {
+    const { clock, prober } = this.#owner;
+    const sentAt = clock.now();
+    const call = this.#link.send(request, (result) => {
+      if (!this.#forget(open)) return;
+      if (result.ok || result.denial !== undefined) this.#note({ type: 'answered', to: 'request', sentAt });
+      else this.#note({ type: 'faulted', to: 'request', sentAt, fault: result });
+      if (result.ok && prober.wantsHint && prober.takeHint(request) && !this.#closed) this.#check('probe');
+      open.done(result);
     });
-    this.#requests.push(call);
-    call.send(this.#pool, this.#pathPrefix);
-    return call;
+    const open: Open = { call, done };
+    this.#requests.push(open);
+    return { cancel: () => this.#cancel(open), leave: () => this.#leave(open, request) };
   }
 
   /** Requests that the engine already has may finish. */
   close(): void {
     this.#closed = true;
-    this.#releaseUndelivered('the endpoint was withdrawn');
-    for (const probe of this.#probes) probe.fail('timeout', 'the endpoint was withdrawn');
-    this.#pool.close().catch(() => this.#pool.destroy());
+    this.#recallUndelivered(WITHDRAWN);
+    for (const giveUp of this.#probes) giveUp();
+    this.#link.close();
   }
 
-  #forget(call: Call): void {
-    const last = this.#requests.pop() as Call;
-    if (last !== call) this.#requests[this.#requests.indexOf(call)] = last;
+  #note(event: HealthEvent): void {
+    if (this.#closed) return;
+    const { clock, thresholds } = this.#owner;
+    const now = clock.now();
+    const was = this.health;
+    const is = health(was, event, now, thresholds);
+    this.health = is;
+    if (is.state !== was.state || is.fault !== was.fault) this.#owner.assess();
+    if (is.state === 'failed' && was.state !== 'failed') this.#recallUndelivered(is.fault as Fault);
+    const due = event.type === 'tick' || is.urgent ? checkDue(is, now) : undefined;
+    if (due) this.#check(due);
   }
 
-  #measured(ms: number): void {
-    this.#latencyMs = this.#latencyMs === 0 ? ms : this.#latencyMs + (ms - this.#latencyMs) * SMOOTHING;
-  }
-
-  #releaseUndelivered(cause: string): void {
-    for (const call of [...this.#requests]) if (!call.delivered) call.fail('connect', cause);
-  }
-
-  #ask(request: Outbound): Promise<Result> {
-    if (this.#closed) return Promise.resolve({ ok: false, kind: 'connect', cause: 'withdrawn', delivered: false });
-    const start = performance.now();
-    return new Promise((resolve) => {
-      const timer = setTimeout(() => call.fail('timeout', 'it does not answer (timed out)'), PROBE_TIMEOUT_MS).unref();
-      const call = new Call(request, (result) => {
-        clearTimeout(timer);
-        this.#probes.delete(call);
-        // This is how an endpoint that gets no traffic for having been slow earns it back.
-        if (result.ok) this.#measured(performance.now() - start);
-        resolve(result);
-      });
-      this.#probes.add(call);
-      call.send(this.#pool, this.#pathPrefix);
+  #check(check: Check): void {
+    const { clock, prober, thresholds } = this.#owner;
+    const sentAt = clock.now();
+    this.#note({ type: 'checking', check });
+    if (check === 'dial') {
+      this.#link.dial((fault) => this.#note({ type: 'faulted', to: 'dial', sentAt, fault }));
+      return;
+    }
+    const withCanary = this.health.state !== 'healthy' || this.health.canaryMissed;
+    const ask = (request: Outbound): Promise<Result> => this.#ask(request, check === 'fresh-probe');
+    void prober.probe(ask, withCanary, thresholds.downAfterMs).then((finding) => {
+      if (finding.ok) this.#note({ type: 'answered', to: 'probe', sentAt, enforcing: finding.enforcing });
+      else this.#note({ type: 'faulted', to: 'probe', sentAt, fault: finding });
     });
+  }
+
+  #ask(request: Outbound, alone: boolean): Promise<Result> {
+    if (this.#closed) return Promise.resolve({ ok: false, ...WITHDRAWN });
+    const { clock, thresholds } = this.#owner;
+    return new Promise((resolve) => {
+      const end = (result: Result): void => {
+        stopTimer();
+        this.#probes.delete(giveUp);
+        resolve(result);
+      };
+      const giveUp = (): void => {
+        call.cancel();
+        end({ ok: false, ...SILENCE });
+      };
+      const stopTimer = clock.after(probeLifetime(thresholds), giveUp);
+      const call = this.#link.send(request, end, alone);
+      this.#probes.add(giveUp);
+    });
+  }
+
+  #leave(open: Open, { body }: Outbound): void {
+    if (!open.call.delivered || body.length > SMALL_BYTES || this.#left === MOST_LEFT) {
+      this.#cancel(open);
+      return;
+    }
+    const { clock, thresholds } = this.#owner;
+    const end = (): void => {
+      this.#left--;
+      stopTimer();
+      this.#cancel(open);
+    };
+    const stopTimer = clock.after(thresholds.downAfterMs, end);
+    this.#left++;
+    open.done = end;
+  }
+
+  #cancel(open: Open): void {
+    if (this.#forget(open)) open.call.cancel();
+  }
+
+  #forget(open: Open): boolean {
+    const index = this.#requests.indexOf(open);
+    if (index < 0) return false;
+    const last = this.#requests.pop() as Open;
+    if (last !== open) this.#requests[index] = last;
+    return true;
+  }
+
+  /** These can still go to another endpoint, or get their rule. */
+  #recallUndelivered({ cause }: Fault): void {
+    for (const open of this.#requests.filter(({ call }) => !call.delivered)) {
+      this.#cancel(open);
+      open.done({ ok: false, kind: 'unopened', cause });
+    }
   }
 }

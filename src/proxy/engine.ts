@@ -1,61 +1,68 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { EngineConfig } from '../config/config.ts';
 import type { Logger } from '../telemetry/log.ts';
-import type { EngineStateName } from '../wire/reach.ts';
-import { Endpoint, type Trust } from './endpoint.ts';
-import { TICK_MS } from './health.ts';
-import { Prober } from './probe.ts';
+import { type Thresholds, TICK_MS } from '../verdict/health.ts';
+import { type EngineView, firstStanding, STARTUP_HOLD_MS, type Standing, standing } from '../verdict/standing.ts';
+import { DEFAULT_TIMEOUT_MS } from '../wire/route.ts';
+import type { Clock } from './clock.ts';
+import { Endpoint, type Owner } from './endpoint.ts';
+import type { Link, LinkEvents, Trust } from './link.ts';
+import { type KnownWebhook, Prober } from './prober.ts';
 
 /** Where an engine can be reached. */
 export interface Target {
   urls: readonly string[];
   trust: Trust;
-  /** The paths of its validating webhooks, where they are known. */
-  paths: readonly string[];
+  webhooks: readonly KnownWebhook[];
 }
 
 export interface EngineOptions {
   log: Logger;
   proxyNamespace: string;
-  /** How long a replica that cannot tell whether the engine is there stays unready. */
+  clock: Clock;
+  openLink(url: string, trust: Trust, events: LinkEvents): Link;
   startupHoldMs?: number;
 }
 
-const STARTUP_HOLD_MS = 30_000;
+function thresholdsOf({ downAfter, canary }: EngineConfig, webhooks: readonly KnownWebhook[]): Thresholds {
+  const longestTimeout = Math.max(0, ...webhooks.map(({ timeoutMs }) => timeoutMs));
+  return { downAfterMs: downAfter ?? (longestTimeout || DEFAULT_TIMEOUT_MS), canaryWaitMs: canary?.maxWait };
+}
 
-/** An engine's endpoints, and the state that they add up to. */
-export class Engine {
+/** Keeps an engine's endpoints, and the standing that they add up to. */
+export class Engine implements EngineView<Endpoint>, Owner {
   readonly name: string;
-  state: EngineStateName = 'cold';
+  readonly clock: Clock;
+  readonly prober: Prober;
+  standing: Standing;
+  /** `standing.since` by the wall clock. */
   since = new Date();
-  cause: string | undefined = 'it has not been checked yet';
-  /** Until the first check ends, the replica is unready and requests wait. */
-  starting = true;
   endpoints: Endpoint[] = [];
+  thresholds: Thresholds;
   trust: Trust = {};
-  readonly #log: Logger;
-  readonly #prober: Prober;
-  readonly #ticker: NodeJS.Timeout;
+  removed = false;
+  /** Called at each change, for requests that have nowhere to go. */
+  readonly waiting = new Set<() => void>();
+  readonly #options: EngineOptions;
   readonly #holdUntil: number;
-  readonly #waiting = new Set<() => void>();
-  #sinceMonotonic = performance.now();
-  #closed = false;
-  /** Why the endpoints have never been listed. */
+  #config: EngineConfig;
   #unlisted: string | undefined = 'its endpoints have not been listed yet';
+  #rejectedPath: string | undefined;
 
   constructor(config: EngineConfig, options: EngineOptions) {
     this.name = config.name;
-    this.#log = options.log;
-    this.#prober = new Prober(config, options.proxyNamespace);
-    this.#holdUntil = performance.now() + (options.startupHoldMs ?? STARTUP_HOLD_MS);
-    this.#ticker = setInterval(() => {
-      for (const endpoint of this.endpoints) endpoint.health.tick();
-      if (this.starting) this.#assess();
-    }, TICK_MS).unref();
+    this.clock = options.clock;
+    this.#config = config;
+    this.#options = options;
+    this.prober = new Prober(config, options.proxyNamespace, (path, cause) => this.#warnOfPath(path, cause));
+    this.thresholds = thresholdsOf(config, []);
+    this.standing = firstStanding(this.clock.now());
+    this.#holdUntil = this.clock.now() + (options.startupHoldMs ?? STARTUP_HOLD_MS);
+    this.clock.after(TICK_MS, this.#tick);
   }
 
-  get inStateForMs(): number {
-    return performance.now() - this.#sinceMonotonic;
+  get hasCanary(): boolean {
+    return this.#config.canary !== undefined;
   }
 
   get canaryMissed(): boolean {
@@ -63,21 +70,24 @@ export class Engine {
   }
 
   reconfigure(config: EngineConfig): void {
-    this.#prober.engine = config;
+    this.#config = config;
+    this.prober.reconfigure(config);
+    this.thresholds = thresholdsOf(config, this.prober.webhooks);
   }
 
   /** Endpoints that stay keep their connections and their health. */
-  setTarget({ urls, trust, paths }: Target): void {
+  setTarget({ urls, trust, webhooks }: Target): void {
     const before = this.endpoints;
-    const kept = new Map(
-      isDeepStrictEqual(trust, this.trust) ? before.map((endpoint) => [endpoint.url, endpoint]) : [],
-    );
+    const kept = new Map(isDeepStrictEqual(trust, this.trust) ? before.map((each) => [each.url, each]) : []);
     this.trust = trust;
     this.#unlisted = undefined;
-    this.#prober.paths = paths;
-    this.endpoints = urls.map((url) => kept.get(url) ?? new Endpoint(url, trust, this.#prober, () => this.#assess()));
-    for (const endpoint of this.endpoints) if (!before.includes(endpoint)) void endpoint.health.probe();
-    this.#assess();
+    this.prober.webhooks = webhooks;
+    this.thresholds = thresholdsOf(this.#config, webhooks);
+    this.endpoints = urls.map(
+      (url) => kept.get(url) ?? new Endpoint(url, this, (events) => this.#options.openLink(url, trust, events)),
+    );
+    for (const endpoint of this.endpoints) if (!before.includes(endpoint)) endpoint.tick();
+    this.assess();
     for (const endpoint of before) if (!this.endpoints.includes(endpoint)) endpoint.close();
   }
 
@@ -85,81 +95,48 @@ export class Engine {
   cannotList(cause: string): void {
     if (this.#unlisted === undefined) return;
     this.#unlisted = cause;
-    this.#assess();
-  }
-
-  /** The healthy endpoint with the shortest expected wait. */
-  pick(except?: readonly Endpoint[]): Endpoint | undefined {
-    let best: Endpoint | undefined;
-    for (const endpoint of this.endpoints) {
-      if (endpoint.health.state !== 'healthy' || except?.includes(endpoint)) continue;
-      if (!best || endpoint.cost < best.cost) best = endpoint;
-    }
-    return best;
-  }
-
-  /** Whether a probe is out whose result a request with nowhere to go should wait for. */
-  get checking(): boolean {
-    return this.starting || this.endpoints.some(({ health }) => health.suspect || health.state === 'unchecked');
-  }
-
-  /** Calls back once, at the next result of any check. Returns a function that cancels this. */
-  afterCheck(callback: () => void): () => void {
-    this.#waiting.add(callback);
-    return () => this.#waiting.delete(callback);
+    this.assess();
   }
 
   close(): void {
-    clearInterval(this.#ticker);
-    const { endpoints } = this;
-    this.endpoints = [];
-    // Requests that still wait on this engine must not take its removal for an outage.
-    this.starting = true;
-    this.#closed = true;
-    for (const endpoint of endpoints) endpoint.close();
+    this.removed = true;
+    for (const endpoint of this.endpoints.splice(0)) endpoint.close();
+    for (const wake of this.waiting) wake();
   }
 
-  #assess(): void {
-    if (this.#closed) return;
-    const states = this.endpoints.map(({ health }) => health.state);
-    if (states.includes('healthy')) this.#settle('healthy', undefined);
-    else if (!states.includes('unchecked')) this.#noneHealthy();
-    const waiting = [...this.#waiting];
-    this.#waiting.clear();
-    for (const callback of waiting) callback();
+  assess(): void {
+    if (this.removed) return;
+    const was = this.standing;
+    const seen = {
+      endpoints: this.endpoints.map(({ health }) => health),
+      unlisted: this.#unlisted,
+      clustered: this.#config.service !== undefined,
+      holdUntil: this.#holdUntil,
+    };
+    this.standing = standing(was, seen, this.clock.now());
+    const { state, cause, starting } = this.standing;
+    const { log } = this.#options;
+    if (state !== was.state) this.since = new Date();
+    if (state !== was.state || starting !== was.starting)
+      log[state === 'healthy' ? 'info' : 'warn']({ engine: this.name, state, cause }, `engine is ${state}`);
+    else if (starting && cause !== was.cause)
+      log.info({ engine: this.name, cause }, 'waiting for the first check of the engine');
+    for (const wake of this.waiting) wake();
   }
 
-  #noneHealthy(): void {
-    const cause = this.#unlisted ?? this.#endpointCause();
-    // In a cluster, ready endpoints that cannot be reached say more about this node than about the engine.
-    const cutOff =
-      this.#prober.engine.service !== undefined &&
-      this.endpoints.length > 0 &&
-      this.endpoints.every(({ health }) => health.fault?.kind === 'connect' || health.fault?.kind === 'timeout');
-    if (this.starting && (this.#unlisted !== undefined || cutOff) && performance.now() < this.#holdUntil) {
-      if (cause !== this.cause)
-        this.#log.info({ engine: this.name, cause }, 'waiting for the first check of the engine');
-      this.cause = cause;
-    } else {
-      this.#settle(this.state === 'cold' ? 'cold' : 'down', cause);
-    }
-  }
+  readonly #tick = (): void => {
+    if (this.removed) return;
+    this.clock.after(TICK_MS, this.#tick);
+    for (const endpoint of this.endpoints) endpoint.tick();
+    if (this.standing.starting) this.assess();
+  };
 
-  #endpointCause(): string {
-    if (this.endpoints.some(({ health }) => health.state === 'warming')) return 'it does not deny the canary yet';
-    return this.endpoints[0]?.health.fault?.cause ?? 'its Service has no ready endpoints';
-  }
-
-  #settle(state: EngineStateName, cause: string | undefined): void {
-    if (state !== this.state || this.starting) {
-      this.#log[state === 'healthy' ? 'info' : 'warn']({ engine: this.name, state, cause }, `engine is ${state}`);
-    }
-    if (state !== this.state) {
-      this.since = new Date();
-      this.#sinceMonotonic = performance.now();
-    }
-    this.state = state;
-    this.cause = cause;
-    this.starting = false;
+  #warnOfPath(probePath: string, cause: string): void {
+    if (probePath === this.#rejectedPath) return;
+    this.#rejectedPath = probePath;
+    this.#options.log.warn(
+      { engine: this.name, probePath, cause },
+      'the engine does not serve its probePath. Correct it.',
+    );
   }
 }

@@ -5,9 +5,16 @@ import type { SourceStatus } from '../mirror/assess.ts';
 import { RuleSet } from '../verdict/match.ts';
 import type { Discovery } from './discovery.ts';
 import { Engine, type EngineOptions } from './engine.ts';
-import type { Lane } from './exchange.ts';
-import type { ProxyMetrics } from './metrics.ts';
+import { EngineMetrics, type ProxyMetrics, UNKNOWN_ENGINE } from './metrics.ts';
 import { Recorder } from './recorder.ts';
+
+/** An engine with its rules and its records. */
+export interface Lane {
+  readonly engine: Engine;
+  readonly recorder: Recorder;
+  /** Replaced by a reload, also for the requests that are waiting. */
+  rules: RuleSet;
+}
 
 export type Discover = (config: EngineConfig, material: TlsMaterial, engine: Engine) => Discovery;
 
@@ -37,15 +44,23 @@ export class Lanes {
     for (const engineConfig of config.engines) {
       const { name } = engineConfig;
       const rules = new RuleSet(config.rules, name);
-      const series = metrics.forEngine(name, rules.rules);
-      const { engine, recorder } = this.byName.get(name) ?? {
+      const lane = this.byName.get(name) ?? {
         engine: new Engine(engineConfig, this.#options),
-        recorder: new Recorder(name, series, log),
+        recorder: new Recorder(name, new EngineMetrics(metrics, name), log),
+        rules,
       };
-      engine.reconfigure(engineConfig);
-      this.byName.set(name, { engine, rules, recorder });
-      this.#locate(engineConfig, materials[name] ?? {}, engine);
+      lane.rules = rules;
+      lane.recorder.metrics.useRules(rules.rules);
+      lane.engine.reconfigure(engineConfig);
+      this.byName.set(name, lane);
+      this.#locate(engineConfig, materials[name] ?? {}, lane.engine);
     }
+  }
+
+  /** Records a request that names no engine. */
+  misrouted(cause: string): void {
+    this.#options.metrics.unknownEngine();
+    this.#options.log.info({ outcome: 'invalid', engine: UNKNOWN_ENGINE, cause }, 'invalid request');
   }
 
   sources(): SourceStatus[] {
@@ -62,7 +77,7 @@ export class Lanes {
     if (current?.key === key) return;
     current?.discovery?.stop();
     if (config.url)
-      engine.setTarget({ urls: [config.url], trust: { ...material, servername: config.serverName }, paths: [] });
+      engine.setTarget({ urls: [config.url], trust: { ...material, servername: config.serverName }, webhooks: [] });
     const discovery = config.url ? undefined : this.#options.discover?.(config, material, engine);
     this.#locators.set(config.name, { key, discovery });
   }
@@ -71,6 +86,7 @@ export class Lanes {
     this.#locators.get(name)?.discovery?.stop();
     this.#locators.delete(name);
     this.byName.get(name)?.engine.close();
+    this.byName.get(name)?.recorder.metrics.remove();
     this.byName.delete(name);
   }
 }

@@ -1,47 +1,57 @@
 import type { Server } from 'node:https';
+import { Server as TcpServer } from 'node:net';
 import { fastify } from 'fastify';
 import type { TlsMaterial } from '../config/settings.ts';
+import { codeOf, messageOf } from '../errors.ts';
 import { type Address, type Listener, listen } from '../telemetry/admin.ts';
-import { Connections } from './connections.ts';
-import type { Handler } from './handler.ts';
+import { Caller, type Door } from './caller.ts';
+import { handle } from './handle.ts';
+import type { Lanes } from './lanes.ts';
 
 /** The API server drops an idle connection after 90 s, and does not retry a write that races a close from this side. */
 const IDLE_MS = 120_000;
 const HANDSHAKE_MS = 10_000;
-/** How often a closing listener looks for connections that have fallen idle. */
-const DRAIN_POLL_MS = 50;
+/** What a Go server accepts. Kyverno lists every CEL policy in its path. */
+const HEAD_BYTES = 1024 * 1024 + 4096;
 
 export interface TlsListener extends Listener {
   /** Applies to new connections. Open ones go on undisturbed. */
   useTls(material: TlsMaterial): void;
+  stopAccepting(): void;
 }
 
-/** `busy` tells whether any request still awaits its answer. */
 export async function startListener(
   address: Address,
   material: TlsMaterial,
-  handler: Handler,
-  busy: () => boolean,
+  door: Door,
+  lanes: Lanes,
 ): Promise<TlsListener> {
   const tls = ({ cert, key, ca }: TlsMaterial) => ({ cert, key, ca, minVersion: 'TLSv1.2' }) as const;
   const app = fastify({
-    https: { ...tls(material), handshakeTimeout: HANDSHAKE_MS, headersTimeout: IDLE_MS, noDelay: true },
+    https: {
+      ...tls(material),
+      handshakeTimeout: HANDSHAKE_MS,
+      headersTimeout: IDLE_MS,
+      maxHeaderSize: HEAD_BYTES,
+      noDelay: true,
+    },
     keepAliveTimeout: IDLE_MS,
     requestTimeout: IDLE_MS,
-    // A 503 would be a failed call, which an Ignore entry admits.
-    return503OnClosing: false,
-    forceCloseConnections: false,
-    // There is one route, and the handler reads `originalUrl`.
+    // There is one route, and `handle` reads the URL as it came.
     rewriteUrl: () => '/',
   });
   const server: Server = app.server;
-  const connections = new Connections(server);
-  // Taken over before fastify reads the body, since limits, deadlines and bytes are all the handler's to keep.
+  door.connections.watch(server);
+  server.prependListener('clientError', (error) => {
+    if (codeOf(error) === 'HPE_HEADER_OVERFLOW') lanes.misrouted('the path and headers are over the limit of 1 MiB');
+    else if (codeOf(error)?.startsWith('HPE_') && codeOf(error) !== 'HPE_INVALID_EOF_STATE')
+      lanes.misrouted(`not HTTP: ${messageOf(error)}`);
+  });
+  // Taken over before fastify reads the body. FIGURE
   app.all('/', {
     onRequest: (request, reply) => {
       reply.hijack();
-      connections.used(request.raw.socket);
-      handler(request.originalUrl, request.raw, reply.raw);
+      void handle(new Caller(request.originalUrl, request.raw, reply.raw, door), lanes);
     },
     handler: () => undefined,
   });
@@ -51,17 +61,7 @@ export async function startListener(
     Object.assign(server, { requestCert: next.ca !== undefined, rejectUnauthorized: true });
   };
   useTls(material);
-  const { port, close } = await listen(app, address, 'listen.port');
-  return {
-    port,
-    useTls,
-    async close(): Promise<void> {
-      const sweep = setInterval(
-        () => (busy() ? server.closeIdleConnections() : server.closeAllConnections()),
-        DRAIN_POLL_MS,
-      );
-      await close();
-      clearInterval(sweep);
-    },
-  };
+  // The HTTP server's own close also ends connections whose last reply has been written but not yet sent.
+  const stopAccepting = (): void => void TcpServer.prototype.close.call(server);
+  return { ...(await listen(app, address, 'listen.port')), useTls, stopAccepting };
 }

@@ -1,5 +1,4 @@
-import { Counter, Gauge, type Registry } from 'prom-client';
-import { Durations, type Tally } from '../telemetry/durations.ts';
+import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import { type FailOpenReason, IGNORE_RULE, reasonsOf } from '../verdict/decide.ts';
 import type { Rule } from '../verdict/rule.ts';
 
@@ -9,87 +8,119 @@ export type Outcome = (typeof OUTCOMES)[number];
 /** The engine label of a request for an engine that is not configured. No engine can have this name. */
 export const UNKNOWN_ENGINE = '(unknown)';
 
-/** One engine's series, with their labels bound ahead of any request. */
-export interface EngineMetrics {
-  answered(outcome: Outcome, seconds: number): void;
-  engineTook(seconds: number): void;
-  failedOpen(rule: string, reason: FailOpenReason, at: Date): void;
-}
+const BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
+const IGNORE_REASONS = ['cold', 'down', 'error', 'limit'] as const;
 
+/** The proxy's counters and histograms, for all engines. */
 export class ProxyMetrics {
-  readonly #failOpens: Counter<'engine' | 'rule' | 'reason'>;
-  readonly #lastFailOpen: Gauge<'engine'>;
-  readonly #requestDuration: Durations;
-  readonly #engineDuration: Durations;
-  readonly #engines = new Map<string, EngineMetrics>();
-  #unknownEngines = 0;
+  readonly requests: Counter<'engine' | 'outcome'>;
+  readonly failOpens: Counter<'engine' | 'rule' | 'reason'>;
+  readonly lastFailOpen: Gauge<'engine'>;
+  readonly requestDuration: Histogram<'engine' | 'outcome'>;
+  readonly engineDuration: Histogram<'engine'>;
 
   constructor(registry: Registry) {
     const registers = [registry];
-    const requests = new Counter({
+    this.requests = new Counter({
       name: 'blackstart_requests_total',
       help: 'Requests answered, by outcome.',
       labelNames: ['engine', 'outcome'],
       registers,
-      collect: () => {
-        requests.reset();
-        requests.inc({ engine: UNKNOWN_ENGINE, outcome: 'invalid' }, this.#unknownEngines);
-        for (const { labels, count } of this.#requestDuration.tallies) requests.inc(labels, count);
-      },
     });
-    this.#failOpens = new Counter({
+    this.failOpens = new Counter({
       name: 'blackstart_fail_open_total',
       help: "Requests that the proxy admitted without the engine's verdict.",
       labelNames: ['engine', 'rule', 'reason'],
       registers,
     });
-    this.#lastFailOpen = new Gauge({
+    this.lastFailOpen = new Gauge({
       name: 'blackstart_last_fail_open_timestamp_seconds',
       help: 'When this replica last failed open; 0 if it never has.',
       labelNames: ['engine'],
       registers,
     });
-    this.#requestDuration = new Durations(
-      registry,
-      'blackstart_request_duration_seconds',
-      "From a request's headers to its answer.",
-    );
-    this.#engineDuration = new Durations(
-      registry,
-      'blackstart_engine_duration_seconds',
-      'The part of a passed request that was spent waiting for the engine.',
-    );
+    this.requestDuration = new Histogram({
+      name: 'blackstart_request_duration_seconds',
+      help: "From a request's headers to its answer.",
+      labelNames: ['engine', 'outcome'],
+      buckets: BUCKETS,
+      registers,
+    });
+    this.engineDuration = new Histogram({
+      name: 'blackstart_engine_duration_seconds',
+      help: 'The part of a passed request that was spent waiting for the engine.',
+      labelNames: ['engine'],
+      buckets: BUCKETS,
+      registers,
+    });
+    this.requests.inc({ engine: UNKNOWN_ENGINE, outcome: 'invalid' }, 0);
   }
 
   unknownEngine(): void {
-    this.#unknownEngines++;
+    this.requests.inc({ engine: UNKNOWN_ENGINE, outcome: 'invalid' });
   }
+}
 
-  /** Creates, at zero, every series that the engine and its rules can produce. Existing values are kept. */
-  forEngine(engine: string, rules: readonly Rule[]): EngineMetrics {
-    for (const rule of rules) {
-      for (const reason of reasonsOf(rule)) this.#failOpens.inc({ engine, rule: rule.name, reason }, 0);
+type FailOpenLabels = Record<'engine' | 'rule' | 'reason', string>;
+
+/** One engine's series. They exist, at zero, for as long as the engine and its rules are in the config. */
+export class EngineMetrics {
+  readonly #engine: string;
+  /** Undefined once the engine is removed, so that a request which ends later cannot bring its series back. */
+  #all: ProxyMetrics | undefined;
+  #failOpenSeries = new Map<string, FailOpenLabels>();
+
+  constructor(all: ProxyMetrics, engine: string) {
+    this.#all = all;
+    this.#engine = engine;
+    for (const outcome of OUTCOMES) {
+      all.requests.inc({ engine, outcome }, 0);
+      all.requestDuration.zero({ engine, outcome });
     }
-    const metrics = this.#engines.get(engine) ?? this.#create(engine);
-    this.#engines.set(engine, metrics);
-    return metrics;
+    all.engineDuration.zero({ engine });
+    all.lastFailOpen.set({ engine }, 0);
   }
 
-  #create(engine: string): EngineMetrics {
-    for (const reason of ['cold', 'down', 'error', 'limit'])
-      this.#failOpens.inc({ engine, rule: IGNORE_RULE, reason }, 0);
-    this.#lastFailOpen.set({ engine }, 0);
-    const byOutcome = Object.fromEntries(
-      OUTCOMES.map((outcome) => [outcome, this.#requestDuration.series({ engine, outcome })]),
-    ) as Record<Outcome, Tally>;
-    const waited = this.#engineDuration.series({ engine });
-    return {
-      answered: (outcome, seconds) => byOutcome[outcome].observe(seconds),
-      engineTook: (seconds) => waited.observe(seconds),
-      failedOpen: (rule, reason, at) => {
-        this.#failOpens.inc({ engine, rule, reason });
-        this.#lastFailOpen.set({ engine }, at.getTime() / 1000);
-      },
-    };
+  /** The counts of rules that stay are kept. */
+  useRules(rules: readonly Rule[]): void {
+    const engine = this.#engine;
+    this.#keepFailOpenSeries([
+      ...rules.flatMap((rule) => reasonsOf(rule).map((reason) => ({ engine, rule: rule.name, reason }))),
+      ...IGNORE_REASONS.map((reason) => ({ engine, rule: IGNORE_RULE, reason })),
+    ]);
+  }
+
+  answered(outcome: Outcome, seconds: number): void {
+    const labels = { engine: this.#engine, outcome };
+    this.#all?.requests.inc(labels);
+    this.#all?.requestDuration.observe(labels, seconds);
+  }
+
+  engineTook(seconds: number): void {
+    this.#all?.engineDuration.observe({ engine: this.#engine }, seconds);
+  }
+
+  failedOpen(rule: string, reason: FailOpenReason, at: Date): void {
+    this.#all?.failOpens.inc({ engine: this.#engine, rule, reason });
+    this.#all?.lastFailOpen.set({ engine: this.#engine }, at.getTime() / 1000);
+  }
+
+  remove(): void {
+    const engine = this.#engine;
+    this.#keepFailOpenSeries([]);
+    for (const outcome of OUTCOMES) {
+      this.#all?.requests.remove({ engine, outcome });
+      this.#all?.requestDuration.remove({ engine, outcome });
+    }
+    this.#all?.engineDuration.remove({ engine });
+    this.#all?.lastFailOpen.remove({ engine });
+    this.#all = undefined;
+  }
+
+  #keepFailOpenSeries(wanted: FailOpenLabels[]): void {
+    const series = new Map(wanted.map((labels) => [`${labels.rule} ${labels.reason}`, labels]));
+    for (const [key, labels] of this.#failOpenSeries) if (!series.has(key)) this.#all?.failOpens.remove(labels);
+    for (const [key, labels] of series) if (!this.#failOpenSeries.has(key)) this.#all?.failOpens.inc(labels, 0);
+    this.#failOpenSeries = series;
   }
 }

@@ -3,14 +3,16 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Registry } from 'prom-client';
 import type { Config } from '../config/config.ts';
 import type { Settings } from '../config/settings.ts';
+import { Connections, mostConnections } from '../connections.ts';
 import { type Listener, startAdmin } from '../telemetry/admin.ts';
 import type { Logger } from '../telemetry/log.ts';
-import { createHandler } from './handler.ts';
-import { InFlight } from './in-flight.ts';
+import type { Door } from './caller.ts';
+import { systemClock } from './clock.ts';
+import { Intake } from './intake.ts';
 import { type Discover, Lanes } from './lanes.ts';
+import { TlsLink } from './link.ts';
 import { startListener, type TlsListener } from './listener.ts';
 import { ProxyMetrics } from './metrics.ts';
-import { Responder } from './responder.ts';
 import { proxyStatus, registerStateMetrics } from './status.ts';
 
 export interface ProxyOptions {
@@ -20,6 +22,8 @@ export interface ProxyOptions {
   startupHoldMs?: number;
 }
 
+/** The share of connections that may wait for a verdict, so that some can always make way for a new one. */
+const WAITING_SHARE = 3 / 4;
 const FIXED_AT_START = ['listen', 'admin', 'kubernetes'] as const satisfies (keyof Config)[];
 
 /** A running proxy: its listeners, its engines, and its life from start to drain. */
@@ -27,10 +31,8 @@ export class AdmissionProxy {
   /** Why the files on disk are not the ones in force. */
   reloadError: string | undefined;
   readonly #options: ProxyOptions;
-  readonly #metrics: ProxyMetrics;
   readonly #lanes: Lanes;
-  readonly #inFlight: InFlight;
-  readonly #responder = new Responder();
+  readonly #door: Door;
   readonly #listeners: TlsListener[] = [];
   #settings: Settings;
   #admin: Listener | undefined;
@@ -39,26 +41,26 @@ export class AdmissionProxy {
   constructor(settings: Settings, options: ProxyOptions) {
     this.#settings = settings;
     this.#options = options;
-    this.#metrics = new ProxyMetrics(options.registry);
-    this.#inFlight = new InFlight(settings.config.limits);
-    this.#lanes = new Lanes({ ...options, metrics: this.#metrics, proxyNamespace: settings.config.namespace });
-    registerStateMetrics(options.registry, this.#lanes, this.#inFlight, () => this.#settings.serving);
+    const most = mostConnections();
+    const intake = new Intake(settings.config.limits, Math.floor(most * WAITING_SHARE));
+    this.#door = { connections: new Connections(most), intake, draining: false };
+    this.#lanes = new Lanes({
+      ...options,
+      metrics: new ProxyMetrics(options.registry),
+      proxyNamespace: settings.config.namespace,
+      clock: systemClock,
+      openLink: (url, trust, events) => new TlsLink(url, trust, events),
+    });
+    registerStateMetrics(options.registry, this.#lanes, intake, () => this.#settings.serving);
   }
 
   async start(): Promise<{ port: number; adminPort: number }> {
     const { config, serving } = this.#settings;
-    const responder = this.#responder;
     this.#lanes.apply(this.#settings);
-    const handler = createHandler({
-      lanes: this.#lanes.byName,
-      inFlight: this.#inFlight,
-      responder,
-      metrics: this.#metrics,
-    });
     try {
       const { host, port, previousPort } = config.listen;
       for (const each of previousPort === undefined ? [port] : [port, previousPort]) {
-        this.#listeners.push(await startListener({ host, port: each }, serving, handler, () => responder.owed > 0));
+        this.#listeners.push(await startListener({ host, port: each }, serving, this.#door, this.#lanes));
       }
       this.#admin = await startAdmin(config.admin, this.#options.registry, {
         unready: () => this.#unready(),
@@ -80,20 +82,22 @@ export class AdmissionProxy {
     const fixed = FIXED_AT_START.filter((key) => !isDeepStrictEqual(next.config[key], this.#settings.config[key]));
     if (fixed.length > 0) this.#options.log.warn({ keys: fixed }, 'these keys take effect at the next restart');
     for (const listener of this.#listeners) listener.useTls(next.serving);
-    this.#inFlight.limits = next.config.limits;
+    this.#door.intake.limits = next.config.limits;
     this.#settings = next;
     this.reloadError = undefined;
   }
 
   /** Fails readiness and tells clients to close, waits for the Service to drop this replica, then drains. */
   async stop(): Promise<void> {
-    this.#responder.draining = true;
+    this.#door.draining = true;
     this.#options.log.info('shutting down');
     await sleep(this.#settings.config.shutdownDelay);
     await this.#close();
   }
 
   async #close(): Promise<void> {
+    for (const listener of this.#listeners) listener.stopAccepting();
+    await this.#door.connections.drain();
     await Promise.all(this.#listeners.map((listener) => listener.close()));
     await this.#admin?.close();
     this.#lanes.close();
@@ -101,9 +105,13 @@ export class AdmissionProxy {
 
   /** Once the first checks have ended, readiness never depends on an engine again, even on one that a reload adds. */
   #unready(): string | undefined {
-    if (this.#responder.draining) return 'shutting down';
-    const waiting = this.#started ? undefined : [...this.#lanes.byName.values()].find(({ engine }) => engine.starting);
+    if (this.#door.draining) return 'shutting down';
+    const waiting = this.#started
+      ? undefined
+      : [...this.#lanes.byName.values()].find(({ engine }) => engine.standing.starting);
     this.#started = !waiting;
-    return waiting && `waiting for the first check of engine "${waiting.engine.name}": ${waiting.engine.cause}`;
+    return (
+      waiting && `waiting for the first check of engine "${waiting.engine.name}": ${waiting.engine.standing.cause}`
+    );
   }
 }

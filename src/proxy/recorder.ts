@@ -40,7 +40,7 @@ function summarize(review: Review): RequestSummary {
 
 /** Writes the proxy's own verdicts for one engine. A reply cannot be had without its record. */
 export class Recorder {
-  metrics: EngineMetrics;
+  readonly metrics: EngineMetrics;
   /** Oldest first. */
   readonly recent: FailOpen[] = [];
   /** Of real writes only: a dry run leaves nothing behind for sweep to check. */
@@ -71,7 +71,8 @@ export class Recorder {
     return deny(review, quote ? `${cause}. It said: ${quote}` : cause);
   }
 
-  invalid(cause: string): void {
+  invalid(cause: string, seconds: number): void {
+    this.metrics.answered('invalid', seconds);
     this.#log.info({ outcome: 'invalid', engine: this.#engine, cause }, 'invalid request');
   }
 }

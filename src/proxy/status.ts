@@ -5,11 +5,11 @@ import type { SourceStatus } from '../mirror/assess.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
 import { type Sample, sampledGauge } from '../telemetry/process-metrics.ts';
 import { isOpen } from '../verdict/decide.ts';
+import type { EndpointState } from '../verdict/health.ts';
+import { outageOf } from '../verdict/standing.ts';
 import type { EngineStateName } from '../wire/reach.ts';
-import type { Lane } from './exchange.ts';
-import type { EndpointState } from './health.ts';
-import type { InFlight } from './in-flight.ts';
-import type { Lanes } from './lanes.ts';
+import type { Intake } from './intake.ts';
+import type { Lane, Lanes } from './lanes.ts';
 import type { FailOpen } from './recorder.ts';
 
 export interface EngineStatus {
@@ -34,9 +34,10 @@ export interface ProxyStatus {
 }
 
 function engineStatus({ engine, rules }: Lane): EngineStatus {
-  const { name, state, cause, starting, canaryMissed, inStateForMs: forMs } = engine;
-  const open =
-    state === 'healthy' || starting ? [] : rules.rules.filter((rule) => isOpen(rule, { kind: state, forMs }));
+  const { name, canaryMissed } = engine;
+  const { state, cause, starting } = engine.standing;
+  const outage = outageOf(engine, engine.clock.now());
+  const open = outage ? rules.rules.filter((rule) => isOpen(rule, outage)) : [];
   return {
     name,
     state,
@@ -60,7 +61,7 @@ export function proxyStatus(lanes: Lanes, ready: boolean, reloadError: string | 
 export function registerStateMetrics(
   registry: Registry,
   lanes: Lanes,
-  inFlight: InFlight,
+  intake: Intake,
   serving: () => TlsMaterial,
 ): void {
   const engines = () => [...lanes.byName.values()].map((lane) => lane.engine);
@@ -70,7 +71,7 @@ export function registerStateMetrics(
     "1 for the engine's state as this replica sees it.",
     ['engine', 'state'],
     () =>
-      engines().flatMap(({ name, state: current }) =>
+      engines().flatMap(({ name, standing: { state: current } }) =>
         ['cold', 'healthy', 'down'].map((state): Sample => [{ engine: name, state }, Number(state === current)]),
       ),
   );
@@ -82,7 +83,7 @@ export function registerStateMetrics(
     () => engines().map(({ name, canaryMissed }) => [{ engine: name }, Number(canaryMissed)]),
   );
   sampledGauge(registry, 'blackstart_in_flight_bytes', 'Bytes of requests held in memory.', [], () => [
-    [{}, inFlight.bytes],
+    [{}, intake.bytes],
   ]);
   registerSourceMetrics(registry, () => lanes.sources());
   const leafExpiry = (pem: string | undefined): number | undefined => certificatesIn(pem).map(expiryOf)[0];

@@ -1,6 +1,7 @@
 import type { AddressInfo } from 'node:net';
 import { type FastifyInstance, fastify } from 'fastify';
 import type { Registry } from 'prom-client';
+import { Connections, mostConnections } from '../connections.ts';
 import { codeOf, messageOf, UserError } from '../errors.ts';
 
 export interface Address {
@@ -34,8 +35,14 @@ export interface AdminSource {
   status(): object;
 }
 
+/** It gets an eighth as many connections as reviews do, so that a flood here cannot use up their descriptors. */
+const ADMIN_SHARE = 8;
+
 export function startAdmin(address: Address, registry: Registry, source: AdminSource): Promise<Listener> {
   const app = fastify({ forceCloseConnections: true, requestTimeout: 10_000 });
+  const connections = new Connections(Math.ceil(mostConnections() / ADMIN_SHARE));
+  connections.watch(app.server);
+  app.addHook('onClose', () => connections.stop());
   app.get('/livez', () => 'ok\n');
   app.get('/readyz', (_request, reply) => {
     const cause = source.unready();

@@ -46,7 +46,7 @@ export class ProcessMetrics {
     this.lastReloadSuccessful.set(1);
     this.droppedLogLines = new Counter({
       name: 'blackstart_log_lines_dropped_total',
-      help: 'Log lines lost because their reader stalled.',
+      help: 'Log lines lost because their reader stalled or closed.',
       registers,
     });
   }

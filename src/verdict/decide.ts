@@ -9,7 +9,8 @@ export type Situation =
   | { kind: 'slow'; forMs: number }
   /** This request failed or timed out, whatever has become of the engine since. */
   | { kind: 'error' }
-  | { kind: 'limit' }
+  /** The proxy could not carry it: a limit, or a shortage on this side. */
+  | { kind: 'limit'; duringOutage: boolean }
   /** The engine said no, in a reply that the API server would discard. */
   | { kind: 'garbled-denial' };
 
@@ -35,6 +36,8 @@ export function isOpen(rule: Rule, situation: Situation): boolean {
 /** The whole decision. For a slow request, `failed_closed` means that it must go on waiting. */
 export function decide(situation: Situation, matching: readonly Rule[], policy: FailurePolicy): Verdict {
   if (situation.kind === 'garbled-denial') return { outcome: 'failed_closed' };
+  // Or a flood, or one huge object, would get a write past an engine that works.
+  if (situation.kind === 'limit' && !situation.duringOutage) return { outcome: 'failed_closed' };
   const reason = situation.kind;
   if (policy === 'ignore' && reason !== 'slow') return { outcome: 'failed_open', rule: IGNORE_RULE, reason };
   const rule = matching.find((each) => isOpen(each, situation));

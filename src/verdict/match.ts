@@ -37,6 +37,11 @@ export function compileRule(rule: Rule): Test {
   return (request) => tests.every((test) => test(request));
 }
 
+/** The shortest orSlowerThan of these rules. */
+export function patienceOf(rules: readonly Rule[]): number {
+  return rules.reduce((least, { orSlowerThan }) => Math.min(least, orSlowerThan ?? least), Number.POSITIVE_INFINITY);
+}
+
 interface Candidate {
   position: number;
   rule: Rule;
@@ -53,13 +58,13 @@ export class RuleSet {
 
   constructor(rules: readonly Rule[], engine: string) {
     this.rules = rules.filter((rule) => appliesToEngine(rule, engine));
-    this.patience = Math.min(...this.rules.map((rule) => rule.orSlowerThan ?? Number.POSITIVE_INFINITY));
+    this.patience = patienceOf(this.rules);
     for (const [position, rule] of this.rules.entries()) {
       const candidate = { position, rule, matches: compileRule(rule) };
       const exact = rule.namespaces?.some(isGlob) ? undefined : rule.namespaces;
       if (!exact) this.#anywhere.push(candidate);
       for (const namespace of new Set(exact)) {
-        this.#byNamespace.set(namespace, [...(this.#byNamespace.get(namespace) ?? []), candidate]);
+        if (!this.#byNamespace.get(namespace)?.push(candidate)) this.#byNamespace.set(namespace, [candidate]);
       }
     }
   }

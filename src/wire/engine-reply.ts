@@ -1,5 +1,7 @@
-import { isRecord, pick, type Shape } from './json.ts';
+import { decodeAsGo, type GoType, type Struct } from './go-decode.ts';
+import { isRecord } from './json.ts';
 import type { Envelope } from './review.ts';
+import { DEEPEST } from './scan.ts';
 
 /**
  * A reply that the API server cannot decode or verify counts there as a failed call, which an Ignore entry admits.
@@ -10,106 +12,106 @@ export type ReplyCheck =
   /** `denial` is set when the reply is unusable but plainly says no, which must not be overturned. */
   | { wellFormed: false; problem: string; denial?: string };
 
-type Test = (value: unknown) => boolean;
-
-/** Go's decoder takes null, or nothing, for a field of any type. */
-const optional =
-  (test: Test): Test =>
-  (value) =>
-    value === undefined || value === null || test(value);
-const string = optional((value) => typeof value === 'string');
-const boolean = optional((value) => typeof value === 'boolean');
-const int32 = optional((value) => typeof value === 'number' && (value | 0) === value);
-const listOf = (item: Test): Test => optional((value) => Array.isArray(value) && value.every(item));
-const mapOf = (item: Test): Test => optional((value) => isRecord(value) && Object.values(value).every(item));
-function struct(fields: Record<string, Test>): Test {
-  const entries = Object.entries(fields);
-  return optional((value) => isRecord(value) && entries.every(([key, test]) => test(value[key])));
+function strings(...names: string[]): Record<string, GoType> {
+  return Object.fromEntries(names.map((name) => [name, 'string']));
 }
 
-const kindOrResource = struct({ group: string, version: string, kind: string, resource: string });
-const ECHO_FIELDS: Record<string, Test> = {
-  uid: string,
-  kind: kindOrResource,
-  resource: kindOrResource,
-  subResource: string,
-  requestKind: kindOrResource,
-  requestResource: kindOrResource,
-  requestSubResource: string,
-  name: string,
-  namespace: string,
-  operation: string,
-  userInfo: struct({ username: string, uid: string, groups: listOf(string), extra: mapOf(listOf(string)) }),
-  dryRun: boolean,
-};
-const isEcho = struct(ECHO_FIELDS);
-const isResponse = struct({
-  uid: string,
-  allowed: boolean,
-  patch: string,
-  patchType: string,
-  warnings: listOf(string),
-  auditAnnotations: mapOf(string),
-  status: struct({
-    kind: string,
-    apiVersion: string,
-    metadata: struct({ selfLink: string, resourceVersion: string, continue: string, remainingItemCount: int32 }),
-    status: string,
-    message: string,
-    reason: string,
-    code: int32,
-    details: struct({
-      name: string,
-      group: string,
-      kind: string,
-      uid: string,
-      retryAfterSeconds: int32,
-      causes: listOf(struct({ reason: string, message: string, field: string })),
-    }),
-  }),
-});
+const KIND: Struct = { fields: strings('group', 'version', 'kind') };
+const RESOURCE: Struct = { fields: strings('group', 'version', 'resource') };
+const TEXTS: GoType = { list: 'string' };
 
-const REPLY: Shape = {
-  kind: true,
-  apiVersion: true,
-  request: Object.fromEntries(Object.keys(ECHO_FIELDS).map((field) => [field, true as const])),
-  response: true,
+/** Kyverno sends the request back with its response, and the API server decodes both. */
+const ECHO: Struct = {
+  unread: true,
+  fields: {
+    ...strings('uid', 'subResource', 'requestSubResource', 'name', 'namespace', 'operation'),
+    kind: KIND,
+    resource: RESOURCE,
+    requestKind: KIND,
+    requestResource: RESOURCE,
+    userInfo: { fields: { ...strings('username', 'uid'), groups: TEXTS, extra: { map: TEXTS } } },
+    dryRun: 'bool',
+  },
 };
+
+const STATUS: Struct = {
+  pointer: true,
+  fields: {
+    ...strings('kind', 'apiVersion', 'status', 'message', 'reason'),
+    code: 'int32',
+    metadata: { fields: { ...strings('selfLink', 'resourceVersion', 'continue'), remainingItemCount: 'int64' } },
+    details: {
+      fields: {
+        ...strings('name', 'group', 'kind', 'uid'),
+        retryAfterSeconds: 'int32',
+        causes: { list: { fields: strings('reason', 'message', 'field') } },
+      },
+    },
+  },
+};
+
+const REPLY: Struct = {
+  fields: {
+    ...strings('kind', 'apiVersion', 'KIND', 'APIVERSION'),
+    request: ECHO,
+    response: {
+      pointer: true,
+      fields: {
+        ...strings('uid', 'patchType'),
+        allowed: 'bool',
+        patch: 'bytes',
+        warnings: TEXTS,
+        auditAnnotations: { map: 'string' },
+        status: STATUS,
+      },
+    },
+  },
+  // The API server first looks for these two in any case of letters, to choose the type that it decodes into.
+  fieldOf: (key) => {
+    if (key === 'kind' || key === 'apiVersion') return key;
+    return /^kind$/iu.test(key) ? 'KIND' : /^apiversion$/iu.test(key) ? 'APIVERSION' : key;
+  },
+};
+
+type Text = string | null | undefined;
+
+interface Response {
+  uid: Text;
+  allowed: boolean | null | undefined;
+  patch: Text;
+  patchType: Text;
+  status?: { message: Text };
+}
+
+type Reply = Record<'kind' | 'apiVersion' | 'KIND' | 'APIVERSION', Text> & { response?: Response };
+
 const GO_MAX_DEPTH = 10_000;
 
 function isJsonPatch(base64: string): boolean {
-  // Node decodes leniently; Go wants the standard alphabet and padding, and skips line breaks.
-  const joined = base64.replace(/[\r\n]/g, '');
-  if (joined.length % 4 !== 0 || /[^A-Za-z0-9+/]/.test(joined.replace(/={1,2}$/, ''))) return false;
   try {
-    const operations: unknown = JSON.parse(Buffer.from(joined, 'base64').toString());
-    return listOf(isRecord)(operations);
+    const operations: unknown = JSON.parse(Buffer.from(base64, 'base64').toString());
+    return operations === null || (Array.isArray(operations) && operations.every(isRecord));
   } catch {
     return false;
   }
 }
 
-function patchProblem(response: Record<string, unknown>, v1: boolean): string | undefined {
-  const { patch, patchType } = response;
-  const typed = typeof patchType === 'string';
-  if (!patch) return v1 && typed ? 'it has a patchType but no patch' : undefined;
+function patchProblem({ patch, patchType, allowed }: Response, v1: boolean): string | undefined {
+  if (!patch) return v1 && patchType !== undefined ? 'it has a patchType but no patch' : undefined;
   // The route does not say whether the webhook is mutating, and a validating one may not send a patch.
-  if (v1 && response.allowed !== true) return 'it denies and patches at once';
+  if (v1 && !allowed) return 'it denies and patches at once';
   if (v1 && patchType !== 'JSONPatch') return 'its patchType is not JSONPatch';
-  return isJsonPatch(patch as string) ? undefined : 'its patch is not a base64 JSON Patch';
+  return isJsonPatch(patch) ? undefined : 'its patch is not a base64 JSON Patch';
 }
 
-function problemOf(
-  reply: Record<string, unknown>,
-  response: Record<string, unknown>,
-  sent: Envelope,
-): string | undefined {
+function problemOf(reply: Reply, response: Response, sent: Envelope): string | undefined {
   const v1 = sent.apiVersion === 'admission.k8s.io/v1';
-  if (!isResponse(response) || !isEcho(reply.request)) return 'a field has the wrong type';
   // v1beta1 lets a webhook leave out what v1 requires, but what is there must be right.
-  if ((v1 || response.uid) && response.uid !== sent.uid) return 'its uid is not that of the request';
-  if ((v1 || reply.kind) && reply.kind !== 'AdmissionReview') return 'its kind is not AdmissionReview';
-  if ((v1 || reply.apiVersion) && reply.apiVersion !== sent.apiVersion) return `it is not ${sent.apiVersion}`;
+  const differs = (wanted: string, given: Text, otherCase?: Text): boolean =>
+    (given ? given !== wanted : v1) || Boolean(otherCase && otherCase !== wanted);
+  if (differs(sent.uid, response.uid)) return 'its uid is not that of the request';
+  if (differs('AdmissionReview', reply.kind, reply.KIND)) return 'its kind is not AdmissionReview';
+  if (differs(sent.apiVersion, reply.apiVersion, reply.APIVERSION)) return `it is not ${sent.apiVersion}`;
   return patchProblem(response, v1);
 }
 
@@ -133,19 +135,27 @@ export function isPlainAllow(reply: Buffer, request: Buffer, { uid, requestAt }:
   );
 }
 
-export function checkReply(body: Buffer, sent: Envelope): ReplyCheck {
-  let reply: unknown;
+function decode(body: Buffer, maxDepth: number): { reply?: Reply; problem?: string } {
   try {
-    reply = pick(body, REPLY, { maxDepth: GO_MAX_DEPTH });
+    const { value, mistyped } = decodeAsGo(body, REPLY, maxDepth);
+    return { reply: value as Reply | undefined, problem: mistyped ? 'a field has the wrong type' : undefined };
   } catch (error) {
-    return { wellFormed: false, problem: (error as SyntaxError).message };
+    // The echo of a deeply nested object is too much for Go, and may still end in a denial.
+    const reply = maxDepth < DEEPEST ? decode(body, DEEPEST).reply : undefined;
+    return { reply, problem: (error as SyntaxError).message };
   }
-  if (!isRecord(reply) || !isRecord(reply.response)) return { wellFormed: false, problem: 'it has no response' };
-  const { response } = reply;
-  const { status } = response;
-  const message = isRecord(status) && typeof status.message === 'string' ? status.message : '';
-  const problem = problemOf(reply, response, sent);
-  if (problem === undefined) return { wellFormed: true, allowed: response.allowed === true, message };
-  const denies = response.allowed === false && response.uid === sent.uid;
-  return denies ? { wellFormed: false, problem, denial: message } : { wellFormed: false, problem };
+}
+
+export function checkReply(body: Buffer, sent: Envelope): ReplyCheck {
+  const { reply, problem: undecodable } = decode(body, GO_MAX_DEPTH);
+  const response = reply?.response;
+  if (!reply || !response) return { wellFormed: false, problem: undecodable ?? 'it has no response' };
+  const { allowed = false, uid } = response;
+  const message = response.status?.message ?? '';
+  const problem = undecodable ?? problemOf(reply, response, sent);
+  if (problem === undefined) return { wellFormed: true, allowed: allowed === true, message };
+  const toThisRequest = uid === sent.uid || sent.apiVersion !== 'admission.k8s.io/v1';
+  return allowed === false && toThisRequest
+    ? { wellFormed: false, problem, denial: message }
+    : { wellFormed: false, problem };
 }

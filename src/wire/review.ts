@@ -1,4 +1,5 @@
 import { isRecord, pick, type Shape } from './json.ts';
+import type { ObjectKind } from './synthetic.ts';
 
 export const API_VERSIONS = ['admission.k8s.io/v1', 'admission.k8s.io/v1beta1'] as const;
 export const OPERATIONS = ['CREATE', 'UPDATE', 'DELETE', 'CONNECT'] as const;
@@ -112,6 +113,20 @@ export function readReview(body: Buffer): Review {
     user: text(userInfo.username, 'request.userInfo.username'),
     groups: groups.map((each) => text(each, 'request.userInfo.groups')),
     dryRun: request.dryRun === true,
+  };
+}
+
+/** What a review is about. Throws InvalidReview. */
+export function readKind(body: Buffer): ObjectKind {
+  const shape: Shape = { request: { kind: { group: true, version: true, kind: true }, resource: { resource: true } } };
+  const request = record(record(pickOrRefuse(body, shape), 'the body').request, 'request');
+  const { group, version, kind } = record(request.kind, 'request.kind');
+  return {
+    apiVersion: [text(group, 'request.kind.group'), required(version, 'request.kind.version')]
+      .filter(Boolean)
+      .join('/'),
+    kind: required(kind, 'request.kind.kind'),
+    resource: required(record(request.resource, 'request.resource').resource, 'request.resource.resource'),
   };
 }
 

@@ -4,6 +4,12 @@ export interface Manifest {
   metadata?: { name?: string; namespace?: string };
 }
 
+export interface ObjectKind {
+  apiVersion: string;
+  kind: string;
+  resource: string;
+}
+
 export interface Requester {
   uid: string;
   user: string;
@@ -19,6 +25,22 @@ export function resourceOfKind(kind: string): string {
   if (singular === 'endpoints') return singular;
   if (/[^aeiou]y$/.test(singular)) return `${singular.slice(0, -1)}ies`;
   return /(s|x|ch|sh)$/.test(singular) ? `${singular}es` : `${singular}s`;
+}
+
+/** Those whose capitals cannot be told from their resource's name. */
+const COMPOUND_KINDS = `ConfigMap ServiceAccount PersistentVolume PersistentVolumeClaim ReplicaSet DaemonSet StatefulSet
+  CronJob NetworkPolicy RoleBinding ClusterRole ClusterRoleBinding EndpointSlice Endpoints Ingress`.split(/\s+/);
+
+/** A guess: only discovery knows, and the proxy must work without it. */
+export function kindOfResource(resource: string): string {
+  const singular = resource
+    .replace(/ies$/, 'y')
+    .replace(/(ss|x|ch|sh)es$/, '$1')
+    .replace(/(?<!s)s$/, '');
+  return (
+    COMPOUND_KINDS.find((kind) => resourceOfKind(kind) === resource) ??
+    singular.replace(/^./, (first) => first.toUpperCase())
+  );
 }
 
 /** The dry-run review that the API server would send for a write of this object. */

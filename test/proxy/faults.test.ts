@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { allows, denies, FAULTS, hangs, onlyPoison, startEngine } from '../support/engine.ts';
 import { expiredLeaf, leaf, untrustedLeaf } from '../support/pki.ts';
-import { startPair, startProxy } from '../support/proxy.ts';
+import { IMPATIENT, startPair, startProxy } from '../support/proxy.ts';
 import { startRelay } from '../support/relay.ts';
 import { review, systemPod } from '../support/reviews.ts';
 
@@ -36,7 +36,7 @@ async function expectOutage(proxy, cause) {
 
 describe('for all requests, an engine that', () => {
   test.each(delivered)('%s is down until it answers again', async (_name, behave, cause) => {
-    const { engine, proxy } = await startPair();
+    const { engine, proxy } = await startPair({ engineConfig: IMPATIENT });
     engine.behave = behave;
     await expectOutage(proxy, cause);
     expect(engine.calls).toEqual([]);
@@ -56,12 +56,13 @@ describe('for all requests, an engine that', () => {
 });
 
 describe('for one request alone, an engine that', () => {
-  test.each(delivered)('%s gets it denied, though a rule matches it', async (_name, behave, cause) => {
+  test.each(delivered)('%s gets it denied, though a rule matches it', async (name, behave, cause) => {
     const { engine, proxy } = await startPair({ behave: onlyPoison(behave) });
     const timeout = cause.test('timed out') ? '1s' : '30s';
     const response = await proxy.send(systemPod({ name: 'poison' }), { timeout });
     expect(response).toMatchObject({ allowed: false, status: { code: 503, message: expect.stringMatching(cause) } });
-    expect(engine.calls).toHaveLength(1);
+    // What the strict HTTP client cannot parse is asked for once more, with the lenient one.
+    expect(engine.calls).toHaveLength(name.includes('other than HTTP') ? 2 : 1);
     expect((await proxy.send(systemPod())).warnings).toBeUndefined();
     expect(await proxy.metric('blackstart_fail_open_total')).toBe(0);
 
@@ -103,7 +104,10 @@ test('a request that takes the engine down with it is denied all the same', asyn
 });
 
 test('a request that hangs while the engine is found silent is denied all the same', async () => {
-  const { engine, proxy } = await startPair({ behave: onlyPoison(() => Object.assign(engine, { behave: hangs })) });
+  const { engine, proxy } = await startPair({
+    behave: onlyPoison(() => Object.assign(engine, { behave: hangs })),
+    engineConfig: IMPATIENT,
+  });
   const pending = proxy.send(systemPod({ name: 'poison' }));
   await proxy.untilState('down');
   engine.stop();

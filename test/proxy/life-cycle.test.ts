@@ -7,7 +7,7 @@ import { clientOf, openConnection } from '../support/client.ts';
 import { allows, hangs, onlyPoison, startEngine } from '../support/engine.ts';
 import { tempFolder, writeFiles } from '../support/folder.ts';
 import { ca, leaf, untrustedLeaf } from '../support/pki.ts';
-import { proxyFiles, startPair, startServe } from '../support/proxy.ts';
+import { configFileFor, IMPATIENT, proxyFiles, startPair, startServe } from '../support/proxy.ts';
 import { bytesOf, review } from '../support/reviews.ts';
 
 /** Lays out and swaps files as the kubelet does for a Secret or a ConfigMap. */
@@ -87,9 +87,7 @@ describe('reloading', () => {
 
 test('shutdown fails readiness, tells clients to close, and drains', async () => {
   const engine = await startEngine({ behave: onlyPoison(hangs) });
-  const proxy = await startServe(
-    join(tempFolder(proxyFiles([{ url: engine.url }], { shutdownDelay: '4s' })), 'config.json'),
-  );
+  const proxy = await startServe(configFileFor([{ url: engine.url }], { shutdownDelay: '4s' }));
   const held = proxy.send(review({ name: 'poison' }));
   await expect.poll(() => engine.calls).toHaveLength(1);
   // The API server dials spare connections, and may never use them.
@@ -121,7 +119,10 @@ describe('client certificates', () => {
     ['healthy', { certFile: 'tls.crt', keyFile: 'tls.key' }],
     ['cold', {}],
   ])('an engine that demands one is %s with %j', async (state, engineConfig) => {
-    const { proxy } = await startPair({ tls: { ...leaf, ca: ca.cert, requestCert: true }, engineConfig });
+    const { proxy } = await startPair({
+      tls: { ...leaf, ca: ca.cert, requestCert: true },
+      engineConfig: { ...engineConfig, ...IMPATIENT },
+    });
     expect((await proxy.status()).engines[0].state).toBe(state);
   });
 });

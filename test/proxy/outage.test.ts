@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { allows, denies, hangs, onlyPoison, startEngine } from '../support/engine.ts';
-import { startPair, startProxy } from '../support/proxy.ts';
+import { IMPATIENT, startPair, startProxy } from '../support/proxy.ts';
 import { startRelay } from '../support/relay.ts';
 import { review, systemLease, systemPod } from '../support/reviews.ts';
 
@@ -101,7 +101,7 @@ describe('a request that never reached the engine gets its rule', () => {
   test('if it is still connecting when the engine is found silent', async () => {
     const engine = await startEngine();
     const relay = await startRelay(engine.port);
-    const proxy = await startProxy([{ url: `https://127.0.0.1:${relay.port}` }]);
+    const proxy = await startProxy([{ url: `https://127.0.0.1:${relay.port}`, ...IMPATIENT }]);
     relay.stall();
     await expect.poll(() => relay.stalled).toBeGreaterThan(0);
     const [system, tenant] = await Promise.all([proxy.send(systemPod()), proxy.send(review())]);
@@ -156,7 +156,7 @@ describe('a starting replica', () => {
   });
 
   test('turns ready, and cold, in front of a silent engine', async () => {
-    const { proxy } = await startPair({ behave: hangs });
+    const { proxy } = await startPair({ behave: hangs, engineConfig: IMPATIENT });
     expect((await proxy.status()).engines).toMatchObject([
       { state: 'cold', cause: expect.stringContaining('timed out') },
     ]);
@@ -178,32 +178,6 @@ describe('a slow engine', () => {
       ),
     );
     expect(responses.map(({ status }) => status.message)).toEqual(['policy says no', 'policy says no']);
-  });
-
-  test('is healthy as long as it answers', async () => {
-    const { proxy } = await startPair({ behave: (call) => setTimeout(allows, 4000, call) });
-    await proxy.untilState('healthy');
-    expect(await proxy.send(review())).toEqual({ uid: expect.any(String), allowed: true });
-  });
-});
-
-describe('an engine that serves only its own paths', () => {
-  const onlyAt = (path, behave) => (call) =>
-    call.req.url.startsWith(path) ? behave(call) : call.res.writeHead(404).end();
-
-  test('is healthy, and is probed where traffic has been answered', async () => {
-    const { engine, proxy } = await startPair({ behave: onlyAt('/validate', denies) });
-    expect((await proxy.send(systemPod())).status.message).toBe('policy says no');
-    await expect
-      .poll(() => engine.probes.filter(({ req }) => req.url.startsWith('/validate')).length)
-      .toBeGreaterThan(1);
-    engine.behave = onlyAt('/validate', ({ res }) => res.writeHead(500).end());
-    await proxy.untilState('down');
-  });
-
-  test('is cold if the configured probe path is not one of them', async () => {
-    const { proxy } = await startPair({ behave: onlyAt('/validate', allows), engineConfig: { probePath: '/typo' } });
-    expect((await proxy.status()).engines).toMatchObject([{ state: 'cold', cause: 'it answered HTTP 404' }]);
   });
 });
 

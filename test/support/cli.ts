@@ -5,8 +5,9 @@ import { fileURLToPath } from 'node:url';
 export const CLI = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
 
 /** Starts the built program. `stop` resolves with its exit code. */
-export function spawnCli(args, { cwd, env, input } = {}) {
-  const child = spawn(process.execPath, [CLI, ...args], { cwd, env: { ...process.env, ...env } });
+export function spawnCli(args, { cwd, env, input, wrapper = [] } = {}) {
+  const [command, ...rest] = [...wrapper, process.execPath, CLI, ...args];
+  const child = spawn(command, rest, { cwd, env: { ...process.env, ...env } });
   const running = {
     child,
     stdout: '',

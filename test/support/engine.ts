@@ -31,7 +31,7 @@ export const onlyPoison = (special) => (call) => (call.review.request.name === '
 /** A webhook on a real TLS socket. Assign to `behave` at any time. `calls` leaves out the proxy's probes. */
 export async function startEngine({ behave = allows, tls = leaf, running = true } = {}) {
   const engine = { behave, calls: [], probes: [], port: 0, url: '' };
-  const server = createServer(tls, async (req, res) => {
+  const server = createServer({ ...tls, maxHeaderSize: 2 * 1024 * 1024 }, async (req, res) => {
     const body = await buffer(req).catch(() => undefined);
     let review;
     try {

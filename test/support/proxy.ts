@@ -10,6 +10,9 @@ import { startEngine } from './engine.ts';
 import { tempFolder } from './folder.ts';
 import { ca, leaf } from './pki.ts';
 
+/** For tests that wait for a silent engine to be found down. */
+export const IMPATIENT = { downAfter: '2s' };
+
 /** The files of a proxy on free loopback ports. Each engine is `{ name, url }` and any other keys. */
 export function proxyFiles(engines, config = {}) {
   return {
@@ -31,7 +34,7 @@ export function proxyFiles(engines, config = {}) {
 export async function startProxy(engines, config, { ready = true, ...options } = {}) {
   const logs = [];
   const log = pino({}, { write: (line) => logs.push(JSON.parse(line)) });
-  const settings = loadSettings(join(tempFolder(proxyFiles(engines, config)), 'config.json'));
+  const settings = loadSettings(configFileFor(engines, config));
   const proxy = new AdmissionProxy(settings, { log, registry: new Registry(), ...options });
   const client = clientOf(await proxy.start());
   onTestFinished(async () => {
@@ -48,9 +51,12 @@ export async function startPair({ config, engineConfig, ...engineOptions } = {})
   return { engine, proxy: await startProxy([{ url: engine.url, ...engineConfig }], config) };
 }
 
+/** Writes the files of a proxy, and returns the path of its config. */
+export const configFileFor = (engines, config) => join(tempFolder(proxyFiles(engines, config)), 'config.json');
+
 /** Runs `blackstart serve` on a config file. */
-export async function startServe(configFile) {
-  const running = spawnCli(['serve', '--config', configFile]);
+export async function startServe(configFile, options) {
+  const running = spawnCli(['serve', '--config', configFile], options);
   onTestFinished(() => running.stop('SIGKILL'));
   await expect.poll(() => running.stdout + running.stderr).toContain('"listening"');
   const client = clientOf(running.logs().find(({ msg }) => msg === 'listening'));

@@ -1,0 +1,108 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Readable } from 'node:stream';
+import type { Connections, Visit } from '../connections.ts';
+import { LARGE_BYTES, slices } from './body.ts';
+import { Alarm, systemClock } from './clock.ts';
+import type { Asker } from './deliver.ts';
+import { type Intake, Upload } from './intake.ts';
+
+/** What the requests of one proxy share. */
+export interface Door {
+  readonly connections: Connections;
+  readonly intake: Intake;
+  /** The API server keeps using a connection to a pod that has left the Service, until it is told to close it. */
+  draining: boolean;
+}
+
+/** Not Accept-Encoding, since the reply must be readable here, and not credentials, which were meant for the proxy. */
+const FORWARDED_HEADERS = ['accept', 'user-agent', 'traceparent', 'tracestate', 'baggage'];
+
+const unwanted = new Set<IncomingMessage>();
+
+function resumeOneUnwanted(): void {
+  const [next] = unwanted;
+  if (next) unwanted.delete(next.resume());
+  if (unwanted.size > 0) setImmediate(resumeOneUnwanted);
+}
+
+/**
+ * Closing on a sender could cost it the answer, so the rest is read and dropped. All such requests share one chunk for
+ * each turn of the event loop, or a crowd of them would make every turn long for everyone else.
+ */
+function discardRest(request: IncomingMessage): void {
+  request.on('data', () => {
+    if (unwanted.size === 0) setImmediate(resumeOneUnwanted);
+    unwanted.add(request.pause());
+  });
+}
+
+/** The sender of one request: its upload, its one reply, and whether it is still there. */
+export class Caller implements Visit, Asker {
+  readonly url: string;
+  readonly request: IncomingMessage;
+  readonly response: ServerResponse;
+  readonly headBytes: number;
+  readonly upload: Upload;
+  readonly alarm = new Alarm(systemClock);
+  readonly startedAt = systemClock.now();
+  readonly #door: Door;
+
+  constructor(url: string, request: IncomingMessage, response: ServerResponse, door: Door) {
+    this.url = url;
+    this.request = request;
+    this.response = response;
+    this.#door = door;
+    this.headBytes = request.rawHeaders.reduce((sum, text) => sum + text.length, url.length);
+    this.upload = new Upload(door.intake, Number(request.headers['content-length'] ?? 0), this.alarm.wake);
+    request.on('data', (chunk: Buffer) => this.upload.add(chunk)).on('end', () => this.upload.end(this.headBytes));
+    door.connections.begin(this);
+  }
+
+  /** A verdict that nobody receives admits nothing, and must not be recorded as if it did. */
+  get gone(): boolean {
+    return !this.request.socket.writable;
+  }
+
+  get owed(): boolean {
+    return this.upload.whole;
+  }
+
+  get forwardedHeaders(): string[] {
+    const forwarded = ['content-type', 'application/json'];
+    for (const name of FORWARDED_HEADERS) {
+      const value = this.request.headers[name];
+      if (typeof value === 'string') forwarded.push(name, value);
+    }
+    return forwarded;
+  }
+
+  /** Resolves when the upload is settled, the deadline has passed, or the sender has gone. */
+  async read(deadline: number): Promise<void> {
+    while (!this.upload.settled && systemClock.now() < deadline) await this.alarm.until(deadline);
+  }
+
+  reply(status: number, body: Buffer | string): void {
+    const { request, response, upload } = this;
+    if (this.#door.draining || !upload.settled) response.shouldKeepAlive = false;
+    response.sendDate = false;
+    response.writeHead(status, ['content-type', 'application/json', 'content-length', `${Buffer.byteLength(body)}`]);
+    if (typeof body !== 'string' && body.length > LARGE_BYTES) {
+      const moved = upload.holdForReply(() => response.destroy());
+      Readable.from(slices(body)).on('data', moved).pipe(response);
+    } else {
+      response.end(body);
+    }
+    if (!request.complete) discardRest(request);
+  }
+
+  /** For what is no review at all. */
+  refuse(status: number, cause: string): void {
+    this.reply(status, JSON.stringify({ error: cause }));
+  }
+
+  over(): void {
+    this.upload.release();
+    this.alarm.stop();
+    this.alarm.wake();
+  }
+}

@@ -1,0 +1,119 @@
+import { messageOf } from '../errors.ts';
+import { printable } from '../text.ts';
+import { decide } from '../verdict/decide.ts';
+import { patienceOf } from '../verdict/match.ts';
+import { atLimit, type Ending } from '../verdict/next.ts';
+import { reachReply } from '../wire/reach.ts';
+import { InvalidReview, type Review, readEnvelope, readHead, readReview } from '../wire/review.ts';
+import { type FailurePolicy, parseRoute, type Route, timeAllowed } from '../wire/route.ts';
+import type { Caller } from './caller.ts';
+import { deliver } from './deliver.ts';
+import type { Lane, Lanes } from './lanes.ts';
+import type { Outcome } from './metrics.ts';
+
+/** The most of an engine's own words that a restated denial carries. */
+const LONGEST_QUOTE = 4096;
+
+/** One request, from its headers to its one answer: read, deliver, decide, reply. */
+export async function handle(caller: Caller, lanes: Lanes): Promise<void> {
+  const route = parseRoute(caller.url);
+  const lane = route && lanes.byName.get(route.engine);
+  const { upload, startedAt } = caller;
+  const deadline = startedAt + timeAllowed(caller.url);
+
+  // Read.
+  await caller.read(deadline);
+  if (caller.gone) return;
+  if (!route || !lane || caller.request.method !== 'POST') return refuseRoute(caller, lanes, route);
+  if (route.kind === 'reach') return answerReach(caller, lane);
+  if (!upload.whole) return concludeUnread(caller, lane, route.policy);
+
+  try {
+    const { body } = upload;
+    // A review that the engine answers is never parsed here.
+    let review: Review | undefined;
+    const parsed = (): Review => (review ??= readReview(body));
+
+    // Deliver.
+    const result = await deliver(
+      {
+        outbound: { path: route.path, headers: caller.forwardedHeaders, body, envelope: readEnvelope(body) },
+        startedAt,
+        receivedAt: performance.now(),
+        deadline,
+        patienceAfter: (ms) =>
+          ms < lane.rules.patience ? lane.rules.patience : patienceOf(lane.rules.matching(parsed())),
+      },
+      lane.engine,
+      caller,
+    );
+    if (result.do === 'nothing' || caller.gone) return;
+
+    // Decide, unless the engine has, and reply.
+    if (result.do === 'end') return conclude(caller, lane, route.policy, parsed(), result);
+    reply(caller, lane, 'passed', result.answer.body);
+    lane.recorder.metrics.engineTook(result.engineMs / 1000);
+  } catch (error) {
+    if (error instanceof InvalidReview)
+      return reject(caller, lane, 400, `not an AdmissionReview: ${printable(error.message)}`);
+    // An HTTP error would be a failed call, which an Ignore entry admits.
+    const why = `was not heard: the proxy failed (${printable(messageOf(error))})`;
+    concludeUnread(caller, lane, route.policy, { do: 'end', situation: { kind: 'limit', duringOutage: false }, why });
+  }
+}
+
+function reply(caller: Caller, { recorder }: Lane, outcome: Outcome, body: Buffer | string): void {
+  caller.reply(200, body);
+  recorder.metrics.answered(outcome, (performance.now() - caller.startedAt) / 1000);
+}
+
+function causeOf({ why }: Ending, { engine: { name, standing, since } }: Lane): string {
+  return `engine "${name}" ${why ?? `is unavailable (${standing.state} since ${since.toISOString()}): ${standing.cause}`}`;
+}
+
+/** Gives the proxy's own verdict. */
+function conclude(caller: Caller, lane: Lane, policy: FailurePolicy, review: Review, ending: Ending): void {
+  const verdict = decide(ending.situation, lane.rules.matching(review), policy);
+  const cause = causeOf(ending, lane);
+  const body =
+    verdict.outcome === 'failed_open'
+      ? lane.recorder.failOpen(review, verdict.rule, verdict.reason, cause)
+      : lane.recorder.failClosed(review, cause, ending.denial && printable(ending.denial, LONGEST_QUOTE));
+  reply(caller, lane, verdict.outcome, body);
+}
+
+/** For a body that was refused or never finished. Its start is enough to answer it, and never opens a rule. */
+function concludeUnread(caller: Caller, lane: Lane, policy: FailurePolicy, ending?: Ending): void {
+  const { refusal, start } = caller.upload;
+  const cause =
+    refusal ?? `the request timed out after ${Math.round(timeAllowed(caller.url))} ms with its body half sent`;
+  const review = readHead(start);
+  const situation = atLimit(lane.engine, performance.now());
+  if (review)
+    conclude(caller, lane, policy, review, ending ?? { do: 'end', situation, why: `was not asked: ${cause}` });
+  else reject(caller, lane, refusal ? 413 : 408, cause);
+}
+
+function reject(caller: Caller, { recorder }: Lane, status: number, cause: string): void {
+  caller.refuse(status, cause);
+  recorder.invalid(cause, (performance.now() - caller.startedAt) / 1000);
+}
+
+function refuseRoute(caller: Caller, lanes: Lanes, route: Route | undefined): void {
+  const [status, cause] =
+    caller.request.method !== 'POST'
+      ? [405, 'reviews are sent with POST']
+      : [404, route ? `unknown engine "${printable(route.engine)}"` : 'the route is /<engine>/<fail|ignore>/<path>'];
+  const lane = route && lanes.byName.get(route.engine);
+  caller.refuse(status, cause);
+  if (lane) lane.recorder.invalid(cause, 0);
+  else lanes.misrouted(cause);
+}
+
+/** Always a denial, so that this route can never admit anything. */
+function answerReach(caller: Caller, { engine: { standing }, recorder: { lastAdmittedAt } }: Lane): void {
+  const review = readHead(caller.upload.start);
+  const state = standing.starting ? 'starting' : standing.state;
+  if (review) caller.reply(200, reachReply(review, { state, cause: standing.cause, lastAdmittedAt }));
+  else caller.refuse(400, 'not an AdmissionReview');
+}
