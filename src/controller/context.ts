@@ -6,6 +6,7 @@ import type { View } from './view.ts';
 
 /** What each of the leader's tasks works with. */
 export interface Context {
+  /** Makes no call once this replica has stopped leading. */
   api: KubeApi;
   config: Config;
   view: View;

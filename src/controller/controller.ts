@@ -72,7 +72,7 @@ export class Controller implements AdminSource {
   #restartTerm(): void {
     this.#term?.end();
     const parts = { api: this.#api, config: this.#config, view: this.#view, log: this.#log, metrics: this.#metrics };
-    this.#term = this.#election.leading ? new Term(parts) : undefined;
+    this.#term = this.#election.leading ? new Term(parts, () => this.#election.leading) : undefined;
   }
 
   #sources(): SourceStatus[] {

@@ -34,8 +34,9 @@ export class Term {
   #published = { text: '', at: 0 };
   #bundle = '';
 
-  constructor(parts: Omit<Context, 'signal'>) {
-    const context = { ...parts, signal: this.#ended.signal };
+  constructor(parts: Omit<Context, 'signal'>, leading: () => boolean) {
+    const { signal } = this.#ended;
+    const context = { ...parts, signal, api: parts.api.fenced({ signal, holds: () => !signal.aborted && leading() }) };
     const { config } = context;
     this.#context = context;
     this.prover = new Prover(context, () => this.#loops.get('mirrors')?.poke());

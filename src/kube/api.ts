@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import http, { type ClientRequest, type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
@@ -40,6 +41,14 @@ export interface RequestOptions {
   signal?: AbortSignal;
 }
 
+/** The right to call the API, which can end at any moment. */
+export interface Fence {
+  /** Ends the calls that are on their way. */
+  signal: AbortSignal;
+  /** Asked just before each call is sent, since the right can lapse before the signal says so. */
+  holds(): boolean;
+}
+
 export interface Page<Item> {
   items: Item[];
   metadata: { resourceVersion: string; continue?: string };
@@ -54,6 +63,11 @@ async function refusal(response: IncomingMessage): Promise<ApiError> {
     // A load balancer in front of the API server answers in plain text.
   }
   return new ApiError(response.statusCode ?? 0, message || `the API server answered HTTP ${response.statusCode}`);
+}
+
+/** No ApiError, which a caller would take for news of the cluster. */
+function fencedOff(): Error {
+  return new Error('the right to call the API server has ended');
 }
 
 function giveUpAfter(ms: number, request: ClientRequest, stillWaiting: () => boolean): void {
@@ -71,15 +85,25 @@ function giveUpAfter(ms: number, request: ClientRequest, stillWaiting: () => boo
 export class KubeApi {
   readonly server: string;
   readonly #credentials: KubeConfig;
-  readonly #agent = new https.Agent({ keepAlive: true, timeout: 30_000 });
+  readonly #agent: https.Agent;
+  readonly #fence: Fence | undefined;
 
-  constructor(credentials: KubeConfig) {
+  constructor(credentials: KubeConfig, agent = new https.Agent({ keepAlive: true, timeout: 30_000 }), fence?: Fence) {
     this.#credentials = credentials;
+    this.#agent = agent;
+    this.#fence = fence;
     this.server = (credentials.getCurrentCluster()?.server ?? '').replace(/\/+$/, '');
   }
 
   static async connect(options: ClusterOptions): Promise<KubeApi> {
     return new KubeApi(await loadCredentials(options));
+  }
+
+  /** The same API over the same connections, for as long as the fence holds. */
+  fenced(fence: Fence): KubeApi {
+    // Each call that is on its way listens to the signal.
+    setMaxListeners(0, fence.signal);
+    return new KubeApi(this.#credentials, this.#agent, fence);
   }
 
   /** Resolves with a successful response whose body is still to be read. The timeout covers that reading too. */
@@ -91,12 +115,15 @@ export class KubeApi {
       'content-type': options.contentType ?? 'application/json',
       'user-agent': 'blackstart',
     };
-    const request: https.RequestOptions = { method, headers, signal: options.signal };
+    const signals = [options.signal, this.#fence?.signal].filter((each) => each !== undefined);
+    const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
+    const request: https.RequestOptions = { method, headers, signal };
     try {
       await this.#credentials.applyToHTTPSOptions(request);
     } catch (error) {
       throw new ApiError(401, `cannot get credentials for ${this.server}: ${messageOf(error)}`, error);
     }
+    if (this.#fence?.holds() === false) throw fencedOff();
     const secure = url.protocol === 'https:';
     if (secure && !this.#credentials.getCurrentCluster()?.proxyUrl) request.agent = this.#agent;
 
@@ -152,12 +179,12 @@ export class KubeApi {
   }
 
   /** Replaces the object if it has a resourceVersion, which makes a concurrent change a 409, and otherwise creates it. */
-  async save<Body extends KubeObject>(collection: string, object: Body): Promise<Body> {
+  async save<Body extends KubeObject>(collection: string, object: Body, options?: RequestOptions): Promise<Body> {
     const { name, resourceVersion } = object.metadata;
     const [method, path] = resourceVersion
       ? ['PUT', `${collection}/${encodeURIComponent(name)}`]
       : ['POST', collection];
-    return (await this.request<Body>(method, path, { body: object })).body;
+    return (await this.request<Body>(method, path, { ...options, body: object })).body;
   }
 
   async patch<Body>(path: string, body: object): Promise<Body> {
@@ -181,7 +208,8 @@ export class KubeApi {
     }
   }
 
-  #unreachable(error: unknown): ApiError {
+  #unreachable(error: unknown): Error {
+    if (this.#fence?.signal.aborted) return fencedOff();
     return new ApiError(0, `cannot reach the API server at ${this.server}: ${messageOf(error)}`, error);
   }
 }

@@ -8,10 +8,16 @@ interface Lease extends KubeObject {
   spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
 }
 
-const LEASE_MS = 15_000;
-/** A leader that cannot renew stands down well before anyone else may take over. */
-const STAND_DOWN_MS = 10_000;
-const RETRY_MS = 2000;
+export interface Timing {
+  /** How long another candidate must see the Lease unchanged before it takes over. */
+  leaseMs: number;
+  /** How long a renewal entitles its sender to lead. The rest of `leaseMs` lets writes that are on their way end. */
+  standDownMs: number;
+  retryMs: number;
+}
+
+/** Those of Kubernetes' own controllers. */
+const TIMING: Timing = { leaseMs: 15_000, standDownMs: 10_000, retryMs: 2000 };
 /** After a night at zero nodes there is no need to watch a Lease expire. This is far more than any sane clock skew. */
 const ABANDONED_MS = 60_000;
 
@@ -23,68 +29,104 @@ export interface Candidate {
   changed(leading: boolean): void;
 }
 
-/** Leader election over a Lease. Expiry is judged by how long this process has seen the Lease unchanged. */
+/**
+ * Leader election over a Lease. A leader counts its time from before it sent a renewal, and the others count theirs from
+ * after they read it. So however late an answer comes, the leader's time ends first.
+ */
 export class Election {
-  leading = false;
   readonly #api: KubeApi;
   readonly #candidate: Candidate;
+  readonly #timing: Timing;
   readonly #leases: string;
   readonly #stopped = new AbortController();
   readonly #running: Promise<void>;
   #seen = { version: '', at: 0 };
+  #leadsUntil = 0;
+  #announced = false;
   #standDown: NodeJS.Timeout | undefined;
 
-  constructor(api: KubeApi, candidate: Candidate) {
+  constructor(api: KubeApi, candidate: Candidate, timing = TIMING) {
     this.#api = api;
     this.#candidate = candidate;
+    this.#timing = timing;
     this.#leases = apiPath('coordination.k8s.io/v1', 'leases', candidate.namespace);
     this.#running = this.#run();
+  }
+
+  /** Read from the clock, because a process that was frozen may run other code before its overdue timers. */
+  get leading(): boolean {
+    return performance.now() < this.#leadsUntil;
   }
 
   /** Gives the Lease up, so that the next leader need not wait for it to expire. */
   async stop(): Promise<void> {
     this.#stopped.abort();
     await this.#running;
-    const wasLeading = this.leading;
-    this.#become(false);
-    if (wasLeading) await this.#claim('').catch(() => undefined);
+    const { leading } = this;
+    this.#leadUntil(0);
+    if (leading) await this.#release().catch(() => undefined);
   }
 
   async #run(): Promise<void> {
     const { signal } = this.#stopped;
+    const { retryMs } = this.#timing;
     while (!signal.aborted) {
+      const startedAt = performance.now();
       try {
-        this.#become(await this.#claim(this.#candidate.identity));
+        this.#leadUntil(await this.#claim());
       } catch (error) {
         if (!hasStatus(error, 409))
           this.#candidate.log.warn({ cause: messageOf(error) }, 'cannot take part in leader election');
       }
-      await sleep(this.leading ? RETRY_MS : RETRY_MS / 4, undefined, { signal }).catch(() => undefined);
+      // A slow renewal has already used up some of the time that it bought.
+      const restMs = this.leading ? Math.max(startedAt + retryMs - performance.now(), 0) : retryMs / 4;
+      await sleep(restMs, undefined, { signal }).catch(() => undefined);
     }
   }
 
-  async #claim(holderIdentity: string): Promise<boolean> {
-    const { name, identity } = this.#candidate;
-    const lease = await this.#api.get<Lease>(`${this.#leases}/${name}`, { timeoutMs: RETRY_MS });
+  /** Resolves with the time until which this candidate may lead, which is 0 if another holds the Lease. */
+  async #claim(): Promise<number> {
+    const { identity } = this.#candidate;
+    const lease = await this.#read();
     const version = lease?.metadata.resourceVersion ?? '';
     if (version !== this.#seen.version) this.#seen = { version, at: performance.now() };
     const holder = lease?.spec?.holderIdentity;
     const expired =
-      performance.now() - this.#seen.at > LEASE_MS ||
+      performance.now() - this.#seen.at > this.#timing.leaseMs ||
       Date.now() - Date.parse(lease?.spec?.renewTime ?? '') > ABANDONED_MS;
-    if (holder && holder !== identity && !expired) return false;
-    // The API server wants microseconds.
-    const renewTime = new Date().toISOString().replace('Z', '000Z');
-    const spec = { holderIdentity, leaseDurationSeconds: LEASE_MS / 1000, renewTime };
-    await this.#api.save<Lease>(this.#leases, { metadata: lease?.metadata ?? { name }, spec });
-    return true;
+    if (holder && holder !== identity && !expired) return 0;
+    if (this.#stopped.signal.aborted) return this.#leadsUntil;
+    const sentAt = performance.now();
+    await this.#write(lease, identity);
+    return sentAt + this.#timing.standDownMs;
   }
 
-  #become(leading: boolean): void {
+  async #release(): Promise<void> {
+    const lease = await this.#read();
+    if (lease?.spec?.holderIdentity === this.#candidate.identity) await this.#write(lease, '');
+  }
+
+  #read(): Promise<Lease | undefined> {
+    return this.#api.get<Lease>(`${this.#leases}/${this.#candidate.name}`, { timeoutMs: this.#timing.retryMs });
+  }
+
+  async #write(lease: Lease | undefined, holderIdentity: string): Promise<void> {
+    const { leaseMs, standDownMs } = this.#timing;
+    // The API server wants microseconds.
+    const renewTime = new Date().toISOString().replace('Z', '000Z');
+    const spec = { ...lease?.spec, holderIdentity, leaseDurationSeconds: leaseMs / 1000, renewTime };
+    const next = { metadata: { name: this.#candidate.name }, ...lease, spec };
+    // Half of the time, so that one lost renewal leaves room for another.
+    await this.#api.save<Lease>(this.#leases, next, { timeoutMs: standDownMs / 2 });
+  }
+
+  #leadUntil(time: number): void {
     clearTimeout(this.#standDown);
-    if (leading) this.#standDown = setTimeout(() => this.#become(false), STAND_DOWN_MS);
-    if (leading === this.leading) return;
-    this.leading = leading;
+    this.#leadsUntil = time;
+    const { leading } = this;
+    if (leading) this.#standDown = setTimeout(() => this.#leadUntil(0), time - performance.now());
+    if (leading === this.#announced) return;
+    this.#announced = leading;
     this.#candidate.log.info(leading ? 'leading' : 'no longer leading');
     this.#candidate.changed(leading);
   }

@@ -1,0 +1,45 @@
+import { pino } from 'pino';
+import { Registry } from 'prom-client';
+import { onTestFinished } from 'vitest';
+import { Controller } from '../../src/controller/controller.ts';
+import { toBase64 } from '../../src/kube/objects.ts';
+import { reachReply } from '../../src/wire/reach.ts';
+import { refusal, startApiServer } from '../support/api-server.ts';
+import { configWith } from '../support/config.ts';
+import { sumMetric } from '../support/metrics.ts';
+import { ca } from '../support/pki.ts';
+import { configuration, webhook } from '../support/webhooks.ts';
+
+export const VALIDATING = 'validatingwebhookconfigurations';
+
+export const deniedBy = (name, message, status = 400) =>
+  refusal(status, `admission webhook "${name}" denied the request: ${message}`);
+
+/**
+ * A cluster with one engine and its sources. The test plays the proxy: `state` is what it says of the engine, and
+ * `intercept` sees every other call.
+ */
+export async function startCluster({ sources = ['one'], ...keys } = {}) {
+  const server = await startApiServer();
+  const engine = { name: 'guard', type: 'gatekeeper', configurations: { validating: sources } };
+  const config = configWith({ engines: [engine], certificates: { issue: false }, wake: { enabled: false }, ...keys });
+  const clientConfig = { service: config.engines[0].service };
+  for (const name of sources) server.store.put(VALIDATING, configuration(name, [webhook({ clientConfig })]));
+  const metadata = { namespace: 'blackstart', name: 'blackstart-tls' };
+  server.store.put('secrets', { metadata, data: { 'ca.crt': toBase64(ca.cert) } });
+  const cluster = { ...server, config, state: 'healthy' };
+  server.intercept = (call, proceed) => {
+    if (call.resource !== 'leases' || !call.query.has('dryRun')) return cluster.intercept(call, proceed);
+    const { response } = JSON.parse(reachReply({}, { state: cluster.state }));
+    return deniedBy('reach', response.status.message, 403);
+  };
+  return cluster;
+}
+
+export async function startController(cluster) {
+  const registry = new Registry();
+  const controller = new Controller(await cluster.connect(), cluster.config, pino({ enabled: false }), registry);
+  onTestFinished(() => controller.stop());
+  const errors = async (task) => sumMetric(await registry.metrics(), 'blackstart_controller_errors_total', { task });
+  return { controller, errors };
+}

@@ -1,0 +1,114 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import { text } from 'node:stream/consumers';
+import { onTestFinished } from 'vitest';
+import { KubeApi } from '../../src/kube/api.ts';
+import { kubeconfigFor } from './kubeconfig.ts';
+import { leaf } from './pki.ts';
+
+const PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?$/;
+
+export const refusal = (status, message) => ({ status, body: { message } });
+
+/** A reply that is never sent. */
+export const never = () => new Promise(() => {});
+
+function selects(query, object) {
+  const terms = query.get('fieldSelector')?.split(',') ?? [];
+  return terms.every((term) => {
+    const [, path, not, value] = /^([\w.]+)(!?)=(.*)$/.exec(term);
+    return (path.split('.').reduce((inner, key) => inner?.[key], object) === value) !== Boolean(not);
+  });
+}
+
+/** Objects by resource, with the API server's optimistic locking and field selectors. */
+class Store {
+  #objects = new Map();
+  #history = [];
+  #watchers = new Set();
+
+  get(resource, name, namespace = '') {
+    return this.#objects.get(`${resource}/${namespace}/${name}`);
+  }
+
+  /** Stores an object whatever is there. */
+  put(resource, object) {
+    const metadata = { uid: randomUUID(), ...object.metadata, resourceVersion: `${this.#history.length + 1}` };
+    const stored = { ...object, metadata };
+    const key = `${resource}/${metadata.namespace ?? ''}/${metadata.name}`;
+    this.#objects.set(key, stored);
+    this.#history.push({ key, object: stored });
+    for (const watcher of this.#watchers) watcher(this.#history.at(-1));
+    return stored;
+  }
+
+  watch(call, response) {
+    const send = ({ key, object }) => {
+      if (this.#inList(call, key, object)) response.write(`${JSON.stringify({ type: 'MODIFIED', object })}\n`);
+    };
+    response.flushHeaders();
+    this.#history.slice(Number(call.query.get('resourceVersion'))).forEach(send);
+    this.#watchers.add(send);
+    const end = setTimeout(() => response.end(), call.query.get('timeoutSeconds') * 1000);
+    response.on('close', () => {
+      clearTimeout(end);
+      this.#watchers.delete(send);
+    });
+  }
+
+  answer(call) {
+    const { method, resource, namespace, name, query, body } = call;
+    if (query.has('dryRun')) return { body };
+    if (method === 'GET' && !name) return { body: this.#list(call) };
+    const current = this.get(resource, name ?? body.metadata.name, namespace);
+    if (name && !current) return refusal(404, 'not found');
+    if (method === 'GET') return { body: current };
+    if (!['POST', 'PUT'].includes(method)) return refusal(405, `${method} is not supported`);
+    if (current?.metadata.resourceVersion !== body.metadata.resourceVersion) return refusal(409, 'conflict');
+    return { body: this.put(resource, { ...body, metadata: { ...body.metadata, namespace } }) };
+  }
+
+  #inList({ resource, namespace, query }, key, object) {
+    return key.startsWith(namespace ? `${resource}/${namespace}/` : `${resource}/`) && selects(query, object);
+  }
+
+  #list(call) {
+    const found = [...this.#objects].filter(([key, object]) => this.#inList(call, key, object));
+    // The items of a list have no kind.
+    const items = found.map(([, { kind: _kind, apiVersion: _version, ...item }]) => item);
+    return { items, metadata: { resourceVersion: `${this.#history.length}` } };
+  }
+}
+
+/**
+ * An API server on a real socket, for what a real one cannot be made to do on cue. Assign to `intercept` at any time: it
+ * gets each call and `proceed`, which carries the call out, and returns the reply.
+ */
+export async function startApiServer() {
+  const store = new Store();
+  const server = createServer(leaf, async (request, response) => {
+    const { pathname, searchParams: query } = new URL(request.url, 'https://api');
+    const [, namespace, resource, name] = PATH.exec(pathname) ?? [];
+    const sent = await text(request).catch(() => undefined);
+    if (sent === undefined) return;
+    const user = request.headers.authorization.replace('Bearer ', '');
+    const call = { user, method: request.method, resource, namespace, name, query, body: sent && JSON.parse(sent) };
+    if (query.has('watch')) return store.watch(call, response);
+    response.on('close', () => Object.assign(call, { closed: true }));
+    fake.calls.push(call);
+    const { status = 200, headers, body } = await fake.intercept(call, () => store.answer(call));
+    response.writeHead(status, headers).end(JSON.stringify(body));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const kubeconfig = (token = 'test') => kubeconfigFor(`https://127.0.0.1:${server.address().port}`, { token });
+  const fake = {
+    store,
+    calls: [],
+    intercept: (_call, proceed) => proceed(),
+    kubeconfig,
+    connect: (user) => KubeApi.connect({ kubeconfig: kubeconfig(user) }),
+  };
+  return fake;
+}
