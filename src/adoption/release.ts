@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UserError } from '../errors.ts';
 import { ApiError, hasStatus } from '../kube/api.ts';
-import { apiPath, configurationsPath } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import { configurationsPath } from '../kube/objects.ts';
 import { CONFIG_MAP, setKeys } from '../kube/records.ts';
+import type { Raw } from '../kube/schema.ts';
 import { failedWebhook } from '../kube/webhook-failure.ts';
 import { rulesToCel } from '../mirror/cel.ts';
 import { isParked } from '../mirror/parking.ts';
@@ -42,8 +44,8 @@ async function unpark(job: Job): Promise<boolean> {
 }
 
 async function isRunning({ api, engine }: Job): Promise<boolean> {
-  const deployment = await api.get<{ status?: { readyReplicas?: number } }>(
-    apiPath('apps/v1', 'deployments', engine.namespace, engine.deployment),
+  const deployment = await api.get<Raw<'deployments'>>(
+    resourcePath('deployments', engine.namespace, engine.deployment),
   );
   return (deployment?.status?.readyReplicas ?? 0) > 0;
 }

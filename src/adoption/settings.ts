@@ -1,9 +1,9 @@
-import type { V1LabelSelector } from '@kubernetes/client-node';
 import type { EngineConfig } from '../config/config.ts';
 import { UserError } from '../errors.ts';
 import type { KubeApi } from '../kube/api.ts';
-import { configurationsPath, type DataObject, KIND_NAMES, type KubeObject } from '../kube/objects.ts';
+import { configurationsPath, KIND_NAMES, type KubeObject, type Webhook } from '../kube/objects.ts';
 import { configMapPath } from '../kube/records.ts';
+import type { Raw } from '../kube/schema.ts';
 import { isParked, withParking } from '../mirror/parking.ts';
 import { managedWebhooks, type Pair } from '../mirror/source.ts';
 import { isRecord } from '../wire/json.ts';
@@ -27,7 +27,7 @@ export function ownerOf({ metadata }: KubeObject): string | undefined {
   return helm ? 'Helm' : undefined;
 }
 
-type Selectors = { objectSelector?: V1LabelSelector };
+type Selectors = Pick<Webhook, 'objectSelector'>;
 
 /** A list up to Kyverno 1.12, and an object since. Only the list's first item is used. */
 function kyvernoWebhooks(
@@ -53,7 +53,7 @@ export function settingsName(engine: EngineConfig): string {
 async function kyvernoChanges(api: KubeApi, engine: EngineConfig, parked: boolean): Promise<Change[]> {
   const what = `ConfigMap ${engine.namespace}/${settingsName(engine)}`;
   const path = configMapPath(engine.namespace ?? '', settingsName(engine));
-  const configMap = await api.get<DataObject>(path);
+  const configMap = await api.get<Raw<'configmaps'>>(path);
   if (!configMap && !parked) return [];
   if (!configMap)
     throw new UserError(`${what} does not exist. Set the engine's settingsConfigMap to the name of Kyverno's.`);

@@ -2,8 +2,9 @@ import type { Config } from '../config/config.ts';
 import { type ControllerStatus, STATUS_HEARTBEAT_MS } from '../controller/term.ts';
 import { ApiError, type KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
-import { apiPath, type KubeObject } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
 import { CONFIG_MAP, readRecord } from '../kube/records.ts';
+import type { Raw } from '../kube/schema.ts';
 import { assess, type SourceStatus } from '../mirror/assess.ts';
 import { pairsOf } from '../mirror/source.ts';
 import type { ProxyStatus } from '../proxy/status.ts';
@@ -25,9 +26,9 @@ export interface Survey {
 }
 
 async function readReplicas(api: KubeApi, { namespace, admin }: Config): Promise<Replica[]> {
-  const path = apiPath('v1', 'pods', namespace);
+  const path = resourcePath('pods', namespace);
   const query = { labelSelector: 'app.kubernetes.io/name=blackstart,app.kubernetes.io/component=proxy' };
-  const pods = await api.listAll<KubeObject & { status?: { phase?: string } }>(path, { query });
+  const pods = await api.listAll<Raw<'pods'>>(path, { query });
   return Promise.all(
     pods.map(async ({ metadata: { name: pod }, status }) => {
       if (status?.phase !== 'Running') return { pod, error: `the pod is ${status?.phase}` };

@@ -1,7 +1,8 @@
 import { UserError } from '../errors.ts';
 import { hasStatus, type KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
-import { apiPath, configurationsPath } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import { configurationsPath } from '../kube/objects.ts';
 import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
 import { mirrorsIn } from '../mirror/inventory.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
@@ -24,7 +25,7 @@ function refuseWhileNeeded(configurations: Configurations): void {
 /** Or it would write the mirrors again. */
 async function stopController(api: KubeApi, namespace: string): Promise<void> {
   try {
-    await api.patch(`${apiPath('apps/v1', 'deployments', namespace, 'blackstart-controller')}/scale`, {
+    await api.patch(`${resourcePath('deployments', namespace, 'blackstart-controller')}/scale`, {
       spec: { replicas: 0 },
     });
   } catch (error) {
@@ -35,7 +36,7 @@ async function stopController(api: KubeApi, namespace: string): Promise<void> {
     fieldSelector: 'status.phase=Running',
   };
   await until(STOP_TIMEOUT_MS, 'Run this again once it has stopped.', async () =>
-    (await api.listAll(apiPath('v1', 'pods', namespace), { query })).length > 0
+    (await api.listAll(resourcePath('pods', namespace), { query })).length > 0
       ? 'the controller is still running'
       : undefined,
   );

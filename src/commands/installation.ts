@@ -5,8 +5,7 @@ import { parseDuration } from '../durations.ts';
 import { UserError } from '../errors.ts';
 import { KubeApi } from '../kube/api.ts';
 import type { ClusterOptions } from '../kube/credentials.ts';
-import type { DataObject } from '../kube/objects.ts';
-import { CONFIG_KEY, CONFIG_MAP, configMapPath } from '../kube/records.ts';
+import { CONFIG_KEY, CONFIG_MAP, readKey } from '../kube/records.ts';
 import { print } from './output.ts';
 
 export interface InstallationOptions extends ClusterOptions {
@@ -19,7 +18,7 @@ export async function openInstallation(options: InstallationOptions): Promise<{ 
   const api = await KubeApi.connect(options);
   if (options.config) return { api, config: loadConfig(options.config) };
   const name = `${options.namespace}/${CONFIG_MAP.config}`;
-  const text = (await api.get<DataObject>(configMapPath(options.namespace, CONFIG_MAP.config)))?.data?.[CONFIG_KEY];
+  const text = await readKey(api, options.namespace, CONFIG_MAP.config, CONFIG_KEY);
   if (text === undefined)
     throw new UserError(
       `found no ConfigMap ${name}. Pass --namespace if Blackstart is installed elsewhere, or --config.`,

@@ -1,7 +1,9 @@
 import { issueCa } from '../certificates/issue.ts';
 import type { KeyPair } from '../certificates/read.ts';
 import { bundleHas, needsNewCa, nextServing } from '../certificates/rotation.ts';
-import { apiPath, type DataObject, fromBase64, toBase64 } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import { fromBase64, toBase64 } from '../kube/objects.ts';
+import type { Raw } from '../kube/schema.ts';
 import { mirrorsIn } from '../mirror/inventory.ts';
 import { MANAGED_LABELS } from '../mirror/names.ts';
 import type { Context } from './context.ts';
@@ -12,7 +14,7 @@ const CHECK_MS = 5000;
 /** Time for every API server of the control plane to load a mirror's new bundle. */
 const PUBLISH_SETTLE_MS = 2000;
 
-function pairIn(secret: DataObject | undefined): KeyPair {
+function pairIn(secret: Raw<'secrets'> | undefined): KeyPair {
   return { cert: fromBase64(secret?.data?.['tls.crt']), key: fromBase64(secret?.data?.['tls.key']) };
 }
 
@@ -24,7 +26,7 @@ export class CertificateKeeper {
 
   constructor(context: Context) {
     this.#context = context;
-    this.#secrets = apiPath('v1', 'secrets', context.config.namespace);
+    this.#secrets = resourcePath('secrets', context.config.namespace);
   }
 
   async run(): Promise<number> {
@@ -45,7 +47,7 @@ export class CertificateKeeper {
   }
 
   async #ensureCa(): Promise<KeyPair> {
-    const secret = await this.#context.api.get<DataObject>(`${this.#secrets}/${CA_SECRET}`);
+    const secret = await this.#context.api.get<Raw<'secrets'>>(`${this.#secrets}/${CA_SECRET}`);
     if (!needsNewCa(pairIn(secret), Date.now())) return pairIn(secret);
     const ca = issueCa();
     await this.#save(CA_SECRET, secret, ca);
@@ -61,13 +63,14 @@ export class CertificateKeeper {
 
   async #save(
     name: string,
-    current: DataObject | undefined,
+    current: Raw<'secrets'> | undefined,
     { cert, key }: KeyPair,
     more?: Record<string, string>,
   ): Promise<void> {
-    await this.#context.api.save<DataObject>(this.#secrets, {
-      metadata: current?.metadata ?? { name, labels: MANAGED_LABELS },
-      type: current?.type ?? 'kubernetes.io/tls',
+    await this.#context.api.save<Raw<'secrets'>>(this.#secrets, {
+      metadata: { name, labels: MANAGED_LABELS },
+      type: 'kubernetes.io/tls',
+      ...current,
       data: { ...current?.data, 'tls.crt': toBase64(cert), 'tls.key': toBase64(key), ...more },
     });
   }

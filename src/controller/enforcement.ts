@@ -1,5 +1,6 @@
 import type { EngineConfig } from '../config/config.ts';
-import { apiPath, type KubeObject } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import { assess } from '../mirror/assess.ts';
 import { EMPTIED_ANNOTATION } from '../mirror/names.ts';
 import type { Context } from './context.ts';
@@ -55,9 +56,7 @@ export class Enforcement {
     }
     for (const { type, namespace } of this.engines) {
       if (type !== 'kyverno') continue;
-      const lease = await this.#context.api.get<KubeObject>(
-        apiPath('coordination.k8s.io/v1', 'leases', namespace, KYVERNO_HEALTH.lease),
-      );
+      const lease = await this.#context.api.get<KubeObject>(resourcePath('leases', namespace, KYVERNO_HEALTH.lease));
       const fresh =
         Date.now() - Date.parse(lease?.metadata.annotations?.[KYVERNO_HEALTH.annotation] ?? '') <
         KYVERNO_HEALTH.freshMs;

@@ -1,11 +1,6 @@
 import type { EngineConfig } from '../config/config.ts';
-import {
-  apiPath,
-  configurationsPath,
-  type KubeObject,
-  type WebhookConfiguration,
-  type WebhookKind,
-} from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import { configurationsPath, type KubeObject, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
 import { clientConfigFor, type MirrorPlan, type ProxyTarget, planMirrors } from '../mirror/build.ts';
 import { mirrorsIn } from '../mirror/inventory.ts';
 import { EMPTIED_ANNOTATION, isManaged, MANAGED_LABELS, mirrorName, TARGET_ANNOTATION } from '../mirror/names.ts';
@@ -112,8 +107,8 @@ export class MirrorKeeper {
   async #isUninstalled({ namespace, deployment, service }: EngineConfig): Promise<boolean> {
     if (!service) return true;
     const path = deployment
-      ? apiPath('apps/v1', 'deployments', namespace, deployment)
-      : apiPath('v1', 'services', namespace, service.name);
+      ? resourcePath('deployments', namespace, deployment)
+      : resourcePath('services', namespace, service.name);
     const found = await this.#context.api.get<KubeObject>(path);
     return !found || found.metadata.deletionTimestamp !== undefined;
   }

@@ -1,15 +1,10 @@
 import type { Config } from '../config/config.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
-import {
-  apiPath,
-  configurationsPath,
-  type DataObject,
-  fromBase64,
-  type KubeObject,
-  type WebhookConfiguration,
-} from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import { configurationsPath, fromBase64, type KubeObject, type WebhookConfiguration } from '../kube/objects.ts';
 import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
+import type { Raw } from '../kube/schema.ts';
 import { Watch } from '../kube/watch.ts';
 import { type Pair, pairsOf } from '../mirror/source.ts';
 
@@ -19,8 +14,8 @@ export class View {
   readonly #watches: Watch<KubeObject>[] = [];
   readonly #mutating: Watch<WebhookConfiguration>;
   readonly #validating: Watch<WebhookConfiguration>;
-  readonly #secret: Watch<DataObject>;
-  readonly #released: Watch<DataObject>;
+  readonly #secret: Watch<Raw<'secrets'>>;
+  readonly #released: Watch<Raw<'configmaps'>>;
 
   constructor(api: KubeApi, config: Config, changed: () => void) {
     this.#config = config;
@@ -34,7 +29,7 @@ export class View {
     };
     this.#mutating = watch(configurationsPath('mutating'));
     this.#validating = watch(configurationsPath('validating'));
-    this.#secret = watch(apiPath('v1', 'secrets', config.namespace), config.certificates.secret);
+    this.#secret = watch(resourcePath('secrets', config.namespace), config.certificates.secret);
     this.#released = watch(configMapPath(config.namespace), CONFIG_MAP.released);
   }
 
@@ -53,7 +48,7 @@ export class View {
     return this.#config.engines.flatMap((engine) => pairsOf(engine, find));
   }
 
-  get servingSecret(): DataObject | undefined {
+  get servingSecret(): Raw<'secrets'> | undefined {
     return this.#secret.items[0];
   }
 

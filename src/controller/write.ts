@@ -23,6 +23,6 @@ export async function writeConfiguration(
   };
   if (live && canonical([metadata, wanted.webhooks ?? []]) === canonical([live.metadata, live.webhooks ?? []]))
     return false;
-  await api.save(configurationsPath(kind), { ...wanted, metadata });
+  await api.save(configurationsPath(kind), { ...live, ...wanted, metadata });
   return true;
 }

@@ -1,5 +1,4 @@
-import type { V1LabelSelector } from '@kubernetes/client-node';
-import { KIND_NAMES, type Webhook } from '../kube/objects.ts';
+import { KIND_NAMES, type Selector, type Webhook } from '../kube/objects.ts';
 import { requirementsOf, rulesMatch, selectorMatches } from '../kube/webhook-match.ts';
 import { ENGINE_LABEL, NAMESPACE_NAME_LABEL, REACH_CONFIGURATION } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
@@ -35,7 +34,7 @@ export function consequenceOf(hooks: readonly Hook[]): { severity: Severity; eff
  * webhook match, since nothing in them sets the label that would exempt it, but never when that would make it safe.
  */
 function partlyMatches(
-  selector: V1LabelSelector | undefined,
+  selector: Selector | undefined,
   known: Record<string, string>,
   what: string,
   snapshot: Snapshot,

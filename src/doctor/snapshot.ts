@@ -1,7 +1,29 @@
 import type { Config } from '../config/config.ts';
 import type { WebhookConfiguration, WebhookKind } from '../kube/objects.ts';
+import type { Slim } from '../kube/schema.ts';
 import type { Skipped } from './finding.ts';
-import { type Condition, type Pod, RESOURCES, type Resource, type Slim } from './schema.ts';
+
+/** What doctor reads besides webhook configurations. */
+export const RESOURCES = [
+  'namespaces',
+  'nodes',
+  'services',
+  'endpointslices',
+  'deployments',
+  'daemonsets',
+  'statefulsets',
+  'replicasets',
+  'jobs',
+  'pods',
+  'events',
+  'apiservices',
+  'kustomizations',
+] as const;
+export type Resource = (typeof RESOURCES)[number];
+
+export type Workload = Slim<'deployments'>;
+export type Pod = Slim<'pods'>;
+type Condition = Workload['status']['conditions'][number];
 
 export interface Configuration {
   kind: WebhookKind;

@@ -1,13 +1,17 @@
+import type { Slim } from '../kube/schema.ts';
 import { failedWebhook } from '../kube/webhook-failure.ts';
 import { groupBy } from './finding.ts';
-import type { Pod, Slim, Workload } from './schema.ts';
-import { conditionOf, failingContainers, idOf, isAiling, type Snapshot } from './snapshot.ts';
+import { conditionOf, failingContainers, idOf, isAiling, type Pod, type Snapshot, type Workload } from './snapshot.ts';
 
-export function nameOf(workload: Workload): string {
+export function nameOf(workload: Slim<'replicasets'>): string {
   return `${workload.kind} ${idOf(workload)}`;
 }
 
-export function countsOf({ kind, spec, status }: Workload): { wanted: number; created: number; ready: number } {
+export function countsOf({ kind, spec, status }: Slim<'replicasets'>): {
+  wanted: number;
+  created: number;
+  ready: number;
+} {
   if (kind === 'DaemonSet') {
     const { desiredNumberScheduled = 0, currentNumberScheduled = 0, numberReady = 0 } = status;
     return { wanted: desiredNumberScheduled, created: currentNumberScheduled, ready: numberReady };
@@ -20,13 +24,13 @@ export function countsOf({ kind, spec, status }: Workload): { wanted: number; cr
 }
 
 /** A DaemonSet whose status is itself refused by the webhook goes on saying that it wants no pods. */
-function lacksPods(workload: Workload, { pods, complete }: Snapshot): boolean {
+function lacksPods(workload: Slim<'replicasets'>, { pods, complete }: Snapshot): boolean {
   const { wanted, created } = countsOf(workload);
   if (created < wanted) return true;
   return workload.kind === 'DaemonSet' && complete.has('pods') && podsOf(workload, pods).length < Math.max(wanted, 1);
 }
 
-export function podsOf({ kind, metadata }: Workload, pods: readonly Pod[]): Pod[] {
+export function podsOf({ kind, metadata }: Slim<'replicasets'>, pods: readonly Pod[]): Pod[] {
   // A Deployment's ReplicaSets are named after it and the hash of their template.
   const ownerName = (pod: Pod): string =>
     kind === 'Deployment' ? `${metadata.name}-${pod.metadata.labels['pod-template-hash']}` : metadata.name;

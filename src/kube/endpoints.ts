@@ -1,17 +1,18 @@
-import type { V1Endpoint, V1EndpointSlice, V1Service } from '@kubernetes/client-node';
 import type { Query } from './api.ts';
-import { apiPath, type KubeObject } from './objects.ts';
+import { resourcePath } from './kinds.ts';
+import type { Raw } from './schema.ts';
 
-export type EndpointSlice = KubeObject & Omit<V1EndpointSlice, 'metadata'>;
-export type Service = KubeObject & Omit<V1Service, 'metadata'>;
+export type EndpointSlice = Raw<'endpointslices'>;
+export type Service = Raw<'services'>;
+type Endpoint = NonNullable<EndpointSlice['endpoints']>[number];
 
 export function slicesOf(service: { namespace: string; name: string }): { path: string; query: Query } {
-  const path = apiPath('discovery.k8s.io/v1', 'endpointslices', service.namespace);
+  const path = resourcePath('endpointslices', service.namespace);
   return { path, query: { labelSelector: `kubernetes.io/service-name=${service.name}` } };
 }
 
 /** An unknown condition counts as ready, as it does for the API server. */
-export function isReady(endpoint: V1Endpoint): boolean {
+export function isReady(endpoint: Endpoint): boolean {
   return endpoint.conditions?.ready !== false;
 }
 
@@ -21,7 +22,7 @@ export function hasReadyEndpoint(slices: readonly EndpointSlice[]): boolean {
 
 /** Ready endpoints, or failing those the ones that still serve while they terminate, as kube-proxy chooses. */
 export function endpointUrls(slices: readonly EndpointSlice[], portName: string): string[] {
-  const urlsWhere = (usable: (endpoint: V1Endpoint) => boolean): string[] =>
+  const urlsWhere = (usable: (endpoint: Endpoint) => boolean): string[] =>
     slices.flatMap(({ addressType, ports, endpoints }) => {
       const port = ports?.find((each) => (each.name ?? '') === portName)?.port;
       if (port === undefined || addressType === 'FQDN') return [];

@@ -2,11 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { messageOf } from '../errors.ts';
 import { hasStatus, type KubeApi } from './api.ts';
-import { apiPath, type KubeObject } from './objects.ts';
+import { resourcePath } from './kinds.ts';
+import type { Raw } from './schema.ts';
 
-interface Lease extends KubeObject {
-  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
-}
+type Lease = Raw<'leases'>;
 
 export interface Timing {
   /** How long another candidate must see the Lease unchanged before it takes over. */
@@ -49,7 +48,7 @@ export class Election {
     this.#api = api;
     this.#candidate = candidate;
     this.#timing = timing;
-    this.#leases = apiPath('coordination.k8s.io/v1', 'leases', candidate.namespace);
+    this.#leases = resourcePath('leases', candidate.namespace);
     this.#running = this.#run();
   }
 

@@ -4,6 +4,8 @@ import yaml from 'js-yaml';
 import { readText } from '../config/files.ts';
 import { UserError } from '../errors.ts';
 import { isRecord } from '../wire/json.ts';
+import { KIND_NAMES, WEBHOOK_KINDS, type WebhookConfiguration, type WebhookKind } from './objects.ts';
+import { type Resource, SCHEMAS, type Slim } from './schema.ts';
 
 export interface Located {
   object: Record<string, unknown>;
@@ -81,4 +83,25 @@ export function readManifests(paths: readonly string[]): Located[] {
   return paths
     .flatMap(filesUnder)
     .flatMap((file) => parseManifests(readText(file, 'the manifest'), file === '-' ? 'stdin' : file));
+}
+
+/** Checks an object from a file, as far as this program relies on it. */
+export function parseAs<Name extends Resource>(resource: Name, { object, at }: Located): Slim<Name> {
+  const { data, error } = SCHEMAS[resource].safeParse(object);
+  const issue = error?.issues[0];
+  if (issue) throw new UserError(`${at}: not a valid ${object.kind}: ${issue.path.join('.')}: ${issue.message}`);
+  return data as Slim<Name>;
+}
+
+/** Checked but not slimmed, since a mirror must carry every field of its source. Undefined for any other kind. */
+export function readWebhookConfiguration({
+  object,
+  at,
+}: Located): { kind: WebhookKind; object: WebhookConfiguration } | undefined {
+  const kind = WEBHOOK_KINDS.find((each) => KIND_NAMES[each] === object.kind);
+  if (!kind) return undefined;
+  // Charts leave keys empty, which the API server reads as absent.
+  const whole = JSON.parse(JSON.stringify(object, (_key, value: unknown) => value ?? undefined));
+  parseAs(`${kind}webhookconfigurations`, { object: whole, at });
+  return { kind, object: whole };
 }

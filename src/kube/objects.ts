@@ -1,30 +1,13 @@
-import type { V1MutatingWebhook, V1ObjectMeta } from '@kubernetes/client-node';
+import type { Raw, Resource } from './schema.ts';
 
-/** Objects are handled as raw JSON, so that fields newer than the client library survive. Times are strings. */
-export interface Metadata extends Omit<V1ObjectMeta, 'creationTimestamp' | 'deletionTimestamp'> {
-  name: string;
-  creationTimestamp?: string;
-  deletionTimestamp?: string;
-}
+/** What every kind has, and all that a list of metadata holds. */
+export type KubeObject = Pick<Raw<Resource>, 'apiVersion' | 'kind' | 'metadata'>;
 
-export interface KubeObject {
-  apiVersion?: string;
-  kind?: string;
-  metadata: Metadata;
-}
-
-/** A ConfigMap, or a Secret with its values in base64. */
-export interface DataObject extends KubeObject {
-  type?: string;
-  data?: Record<string, string>;
-}
-
-/** A validating webhook is a mutating one without reinvocationPolicy. */
-export type Webhook = V1MutatingWebhook;
-
-export interface WebhookConfiguration extends KubeObject {
-  webhooks?: Webhook[];
-}
+export type WebhookConfiguration = Raw<`${WebhookKind}webhookconfigurations`>;
+export type Webhook = NonNullable<WebhookConfiguration['webhooks']>[number];
+export type WebhookRule = NonNullable<Webhook['rules']>[number];
+export type Selector = NonNullable<Webhook['objectSelector']>;
+export type Requirement = NonNullable<Selector['matchExpressions']>[number];
 
 export const WEBHOOK_KINDS = ['mutating', 'validating'] as const;
 export type WebhookKind = (typeof WEBHOOK_KINDS)[number];

@@ -1,6 +1,7 @@
 import { UserError } from '../errors.ts';
 import type { KubeApi } from './api.ts';
-import { apiPath, type DataObject } from './objects.ts';
+import { resourcePath } from './kinds.ts';
+import type { Raw } from './schema.ts';
 
 /** The ConfigMaps in the proxy's namespace. */
 export const CONFIG_MAP = {
@@ -14,7 +15,11 @@ const RECORD_KEY = 'record.json';
 const RECORD_VERSION = 1;
 
 export function configMapPath(namespace: string, name?: string): string {
-  return apiPath('v1', 'configmaps', namespace, name);
+  return resourcePath('configmaps', namespace, name);
+}
+
+export async function readKey(api: KubeApi, namespace: string, name: string, key: string): Promise<string | undefined> {
+  return (await api.get<Raw<'configmaps'>>(configMapPath(namespace, name)))?.data?.[key];
 }
 
 /** Sets keys of a ConfigMap, creating it if need be. A null value removes its key. */
@@ -24,20 +29,21 @@ export async function setKeys(
   name: string,
   keys: Record<string, string | null>,
 ): Promise<void> {
-  const current = await api.get<DataObject>(configMapPath(namespace, name));
+  const current = await api.get<Raw<'configmaps'>>(configMapPath(namespace, name));
   const entries = Object.entries({ ...current?.data, ...keys }).filter(
     (entry): entry is [string, string] => entry[1] !== null,
   );
   if (!current && entries.length === 0) return;
-  await api.save<DataObject>(configMapPath(namespace), {
-    metadata: current?.metadata ?? { name },
+  await api.save<Raw<'configmaps'>>(configMapPath(namespace), {
+    metadata: { name },
+    ...current,
     data: Object.fromEntries(entries),
   });
 }
 
 /** A JSON document that the controller keeps in a ConfigMap. */
 export async function readRecord<Value>(api: KubeApi, namespace: string, name: string): Promise<Value | undefined> {
-  const text = (await api.get<DataObject>(configMapPath(namespace, name)))?.data?.[RECORD_KEY];
+  const text = await readKey(api, namespace, name, RECORD_KEY);
   if (text === undefined) return undefined;
   let record: { version?: number } | null;
   try {

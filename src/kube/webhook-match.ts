@@ -1,4 +1,4 @@
-import type { V1LabelSelector, V1LabelSelectorRequirement, V1RuleWithOperations } from '@kubernetes/client-node';
+import type { Requirement, Selector, WebhookRule } from './objects.ts';
 
 export interface Write {
   operation: string;
@@ -9,7 +9,7 @@ export interface Write {
   namespaced: boolean;
 }
 
-export function requirementsOf(selector: V1LabelSelector | undefined): V1LabelSelectorRequirement[] {
+export function requirementsOf(selector: Selector | undefined): Requirement[] {
   const equalities = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({
     key,
     operator: 'In',
@@ -18,7 +18,7 @@ export function requirementsOf(selector: V1LabelSelector | undefined): V1LabelSe
   return [...equalities, ...(selector?.matchExpressions ?? [])];
 }
 
-export function selectorMatches(selector: V1LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
+export function selectorMatches(selector: Selector | undefined, labels: Record<string, string> = {}): boolean {
   return requirementsOf(selector).every(({ key, operator, values = [] }) => {
     const present = Object.hasOwn(labels, key);
     if (operator === 'Exists' || operator === 'DoesNotExist') return present === (operator === 'Exists');
@@ -31,7 +31,7 @@ function listed(values: readonly string[] | undefined, value: string): boolean {
 }
 
 /** As the API server matches: `*` covers no subresource, and `pods/*` covers plain pods too. */
-export function rulesMatch(rules: readonly V1RuleWithOperations[] | undefined, write: Write): boolean {
+export function rulesMatch(rules: readonly WebhookRule[] | undefined, write: Write): boolean {
   return (rules ?? []).some(
     (rule) =>
       listed([rule.scope ?? '*'], write.namespaced ? 'Namespaced' : 'Cluster') &&

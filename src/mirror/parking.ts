@@ -1,5 +1,4 @@
-import type { V1LabelSelector } from '@kubernetes/client-node';
-import type { Webhook } from '../kube/objects.ts';
+import type { Selector, Webhook } from '../kube/objects.ts';
 import { PARKED_KEY } from './names.ts';
 
 export const PARKING_EXPRESSION = { key: PARKED_KEY, operator: 'Exists' };
@@ -13,7 +12,7 @@ export function isParked({ objectSelector }: Pick<Webhook, 'objectSelector'>): b
 }
 
 /** The selector with the parking expression, or without it. All else is kept. */
-export function withParking(selector: V1LabelSelector | null | undefined, parked: boolean): V1LabelSelector {
+export function withParking(selector: Selector | null | undefined, parked: boolean): Selector {
   const { matchExpressions: present, ...rest } = selector ?? {};
   const matchExpressions = (present ?? []).filter((expression) => !isParking(expression));
   if (parked) matchExpressions.push(PARKING_EXPRESSION);

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { Config } from '../config/config.ts';
 import { ApiError, type KubeApi } from '../kube/api.ts';
-import { apiPath, KIND_NAMES, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import { KIND_NAMES, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
 import { type Reached, readReachMessage } from '../wire/reach.ts';
 import { reachPath } from '../wire/route.ts';
 import { clientConfigFor, type ProxyTarget } from './build.ts';
@@ -65,7 +66,7 @@ export function reachConfiguration({ namespace, engines }: Config, target: Proxy
 async function ask(api: KubeApi, namespace: string, entry: Webhook): Promise<Reached | string> {
   const body = { metadata: { generateName: 'blackstart-reach-', labels: entry.objectSelector?.matchLabels } };
   try {
-    await api.request('POST', apiPath('coordination.k8s.io/v1', 'leases', namespace), {
+    await api.request('POST', resourcePath('leases', namespace), {
       body,
       query: { dryRun: 'All' },
       timeoutMs: 5000,

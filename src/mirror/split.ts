@@ -1,16 +1,16 @@
-import type { V1LabelSelectorRequirement } from '@kubernetes/client-node';
+import type { Requirement, WebhookRule } from '../kube/objects.ts';
 import type { Rule } from '../verdict/rule.ts';
 import { resourcesToCel, rulesToCel } from './cel.ts';
 import { NAMESPACE_NAME_LABEL } from './names.ts';
 import type { FullWebhook } from './source.ts';
-import { LEASES, onlyLeases, partition, touches, type WebhookRule, withinScope } from './webhook-rules.ts';
+import { LEASES, onlyLeases, partition, touches, withinScope } from './webhook-rules.ts';
 
 /** One of the parts of a source webhook. Every request that met the source meets exactly one. */
 export interface Entry {
   /** Goes before the source's name. */
   prefix: string;
   role: 'ordinary' | 'lifeline' | 'lease';
-  namespaces: V1LabelSelectorRequirement;
+  namespaces: Requirement;
   rules: WebhookRule[];
   condition?: string;
 }
@@ -18,14 +18,14 @@ export interface Entry {
 /** Requests that selectors and scope alone can tell from all others. */
 interface Zone {
   name: 'system' | 'shared' | 'cluster';
-  namespaces: V1LabelSelectorRequirement;
+  namespaces: Requirement;
   rules: WebhookRule[];
   lifelines: Rule[];
 }
 
 const MOST_CONDITIONS = 64;
 
-function named(operator: 'In' | 'NotIn', namespaces: readonly string[]): V1LabelSelectorRequirement {
+function named(operator: 'In' | 'NotIn', namespaces: readonly string[]): Requirement {
   return { key: NAMESPACE_NAME_LABEL, operator, values: [...new Set(namespaces)].sort() };
 }
 

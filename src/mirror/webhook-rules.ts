@@ -1,8 +1,7 @@
-import type { V1RuleWithOperations } from '@kubernetes/client-node';
+import type { WebhookRule } from '../kube/objects.ts';
 import { compileGlob } from '../verdict/glob.ts';
 import { parseResource, type Rule } from '../verdict/rule.ts';
 
-export type WebhookRule = V1RuleWithOperations;
 export type Scope = 'Namespaced' | 'Cluster';
 
 export function withinScope(rules: readonly WebhookRule[], scope: Scope): WebhookRule[] {
@@ -17,7 +16,7 @@ function overlap(webhookValue: string, pattern: string): boolean {
 /** May say yes where no request matches both, but never no where one does. */
 function mayMatch(
   rule: Pick<Rule, 'resources' | 'operations'>,
-  { apiGroups = [], operations = [] }: WebhookRule,
+  { apiGroups, operations }: WebhookRule,
   listed: string,
 ): boolean {
   const [resource = '', subresource = ''] = listed.split('/');
@@ -37,7 +36,7 @@ function mayMatch(
 
 export function touches(rule: Pick<Rule, 'resources' | 'operations'>, webhookRules: readonly WebhookRule[]): boolean {
   return webhookRules.some((webhookRule) =>
-    webhookRule.resources?.some((listed) => mayMatch(rule, webhookRule, listed)),
+    webhookRule.resources.some((listed) => mayMatch(rule, webhookRule, listed)),
   );
 }
 
@@ -49,12 +48,12 @@ export function partition(
   const where = (wanted: boolean): WebhookRule[] =>
     webhookRules
       .map((webhookRule) => {
-        const resources = webhookRule.resources?.filter(
+        const resources = webhookRule.resources.filter(
           (listed) => rules.some((rule) => mayMatch(rule, webhookRule, listed)) === wanted,
         );
         return { ...webhookRule, resources };
       })
-      .filter(({ resources }) => resources?.length);
+      .filter(({ resources }) => resources.length > 0);
   return { touched: where(true), untouched: where(false) };
 }
 

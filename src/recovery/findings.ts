@@ -1,5 +1,6 @@
 import { hasStatus, type KubeApi, METADATA_ONLY } from '../kube/api.ts';
-import { apiPath, type KubeObject } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import type { KubeObject } from '../kube/objects.ts';
 
 export const VERDICTS = ['denied', 'unmutated', 'undetermined'] as const;
 
@@ -47,7 +48,7 @@ export function fixFor({ metadata }: KubeObject, verdict: Finding['verdict']): s
 export async function stillStanding(api: KubeApi, findings: readonly Finding[]): Promise<Finding[]> {
   const uids = new Set<string | undefined>();
   for (const namespace of new Set(findings.map((finding) => finding.namespace))) {
-    for await (const { metadata } of api.list<KubeObject>(apiPath('v1', 'pods', namespace), { accept: METADATA_ONLY }))
+    for await (const { metadata } of api.list<KubeObject>(resourcePath('pods', namespace), { accept: METADATA_ONLY }))
       uids.add(metadata.uid);
   }
   return findings.filter(({ uid }) => uids.has(uid));
@@ -70,7 +71,7 @@ export async function announce(api: KubeApi, { namespace, pod, uid, rule, verdic
     count: 1,
   };
   try {
-    await api.save(apiPath('v1', 'events', namespace), event);
+    await api.save(resourcePath('events', namespace), event);
   } catch (error) {
     if (!hasStatus(error, 409)) throw error;
   }

@@ -1,19 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeObject } from '../kube/objects.ts';
+import type { Raw } from '../kube/schema.ts';
 import { isRecord } from '../wire/json.ts';
 
-export interface Pod extends KubeObject {
-  spec: Record<string, unknown>;
-}
+export type Pod = Raw<'pods'>;
 
 /** The pod as it was submitted, as nearly as can be told, under a name that is free. */
-export function asSubmitted({ metadata, spec }: Pod): Pod {
+export function asSubmitted({ metadata, spec = {} }: Pod): Pod {
   const { name, generateName, namespace, labels, annotations, ownerReferences, managedFields } = metadata;
   const { nodeName, ephemeralContainers: _added, ...authored } = spec;
   // The scheduler's binding leaves no manager behind, so a managed nodeName was set by the pod's author.
-  const pinned = managedFields?.some(({ fieldsV1 }) =>
-    Object.hasOwn((fieldsV1 as Record<string, object>)?.['f:spec'] ?? {}, 'f:nodeName'),
-  );
+  const pinned = managedFields?.some(({ fieldsV1 }) => Object.hasOwn(fieldsV1?.['f:spec'] ?? {}, 'f:nodeName'));
   return {
     apiVersion: 'v1',
     kind: 'Pod',

@@ -1,4 +1,5 @@
 import { hasStatus, type KubeApi, METADATA_ONLY } from '../kube/api.ts';
+import { resourcePath } from '../kube/kinds.ts';
 import { apiPath, type KubeObject } from '../kube/objects.ts';
 import { failedWebhook } from '../kube/webhook-failure.ts';
 
@@ -83,7 +84,7 @@ const timeOf = (text: string | undefined): number => Date.parse(text ?? '') || 0
 async function podsByOwner(api: KubeApi, fieldSelector: string): Promise<Map<string, number>> {
   const counts = new Map<string, number>();
   const query = { fieldSelector };
-  for await (const { metadata } of api.list<KubeObject>(apiPath('v1', 'pods'), { query, accept: METADATA_ONLY })) {
+  for await (const { metadata } of api.list<KubeObject>(resourcePath('pods'), { query, accept: METADATA_ONLY })) {
     const owner = metadata.ownerReferences?.find((each) => each.controller)?.uid;
     if (owner && !metadata.deletionTimestamp) counts.set(owner, (counts.get(owner) ?? 0) + 1);
   }
@@ -93,7 +94,7 @@ async function podsByOwner(api: KubeApi, fieldSelector: string): Promise<Map<str
 async function lastFailures(api: KubeApi): Promise<Map<string, Failure>> {
   type Event = { involvedObject: { uid?: string }; message?: string; lastTimestamp?: string; eventTime?: string };
   const failures = new Map<string, Failure>();
-  for await (const event of api.list<Event>(apiPath('v1', 'events'), {
+  for await (const event of api.list<Event>(resourcePath('events'), {
     query: { fieldSelector: 'reason=FailedCreate' },
   })) {
     const { uid = '' } = event.involvedObject;

@@ -2,7 +2,8 @@ import type { Config } from '../config/config.ts';
 import { UserError } from '../errors.ts';
 import { ApiError, type KubeApi, METADATA_ONLY } from '../kube/api.ts';
 import type { Configurations } from '../kube/configurations.ts';
-import { apiPath, type KubeObject } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import { failedWebhook, policyDenial } from '../kube/webhook-failure.ts';
 import { rulesMatch } from '../kube/webhook-match.ts';
 import { mirrorsIn } from '../mirror/inventory.ts';
@@ -55,7 +56,7 @@ async function replay(
 ): Promise<Pick<Finding, 'verdict' | 'detail'> | undefined> {
   const submitted = asSubmitted(pod);
   try {
-    const path = apiPath('v1', 'pods', pod.metadata.namespace);
+    const path = resourcePath('pods', pod.metadata.namespace);
     const { body, warnings } = await api.request<Pod>('POST', path, { body: submitted, query: { dryRun: 'All' } });
     if (warnings.includes(UNCHECKED_PREFIX)) throw engineAway();
     const mutations = mutationsBetween(submitted, body);
@@ -79,12 +80,12 @@ export async function* sweep(api: KubeApi, options: SweepOptions): AsyncGenerato
   );
   // Listed to the end first, because a list's continue token expires within minutes.
   const suspects: { path: string; rule: string }[] = [];
-  for await (const pod of api.list<KubeObject>(apiPath('v1', 'pods'), { accept: METADATA_ONLY })) {
+  for await (const pod of api.list<KubeObject>(resourcePath('pods'), { accept: METADATA_ONLY })) {
     const { namespace, name, creationTimestamp = '' } = pod.metadata;
     // Creation times are rounded down to the second.
     const created = Date.parse(creationTimestamp);
     const rule = created + 1000 > options.from && created <= options.until ? ruleFor(pod) : undefined;
-    if (rule) suspects.push({ path: apiPath('v1', 'pods', namespace, name), rule });
+    if (rule) suspects.push({ path: resourcePath('pods', namespace, name), rule });
   }
   for (const { path, rule } of suspects) {
     options.signal?.throwIfAborted();

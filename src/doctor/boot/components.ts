@@ -1,8 +1,7 @@
 import type { Webhook } from '../../kube/objects.ts';
 import { selectorMatches } from '../../kube/webhook-match.ts';
 import { groupBy } from '../finding.ts';
-import type { Workload } from '../schema.ts';
-import { idOf, type Snapshot } from '../snapshot.ts';
+import { idOf, type Snapshot, type Workload } from '../snapshot.ts';
 import { controlPlaneWrites, nodeWrites, podWrites, SLICES } from './chain.ts';
 import { ownWrites, ROLE_ORDER, ROLES, type Role, serviceAccountOf, workloadsWithRole } from './roles.ts';
 import { type BootWrite, bootWrite, controller } from './write.ts';

@@ -1,6 +1,5 @@
 import { LEASES } from '../../mirror/webhook-rules.ts';
-import type { Workload } from '../schema.ts';
-import type { Snapshot } from '../snapshot.ts';
+import type { Snapshot, Workload } from '../snapshot.ts';
 import { reviewWrites } from './chain.ts';
 import { account, type BootWrite, bootWrite, user } from './write.ts';
 

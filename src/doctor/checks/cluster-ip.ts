@@ -1,8 +1,7 @@
 import { ROLES, workloadsWithRole } from '../boot/roles.ts';
 import { type Finding, firstFew, listOf, unique } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
-import type { Pod } from '../schema.ts';
-import { failingContainers, idOf, isAiling, isReady, type Snapshot } from '../snapshot.ts';
+import { failingContainers, idOf, isAiling, isReady, type Pod, type Snapshot } from '../snapshot.ts';
 import { eventsByObject, nameOf, podsOf, type Refusals, whyAiling } from '../workloads.ts';
 
 /** As Go, and Rust's hyper in Linkerd, word it. */

@@ -1,8 +1,8 @@
 import { formatDuration, parseDuration } from '../../durations.ts';
+import type { Slim } from '../../kube/schema.ts';
 import { failedWebhook } from '../../kube/webhook-failure.ts';
 import { type Finding, firstFew } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
-import type { Slim } from '../schema.ts';
 import { conditionOf, idOf, type Snapshot } from '../snapshot.ts';
 import { nameOf, type Refusals, troubleOf } from '../workloads.ts';
 

@@ -1,7 +1,6 @@
 import type { Finding } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
-import type { Workload } from '../schema.ts';
-import { idOf, type Snapshot } from '../snapshot.ts';
+import { idOf, type Snapshot, type Workload } from '../snapshot.ts';
 import { nameOf, type Refusals, troubleOf } from '../workloads.ts';
 
 /** kops creates its DNS records with this address, and dns-controller replaces it once it runs. */

@@ -1,15 +1,10 @@
 import type { Config } from '../../config/config.ts';
 import { ApiError, hasStatus, type KubeApi, type Query } from '../../kube/api.ts';
-import {
-  apiPath,
-  configurationsPath,
-  type DataObject,
-  WEBHOOK_KINDS,
-  type WebhookConfiguration,
-} from '../../kube/objects.ts';
-import { CONFIG_KEY, CONFIG_MAP, configMapPath } from '../../kube/records.ts';
-import { groupOf, KINDS, RESOURCES, type Resource, SCHEMAS, type Slim } from '../schema.ts';
-import { emptySnapshot, type Snapshot } from '../snapshot.ts';
+import { groupOf, KINDS } from '../../kube/kinds.ts';
+import { apiPath, configurationsPath, WEBHOOK_KINDS, type WebhookConfiguration } from '../../kube/objects.ts';
+import { CONFIG_KEY, CONFIG_MAP, readKey } from '../../kube/records.ts';
+import { SCHEMAS, type Slim } from '../../kube/schema.ts';
+import { emptySnapshot, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
 import { installedIn, useInstalledConfig } from './installation.ts';
 import { readLogs } from './logs.ts';
 import { attempt, contact, type Machine, readDiscovery, resolveInternalNames } from './probes.ts';
@@ -38,7 +33,7 @@ async function readConfig(api: KubeApi, snapshot: Snapshot): Promise<void> {
   const home = installedIn(snapshot);
   if (!home) return;
   await attempt(snapshot, "Blackstart's config", async () => {
-    const text = (await api.get<DataObject>(configMapPath(home, CONFIG_MAP.config)))?.data?.[CONFIG_KEY];
+    const text = await readKey(api, home, CONFIG_MAP.config, CONFIG_KEY);
     if (text === undefined)
       throw new ApiError(404, `no ConfigMap ${home}/${CONFIG_MAP.config} holds ${CONFIG_KEY}. Pass --config.`);
     useInstalledConfig(snapshot, home, text);

@@ -1,12 +1,11 @@
 import type { Config } from '../../config/config.ts';
 import { UserError } from '../../errors.ts';
-import { isClusterScoped } from '../../kube/kinds.ts';
-import type { Located } from '../../kube/manifests.ts';
+import { groupOf, isClusterScoped, KINDS } from '../../kube/kinds.ts';
+import { type Located, parseAs, readWebhookConfiguration } from '../../kube/manifests.ts';
 import { CONFIG_KEY, CONFIG_MAP } from '../../kube/records.ts';
-import { readWebhookConfiguration } from '../../kube/webhook-schema.ts';
+import type { Slim } from '../../kube/schema.ts';
 import { isRecord } from '../../wire/json.ts';
-import { groupOf, KINDS, RESOURCES, type Resource, SCHEMAS, type Slim } from '../schema.ts';
-import { type Configuration, emptySnapshot, idOf, type Snapshot } from '../snapshot.ts';
+import { type Configuration, emptySnapshot, idOf, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
 import { installedIn, useInstalledConfig } from './installation.ts';
 
 export interface FileOptions {
@@ -28,13 +27,9 @@ function resourceOf({ object, at }: Located): Resource | undefined {
 function slim(resource: Resource, { object, at }: Located, namespace: string): Slim<Resource> {
   // A chart's hook may have only a generateName.
   const metadata = isRecord(object.metadata) ? { name: object.metadata.generateName, ...object.metadata } : undefined;
-  const parsed = SCHEMAS[resource].safeParse({ ...object, metadata });
-  if (!parsed.success) {
-    const problems = parsed.error.issues.map(({ path, message }) => `${path.join('.')}: ${message}`);
-    throw new UserError(`${at}: not a valid ${object.kind}: ${problems[0]}`);
-  }
-  if (!isClusterScoped(resource)) parsed.data.metadata.namespace ||= namespace;
-  return parsed.data;
+  const parsed = parseAs(resource, { object: { ...object, metadata }, at });
+  if (!isClusterScoped(resource)) parsed.metadata.namespace ||= namespace;
+  return parsed;
 }
 
 /** An object with a uid was dumped from a cluster, and kubectl dumps one namespace or all of them. */

@@ -1,10 +1,9 @@
 import { text } from 'node:stream/consumers';
 import { messageOf } from '../../errors.ts';
 import type { KubeApi } from '../../kube/api.ts';
-import { apiPath } from '../../kube/objects.ts';
+import { resourcePath } from '../../kube/kinds.ts';
 import { groupBy } from '../finding.ts';
-import type { Pod } from '../schema.ts';
-import { failingContainers, idOf, isAiling, type Snapshot } from '../snapshot.ts';
+import { failingContainers, idOf, isAiling, type Pod, type Snapshot } from '../snapshot.ts';
 import { inParallel } from './probes.ts';
 
 const MOST_PODS = 24;
@@ -29,7 +28,7 @@ function worthReading({ pods }: Snapshot): Pod[] {
 }
 
 async function tailOf(api: KubeApi, pod: Pod): Promise<string> {
-  const path = `${apiPath('v1', 'pods', pod.metadata.namespace, pod.metadata.name)}/log`;
+  const path = `${resourcePath('pods', pod.metadata.namespace, pod.metadata.name)}/log`;
   const tails = failingContainers(pod)
     .filter(hasOutput)
     .slice(0, 3)
