@@ -1,9 +1,9 @@
+import { testReach } from '../controller/reach.ts';
 import { UserError } from '../errors.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { CONFIG_MAP, setKeys } from '../kube/records.ts';
 import { assess, mirrorIsCurrent } from '../mirror/assess.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
-import { testReach } from '../mirror/reach.ts';
 import { callsEngine, managedWebhooks, type Pair, pairsOf } from '../mirror/source.ts';
 import { changesFor } from './settings.ts';
 import { carryOut, type Job, readPairs, until } from './steps.ts';

@@ -4,9 +4,9 @@ import { Configurations } from '../kube/configurations.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import { configurationsPath } from '../kube/objects.ts';
 import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
-import { mirrorsIn } from '../mirror/inventory.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
+import { mirrorsIn } from '../mirror/source.ts';
 import { until } from './steps.ts';
 
 const STOP_TIMEOUT_MS = 90_000;

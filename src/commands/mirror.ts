@@ -8,8 +8,7 @@ import { UserError } from '../errors.ts';
 import { readManifests, readWebhookConfiguration } from '../kube/manifests.ts';
 import { toBase64, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
 import { planMirrors, serviceTarget } from '../mirror/build.ts';
-import { ENGINE_LABEL } from '../mirror/names.ts';
-import { callsEngine, managedWebhooks, type Pair } from '../mirror/source.ts';
+import { callsEngine, isMirror, managedWebhooks, type Pair } from '../mirror/source.ts';
 
 interface Options {
   config: string;
@@ -48,7 +47,7 @@ export function run(options: Options): void {
   const ca = readCertificates(readText(options.caFile, 'the CA file'), options.caFile).join('');
   const pairs = readManifests(options.filename)
     .flatMap((each) => readWebhookConfiguration(each) ?? [])
-    .filter(({ object }) => !object.metadata.labels?.[ENGINE_LABEL])
+    .filter(({ object }) => !isMirror(object))
     .map(({ kind, object: source }): Pair => {
       const engine = options.engine ? engineNamed(config, options.engine) : engineOf(config, kind, source);
       return { engine, kind, name: source.metadata.name, source };

@@ -1,10 +1,10 @@
 import type { Config } from '../config/config.ts';
+import { testReach } from '../controller/reach.ts';
 import { UserError } from '../errors.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { CONFIG_MAP, readRecord } from '../kube/records.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
-import { testReach } from '../mirror/reach.ts';
 import { type Finding, type SweepRecord, stillStanding } from '../recovery/findings.ts';
 import { sweep } from '../recovery/sweep.ts';
 import { printable } from '../text.ts';

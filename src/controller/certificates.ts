@@ -4,8 +4,8 @@ import { bundleHas, needsNewCa, nextServing } from '../certificates/rotation.ts'
 import { resourcePath } from '../kube/kinds.ts';
 import { fromBase64, toBase64 } from '../kube/objects.ts';
 import type { Raw } from '../kube/schema.ts';
-import { mirrorsIn } from '../mirror/inventory.ts';
 import { MANAGED_LABELS } from '../mirror/names.ts';
+import { mirrorsIn } from '../mirror/source.ts';
 import type { Context } from './context.ts';
 
 /** Holds the CA's key, apart from the Secret that the proxy mounts. Deleting it starts a rotation. */

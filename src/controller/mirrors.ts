@@ -2,10 +2,9 @@ import type { EngineConfig } from '../config/config.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import { configurationsPath, type KubeObject, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
 import { clientConfigFor, type MirrorPlan, type ProxyTarget, planMirrors } from '../mirror/build.ts';
-import { mirrorsIn } from '../mirror/inventory.ts';
-import { EMPTIED_ANNOTATION, isManaged, MANAGED_LABELS, mirrorName, TARGET_ANNOTATION } from '../mirror/names.ts';
+import { EMPTIED_ANNOTATION, isManaged, MANAGED_LABELS, TARGET_ANNOTATION } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
-import type { Pair } from '../mirror/source.ts';
+import { mirrorsIn, type Pair } from '../mirror/source.ts';
 import type { Context } from './context.ts';
 import type { Prover } from './prover.ts';
 import { writeConfiguration } from './write.ts';
@@ -117,7 +116,7 @@ export class MirrorKeeper {
     const warnings: string[] = [];
     for (const { kind, object, source } of mirrorsIn(this.#context.view.configurations)) {
       const { name } = object.metadata;
-      if (!isManaged(object) || pairs.some((pair) => pair.kind === kind && mirrorName(pair.name) === name)) continue;
+      if (!isManaged(object) || pairs.some((pair) => pair.mirror === object)) continue;
       if (anyParked(source))
         warnings.push(
           `${name} is no longer in the config, but stays because its source is parked. Put it back, and release it first.`,

@@ -1,8 +1,9 @@
 import { certificatesIn } from '../certificates/read.ts';
 import { type ProxyTarget, serviceTarget } from '../mirror/build.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
-import { type Reach, reachConfiguration, testReach } from '../mirror/reach.ts';
+import { reachConfiguration } from '../mirror/reach.ts';
 import type { Context } from './context.ts';
+import { type Reach, testReach } from './reach.ts';
 import { writeConfiguration } from './write.ts';
 
 const CALM_MS = 5000;

@@ -1,11 +1,11 @@
 import { CONFIG_MAP, writeRecord } from '../kube/records.ts';
-import type { Reach } from '../mirror/reach.ts';
 import { CertificateKeeper } from './certificates.ts';
 import type { Context } from './context.ts';
 import { Enforcement } from './enforcement.ts';
 import { Loop } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
 import { Prover } from './prover.ts';
+import type { Reach } from './reach.ts';
 import { Sweeper } from './sweeper.ts';
 import { Waker } from './waker.ts';
 

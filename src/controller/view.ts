@@ -2,7 +2,14 @@ import type { Config } from '../config/config.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { resourcePath } from '../kube/kinds.ts';
-import { configurationsPath, fromBase64, type KubeObject, type WebhookConfiguration } from '../kube/objects.ts';
+import {
+  configurationsPath,
+  fromBase64,
+  type KubeObject,
+  WEBHOOK_KINDS,
+  type WebhookConfiguration,
+  type WebhookKind,
+} from '../kube/objects.ts';
 import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
 import type { Raw } from '../kube/schema.ts';
 import { Watch } from '../kube/watch.ts';
@@ -12,8 +19,7 @@ import { type Pair, pairsOf } from '../mirror/source.ts';
 export class View {
   readonly #config: Config;
   readonly #watches: Watch<KubeObject>[] = [];
-  readonly #mutating: Watch<WebhookConfiguration>;
-  readonly #validating: Watch<WebhookConfiguration>;
+  readonly #byKind: Record<WebhookKind, Watch<WebhookConfiguration>>;
   readonly #secret: Watch<Raw<'secrets'>>;
   readonly #released: Watch<Raw<'configmaps'>>;
 
@@ -27,8 +33,10 @@ export class View {
       this.#watches.push(started);
       return started;
     };
-    this.#mutating = watch(configurationsPath('mutating'));
-    this.#validating = watch(configurationsPath('validating'));
+    this.#byKind = {
+      mutating: watch(configurationsPath('mutating')),
+      validating: watch(configurationsPath('validating')),
+    };
     this.#secret = watch(resourcePath('secrets', config.namespace), config.certificates.secret);
     this.#released = watch(configMapPath(config.namespace), CONFIG_MAP.released);
   }
@@ -40,7 +48,9 @@ export class View {
   }
 
   get configurations(): Configurations {
-    return new Configurations({ mutating: this.#mutating.items, validating: this.#validating.items });
+    return new Configurations(
+      WEBHOOK_KINDS.flatMap((kind) => this.#byKind[kind].items.map((object) => ({ kind, object }))),
+    );
   }
 
   get pairs(): Pair[] {

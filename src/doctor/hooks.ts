@@ -1,11 +1,13 @@
-import { KIND_NAMES, type Selector, type Webhook } from '../kube/objects.ts';
+import type { Configuration } from '../kube/configurations.ts';
+import { KIND_NAMES, type Selector, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
 import { requirementsOf, rulesMatch, selectorMatches } from '../kube/webhook-match.ts';
-import { ENGINE_LABEL, NAMESPACE_NAME_LABEL, REACH_CONFIGURATION } from '../mirror/names.ts';
+import { NAMESPACE_NAME_LABEL, REACH_CONFIGURATION } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
+import { asMirror, mirrorOf } from '../mirror/source.ts';
 import type { BootWrite } from './boot/write.ts';
 import { type Answer, all, compileCondition } from './conditions.ts';
 import type { Severity } from './finding.ts';
-import type { Configuration, Snapshot } from './snapshot.ts';
+import type { Snapshot } from './snapshot.ts';
 
 /** One webhook, with the API server's defaults. */
 export interface Hook {
@@ -15,6 +17,10 @@ export interface Hook {
   timeoutSeconds: number;
   /** Set on a mirror's entries. */
   engine?: string;
+  /** Set on a mirror's entries, if their source was seen. */
+  source?: WebhookConfiguration;
+  /** Whether it belongs to a source that has a mirror. */
+  mirrored: boolean;
   matches(write: BootWrite): Answer;
 }
 
@@ -84,16 +90,22 @@ function compileMatcher(
 /** Leaves out the controller's test webhook, which only its own dry runs can meet. */
 export function hooksOf(snapshot: Snapshot): Hook[] {
   const namespaces = new Map(snapshot.namespaces.map(({ metadata }) => [metadata.name, metadata.labels]));
-  return snapshot.configurations
+  const { all: configurations, find } = snapshot.configurations;
+  return configurations
     .filter(({ object }) => object.metadata.name !== REACH_CONFIGURATION)
-    .flatMap((configuration) =>
-      (configuration.object.webhooks ?? []).map((webhook) => ({
+    .flatMap((configuration) => {
+      const { kind, object } = configuration;
+      const { engine, source } = asMirror(configuration, find) ?? {};
+      const mirrored = mirrorOf(kind, object.metadata.name, find) !== undefined;
+      return (object.webhooks ?? []).map((webhook) => ({
         configuration,
         webhook,
         failsClosed: webhook.failurePolicy !== 'Ignore',
         timeoutSeconds: webhook.timeoutSeconds ?? 10,
-        engine: configuration.object.metadata.labels?.[ENGINE_LABEL],
+        engine,
+        source,
+        mirrored,
         matches: compileMatcher(webhook, namespaces, snapshot),
-      })),
-    );
+      }));
+    });
 }

@@ -1,5 +1,5 @@
 import type { Config } from '../config/config.ts';
-import type { WebhookConfiguration, WebhookKind } from '../kube/objects.ts';
+import { Configurations } from '../kube/configurations.ts';
 import type { Slim } from '../kube/schema.ts';
 import type { Skipped } from './finding.ts';
 
@@ -25,11 +25,6 @@ export type Workload = Slim<'deployments'>;
 export type Pod = Slim<'pods'>;
 type Condition = Workload['status']['conditions'][number];
 
-export interface Configuration {
-  kind: WebhookKind;
-  object: WebhookConfiguration;
-}
-
 export interface ApiFailure {
   /** 0 if there was no HTTP answer. */
   status: number;
@@ -45,7 +40,7 @@ export interface Snapshot extends Objects {
   /** The API server's URL. Absent for files. */
   server?: string;
   unreachable?: ApiFailure;
-  configurations: Configuration[];
+  configurations: Configurations;
   /** Set if there may be webhooks that were not seen. */
   blind?: boolean;
   /** The resources of which a missing object really is missing from the cluster. */
@@ -67,7 +62,7 @@ export function emptySnapshot(now: number): Snapshot {
   return {
     ...(Object.fromEntries(RESOURCES.map((resource) => [resource, []])) as unknown as Objects),
     now,
-    configurations: [],
+    configurations: new Configurations([]),
     complete: new Set(),
     versions: {},
     discovery: new Map(),

@@ -1,23 +1,29 @@
 import type { KubeApi } from './api.ts';
 import { configurationsPath, WEBHOOK_KINDS, type WebhookConfiguration, type WebhookKind } from './objects.ts';
 
+export interface Configuration {
+  kind: WebhookKind;
+  object: WebhookConfiguration;
+}
+
+export async function listConfigurations(api: KubeApi, kind: WebhookKind): Promise<Configuration[]> {
+  return (await api.listAll<WebhookConfiguration>(configurationsPath(kind))).map((object) => ({ kind, object }));
+}
+
 /** Every webhook configuration of a cluster. */
 export class Configurations {
-  readonly #byKind: Record<WebhookKind, readonly WebhookConfiguration[]>;
+  readonly all: readonly Configuration[];
 
-  constructor(byKind: Record<WebhookKind, readonly WebhookConfiguration[]>) {
-    this.#byKind = byKind;
+  constructor(all: readonly Configuration[]) {
+    this.all = all;
   }
 
   static async read(api: KubeApi): Promise<Configurations> {
-    const list = (kind: WebhookKind) => api.listAll<WebhookConfiguration>(configurationsPath(kind));
-    return new Configurations({ mutating: await list('mutating'), validating: await list('validating') });
-  }
-
-  get all(): { kind: WebhookKind; object: WebhookConfiguration }[] {
-    return WEBHOOK_KINDS.flatMap((kind) => this.#byKind[kind].map((object) => ({ kind, object })));
+    const all: Configuration[] = [];
+    for (const kind of WEBHOOK_KINDS) all.push(...(await listConfigurations(api, kind)));
+    return new Configurations(all);
   }
 
   readonly find = (kind: WebhookKind, name: string): WebhookConfiguration | undefined =>
-    this.#byKind[kind].find(({ metadata }) => metadata.name === name);
+    this.all.find((each) => each.kind === kind && each.object.metadata.name === name)?.object;
 }

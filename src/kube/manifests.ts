@@ -4,7 +4,8 @@ import yaml from 'js-yaml';
 import { readText } from '../config/files.ts';
 import { UserError } from '../errors.ts';
 import { isRecord } from '../wire/json.ts';
-import { KIND_NAMES, WEBHOOK_KINDS, type WebhookConfiguration, type WebhookKind } from './objects.ts';
+import type { Configuration } from './configurations.ts';
+import { KIND_NAMES, WEBHOOK_KINDS } from './objects.ts';
 import { type Resource, SCHEMAS, type Slim } from './schema.ts';
 
 export interface Located {
@@ -94,10 +95,7 @@ export function parseAs<Name extends Resource>(resource: Name, { object, at }: L
 }
 
 /** Checked but not slimmed, since a mirror must carry every field of its source. Undefined for any other kind. */
-export function readWebhookConfiguration({
-  object,
-  at,
-}: Located): { kind: WebhookKind; object: WebhookConfiguration } | undefined {
+export function readWebhookConfiguration({ object, at }: Located): Configuration | undefined {
   const kind = WEBHOOK_KINDS.find((each) => KIND_NAMES[each] === object.kind);
   if (!kind) return undefined;
   // Charts leave keys empty, which the API server reads as absent.

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import type { Config, ServiceRef } from '../config/config.ts';
 import { KIND_NAMES, toBase64, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
-import { appliesToEngine } from '../verdict/rule.ts';
 import { reviewPath } from '../wire/route.ts';
 import { BUDGET_SECONDS, LEASE_SECONDS, lifelineCap, mirrorTimeout, type Wait, worstCase } from './budget.ts';
+import { coverageOf } from './coverage.ts';
 import {
   CONDITION_NAME,
   ENGINE_CA_ANNOTATION,
@@ -43,12 +43,10 @@ interface Split {
 }
 
 function splitSource(pair: Pair, config: Config): Split[] {
-  const lifelines = config.mirrors.strict
-    ? []
-    : config.rules.filter((rule) => rule.lifeline && appliesToEngine(rule, pair.engine.name));
+  const coverage = coverageOf(config, pair.engine.name);
   return proxiedWebhooks(pair).map((raw) => {
     const webhook = normalize(raw, pair.kind);
-    return { webhook, entries: splitWebhook(webhook, lifelines, config.namespace) };
+    return { webhook, entries: splitWebhook(webhook, coverage) };
   });
 }
 

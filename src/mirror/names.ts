@@ -19,8 +19,14 @@ export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 export const REACH_CONFIGURATION = '0-reach-blackstart';
 
 /** A suffix keeps the mirror next to its source in the order of mutation. */
+const MIRROR_SUFFIX = '-blackstart';
+
 export function mirrorName(source: string): string {
-  return `${source}-blackstart`;
+  return source + MIRROR_SUFFIX;
+}
+
+export function sourceName(mirror: string): string | undefined {
+  return mirror.endsWith(MIRROR_SUFFIX) ? mirror.slice(0, -MIRROR_SUFFIX.length) : undefined;
 }
 
 /** The path that a webhook calls. */

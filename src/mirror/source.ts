@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { EngineConfig } from '../config/config.ts';
+import type { Configuration, Configurations } from '../kube/configurations.ts';
 import {
   fromBase64,
   WEBHOOK_KINDS,
@@ -8,7 +9,7 @@ import {
   type WebhookKind,
 } from '../kube/objects.ts';
 import { isRecord } from '../wire/json.ts';
-import { mirrorName, pathOf } from './names.ts';
+import { ENGINE_LABEL, mirrorName, pathOf, routeOf, SOURCE_ANNOTATION, sourceName } from './names.ts';
 import { withParking } from './parking.ts';
 
 /** A source that the config names and its mirror, as far as they exist. */
@@ -22,6 +23,17 @@ export interface Pair {
 
 export type FindConfiguration = (kind: WebhookKind, name: string) => WebhookConfiguration | undefined;
 
+/** Either mark will do, so that a mirror which has lost one is still repaired and removed. */
+export function isMirror({ metadata }: WebhookConfiguration): boolean {
+  return Boolean(metadata.labels?.[ENGINE_LABEL] || metadata.annotations?.[SOURCE_ANNOTATION]);
+}
+
+/** A source and its mirror are paired by kind and name alone, since the proxy watches them by name. */
+export function mirrorOf(kind: WebhookKind, source: string, find: FindConfiguration): WebhookConfiguration | undefined {
+  const found = find(kind, mirrorName(source));
+  return found && isMirror(found) ? found : undefined;
+}
+
 export function pairsOf(engine: EngineConfig, find: FindConfiguration): Pair[] {
   return WEBHOOK_KINDS.flatMap((kind) =>
     engine.configurations[kind].map((name) => ({
@@ -29,9 +41,27 @@ export function pairsOf(engine: EngineConfig, find: FindConfiguration): Pair[] {
       kind,
       name,
       source: find(kind, name),
-      mirror: find(kind, mirrorName(name)),
+      mirror: mirrorOf(kind, name, find),
     })),
   );
+}
+
+/** A mirror, whether or not the config still names its source. */
+export interface FoundMirror extends Configuration {
+  engine?: string;
+  source?: WebhookConfiguration;
+}
+
+export function asMirror({ kind, object }: Configuration, find: FindConfiguration): FoundMirror | undefined {
+  if (!isMirror(object)) return undefined;
+  const [entry] = object.webhooks ?? [];
+  const engine = object.metadata.labels?.[ENGINE_LABEL] || (entry && routeOf(entry)?.engine);
+  const name = sourceName(object.metadata.name);
+  return { kind, object, engine, source: name === undefined ? undefined : find(kind, name) };
+}
+
+export function mirrorsIn({ all, find }: Configurations): FoundMirror[] {
+  return all.flatMap((configuration) => asMirror(configuration, find) ?? []);
 }
 
 /** The source's webhooks that the config has not set aside. */

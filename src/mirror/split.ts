@@ -1,9 +1,10 @@
 import type { Requirement, WebhookRule } from '../kube/objects.ts';
 import type { Rule } from '../verdict/rule.ts';
 import { resourcesToCel, rulesToCel } from './cel.ts';
+import type { Coverage, Lifeline } from './coverage.ts';
 import { NAMESPACE_NAME_LABEL } from './names.ts';
 import type { FullWebhook } from './source.ts';
-import { LEASES, onlyLeases, partition, touches, withinScope } from './webhook-rules.ts';
+import { LEASES, onlyLeases, partition, touches, withinScope, withoutOverlap } from './webhook-rules.ts';
 
 /** One of the parts of a source webhook. Every request that met the source meets exactly one. */
 export interface Entry {
@@ -29,6 +30,14 @@ function named(operator: 'In' | 'NotIn', namespaces: readonly string[]): Require
   return { key: NAMESPACE_NAME_LABEL, operator, values: [...new Set(namespaces)].sort() };
 }
 
+const rulesOf = (lifelines: Lifeline[]): Rule[] => lifelines.map(({ rule }) => rule);
+const namespacesOf = (lifelines: Lifeline[]): string[] => lifelines.flatMap(({ namespaces }) => namespaces);
+
+/** A rule that opens the pods of the namespaces that it names shows that no tenant runs there. */
+function coversPods({ namespaces, resources }: Rule): boolean {
+  return namespaces !== undefined && (resources?.includes('pods') ?? true);
+}
+
 function splitZone({ name, namespaces, rules, lifelines }: Zone): Entry[] {
   const infix = name === 'system' ? '' : `${name}.`;
   const { touched, untouched } = partition(rules, lifelines);
@@ -41,26 +50,26 @@ function splitZone({ name, namespaces, rules, lifelines }: Zone): Entry[] {
     { prefix: `lifeline.${infix}`, role: 'lifeline', namespaces, rules: touched, condition: notLease + matches },
   ];
   const guard = { prefix: `${name}.`, role: 'ordinary', namespaces, condition: `!(${matches})` } as const;
+  if (name !== 'shared')
+    return [...entries, { ...guard, rules, condition: touched.length > 0 ? guard.condition : undefined }];
   // Tenants run pods in a shared namespace such as `default`, so what no lifeline can match is kept clear of conditions.
-  if (name === 'shared')
-    entries.push({ ...guard, rules: touched }, { prefix: 'rest.', role: 'ordinary', namespaces, rules: untouched });
-  else entries.push({ ...guard, rules, condition: touched.length > 0 ? guard.condition : undefined });
-  return entries;
+  const parts = withoutOverlap({ touched, untouched });
+  return [
+    ...entries,
+    { ...guard, rules: parts.touched },
+    { prefix: 'rest.', role: 'ordinary', namespaces, rules: parts.untouched },
+  ];
 }
 
 /**
  * Splits by namespaceSelector and scope first, and by matchConditions only inside lifeline namespaces and cluster scope:
  * each condition that the API server evaluates costs more than the whole trip through the proxy.
  */
-export function splitWebhook(webhook: FullWebhook, lifelineRules: readonly Rule[], ownNamespace: string): Entry[] {
+export function splitWebhook(webhook: FullWebhook, { lifelines, ownNamespace }: Coverage): Entry[] {
   const namespaced = withinScope(webhook.rules, 'Namespaced');
   const clusterScoped = withinScope(webhook.rules, 'Cluster');
-  const inNamespaces = lifelineRules.filter((rule) => rule.scope !== 'cluster' && touches(rule, namespaced));
-  const inCluster = lifelineRules.filter(
-    (rule) => !rule.namespaces && rule.scope !== 'namespaced' && touches(rule, clusterScoped),
-  );
-  const namespacesOf = (rules: Rule[]): string[] =>
-    rules.flatMap((rule) => rule.namespaces ?? []).filter((each) => each !== ownNamespace);
+  const inNamespaces = lifelines.filter(({ rule, namespaces }) => namespaces.length > 0 && touches(rule, namespaced));
+  const inCluster = lifelines.filter((each) => each.clusterScoped && touches(each.rule, clusterScoped));
   const covered = namespacesOf(inNamespaces);
 
   const everywhere = named('NotIn', [ownNamespace]);
@@ -69,18 +78,18 @@ export function splitWebhook(webhook: FullWebhook, lifelineRules: readonly Rule[
     return [{ prefix: '', role: 'ordinary', namespaces: everywhere, rules: webhook.rules }];
   }
 
-  const system = namespacesOf(inNamespaces.filter((rule) => !rule.resources || rule.resources.includes('pods')));
+  const system = namespacesOf(inNamespaces.filter(({ rule }) => coversPods(rule)));
   const shared = covered.filter((each) => !system.includes(each));
   const zoneOf = (name: Zone['name'], members: string[]): Zone => ({
     name,
     namespaces: named('In', members),
     rules: members.length > 0 ? namespaced : [],
-    lifelines: inNamespaces.filter((rule) => rule.namespaces?.some((each) => members.includes(each)) ?? true),
+    lifelines: rulesOf(inNamespaces.filter(({ namespaces }) => namespaces.some((each) => members.includes(each)))),
   });
   const zones: Zone[] = [
     zoneOf('system', system),
     zoneOf('shared', shared),
-    { name: 'cluster', namespaces: everywhere, rules: clusterScoped, lifelines: inCluster },
+    { name: 'cluster', namespaces: everywhere, rules: clusterScoped, lifelines: rulesOf(inCluster) },
   ];
   const tenants: Entry = {
     prefix: '',

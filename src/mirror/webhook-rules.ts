@@ -40,21 +40,47 @@ export function touches(rule: Pick<Rule, 'resources' | 'operations'>, webhookRul
   );
 }
 
-/** Parts a webhook's rules into the resources that one of `rules` may match, and those that none can. */
-export function partition(
+interface Parts {
+  touched: WebhookRule[];
+  untouched: WebhookRule[];
+}
+
+function partitionBy(
   webhookRules: readonly WebhookRule[],
-  rules: readonly Rule[],
-): { touched: WebhookRule[]; untouched: WebhookRule[] } {
+  isTouched: (webhookRule: WebhookRule, listed: string) => boolean,
+): Parts {
   const where = (wanted: boolean): WebhookRule[] =>
     webhookRules
-      .map((webhookRule) => {
-        const resources = webhookRule.resources.filter(
-          (listed) => rules.some((rule) => mayMatch(rule, webhookRule, listed)) === wanted,
-        );
-        return { ...webhookRule, resources };
-      })
+      .map((each) => ({ ...each, resources: each.resources.filter((listed) => isTouched(each, listed) === wanted) }))
       .filter(({ resources }) => resources.length > 0);
   return { touched: where(true), untouched: where(false) };
+}
+
+/** Parts a webhook's rules into the resources that one of `rules` may match, and those that none can. */
+export function partition(webhookRules: readonly WebhookRule[], rules: readonly Rule[]): Parts {
+  return partitionBy(webhookRules, (webhookRule, listed) => rules.some((rule) => mayMatch(rule, webhookRule, listed)));
+}
+
+function share(some: readonly string[], others: readonly string[]): boolean {
+  return some.some((one) => others.some((other) => one === '*' || other === '*' || one === other));
+}
+
+/** Versions are not compared, since under `matchPolicy: Equivalent` one stands for all. */
+function intersect(one: WebhookRule, listed: string, other: WebhookRule): boolean {
+  const [resource = '', subresource = ''] = listed.split('/');
+  const sameResource = other.resources.some((each) => {
+    const [otherResource = '', otherSubresource = ''] = each.split('/');
+    return share([resource], [otherResource]) && share([subresource], [otherSubresource]);
+  });
+  return sameResource && share(one.operations, other.operations) && share(one.apiGroups, other.apiGroups);
+}
+
+/** A webhook may list both `*` and `pods`. Such rules must stay in one entry, or a pod would be sent to the engine twice. */
+export function withoutOverlap(parts: Parts): Parts {
+  const { touched: moved, untouched } = partitionBy(parts.untouched, (webhookRule, listed) =>
+    parts.touched.some((other) => intersect(webhookRule, listed, other)),
+  );
+  return moved.length > 0 ? withoutOverlap({ touched: [...parts.touched, ...moved], untouched }) : parts;
 }
 
 export const LEASES = 'leases.coordination.k8s.io';

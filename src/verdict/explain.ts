@@ -1,7 +1,5 @@
 import { formatDuration } from '../durations.ts';
-import type { Attributes } from '../wire/review.ts';
 import { decide, isOpen } from './decide.ts';
-import type { RuleSet } from './match.ts';
 import type { Rule } from './rule.ts';
 
 export interface Explanation {
@@ -15,12 +13,18 @@ export interface Explanation {
   after?: string;
 }
 
-/**
- * Whether the mirrors' lifeline entries take this request. A rule with no namespaces reaches only those that some other
- * lifeline rule names, so the answer is kept to what holds for every source webhook.
- */
-export function lifelineRule(matching: readonly Rule[], request: Attributes): Rule | undefined {
-  return matching.find((rule) => rule.lifeline && (rule.namespaces !== undefined || request.namespace === ''));
+/** How the mirrors register a request with the API server. */
+export type Registration =
+  /** It is in the proxy's own namespace, and is never sent to the proxy. */
+  | { entry: 'none' }
+  | { entry: 'ordinary' }
+  /** The API server admits it while the proxy is unreachable. */
+  | { entry: 'lifeline'; rule: string };
+
+const OWN_NAMESPACE_RULE = 'own-namespace';
+
+function admitted(state: Explanation['state'], rule: string): Explanation {
+  return { state, verdict: 'failed_open', rule, for: 'unlimited' };
 }
 
 function duringOutage(state: 'cold' | 'down', matching: readonly Rule[]): Explanation {
@@ -44,22 +48,15 @@ function whenSlow(matching: readonly Rule[]): Explanation {
 }
 
 /** For a fail-closed webhook. On an `ignore` route every failure is admitted. */
-export function explain(
-  rules: RuleSet,
-  request: Attributes,
-  mirrors: { strict: boolean; namespace: string },
-): Explanation[] {
-  const matching = rules.matching(request);
-  const lifeline = mirrors.strict ? undefined : lifelineRule(matching, request)?.name;
-  const rule = request.namespace === mirrors.namespace ? 'own-namespace' : lifeline;
-  return [
+export function explainStates(matching: readonly Rule[], registration: Registration): Explanation[] {
+  const states: Explanation[] = [
     { state: 'healthy', verdict: 'passed' },
     whenSlow(matching),
     duringOutage('cold', matching),
     duringOutage('down', matching),
-    {
-      state: 'proxy-unreachable',
-      ...(rule ? { verdict: 'failed_open', rule, for: 'unlimited' } : { verdict: 'failed_closed' }),
-    },
+    registration.entry === 'lifeline'
+      ? admitted('proxy-unreachable', registration.rule)
+      : { state: 'proxy-unreachable', verdict: 'failed_closed' },
   ];
+  return registration.entry === 'none' ? states.map(({ state }) => admitted(state, OWN_NAMESPACE_RULE)) : states;
 }

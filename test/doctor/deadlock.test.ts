@@ -208,6 +208,14 @@ describe('an engine with wildcard policies', () => {
     expect(found[0].fix).toContain('`calico` preset');
   });
 
+  test('is not told to add what a lifeline rule of its own already covers', () => {
+    const rules = [
+      { name: 'cni', namespaces: ['calico-system'], lifeline: true },
+      { name: 'ipam', resources: ['*/*'], users: ['system:*'], lifeline: true },
+    ];
+    expect(deadlocks(engine(), adopted({ rules }, {}), mirrors({}))[0].fix).toContain('but this mirror does not');
+  });
+
   describe('and a rule for the CNI that is no lifeline', () => {
     const rules = [{ name: 'cni', users: ['system:*'], resources: ['*/*'] }];
 

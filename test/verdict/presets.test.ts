@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { explain } from '../../src/verdict/explain.ts';
+import { explain } from '../../src/mirror/coverage.ts';
 import { RuleSet } from '../../src/verdict/match.ts';
 import { PRESET_NAMES } from '../../src/verdict/presets.ts';
 import { configWith } from '../support/config.ts';

@@ -1,9 +1,10 @@
+import type { Configuration } from '../../kube/configurations.ts';
 import type { Webhook } from '../../kube/objects.ts';
-import { SOURCE_ANNOTATION } from '../../mirror/names.ts';
+import { routeOf } from '../../mirror/names.ts';
 import { RuleSet } from '../../verdict/match.ts';
 import { groupBy } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
-import type { Configuration, Snapshot } from '../snapshot.ts';
+import type { Snapshot } from '../snapshot.ts';
 import { type Component, Components, type Need } from './components.ts';
 import type { BootWrite } from './write.ts';
 
@@ -16,14 +17,10 @@ export interface Edge extends Need {
 /** What must be running before a webhook lets a write through. */
 type Gate = (write: BootWrite) => Need[];
 
-function engineAddress({ engine, configuration }: Hook, snapshot: Snapshot): Webhook['clientConfig'] {
+function engineAddress({ engine, source }: Hook, snapshot: Snapshot): Webhook['clientConfig'] {
   const configured = snapshot.config?.engines.find(({ name }) => name === engine);
   if (configured) return { service: configured.service, url: configured.url };
-  const name = configuration.object.metadata.annotations?.[SOURCE_ANNOTATION];
-  const source = snapshot.configurations.find(
-    ({ kind, object }) => kind === configuration.kind && object.metadata.name === name,
-  );
-  return source?.object.webhooks?.[0]?.clientConfig ?? {};
+  return source?.webhooks?.[0]?.clientConfig ?? {};
 }
 
 /** On a `fail` route a running proxy refuses what no rule opens, whatever the entry's own failurePolicy. */
@@ -31,8 +28,7 @@ function proxyRefuses(
   { webhook, engine = '', failsClosed }: Hook,
   { config }: Snapshot,
 ): (write: BootWrite) => boolean {
-  const { service, url } = webhook.clientConfig;
-  if ((service?.path ?? url ?? '').concat('/').includes(`/${engine}/ignore/`)) return () => false;
+  if (routeOf(webhook)?.policy === 'ignore') return () => false;
   // A lifeline entry was compiled from the rules that open it.
   if (!config) return () => failsClosed;
   // Every rule is open at the beginning of a cold start.

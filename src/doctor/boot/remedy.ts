@@ -1,5 +1,4 @@
-import { mirrorName } from '../../mirror/names.ts';
-import { compileRule } from '../../verdict/match.ts';
+import { Coverage, coverageOf } from '../../mirror/coverage.ts';
 import { PRESET_NAMES, type PresetName, presetRules } from '../../verdict/presets.ts';
 import { listOf, unique } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
@@ -18,18 +17,21 @@ export function providerPresets({ nodes }: Snapshot): PresetName[] {
   return PROVIDER_LABELS.filter(([, prefix]) => keys.some((key) => key.startsWith(prefix))).map(([name]) => name);
 }
 
+function admits(coverage: Coverage, write: BootWrite): boolean {
+  return coverage.entryFor(write).entry !== 'ordinary';
+}
+
 /** The presets whose lifeline rules admit these writes, and the writes that none does. */
 function cover(writes: readonly BootWrite[], hook: Hook, snapshot: Snapshot) {
   const engine = { namespace: hook.webhook.clientConfig.service?.namespace, apiGroups: [] };
   const { namespace = 'blackstart', engines = [] } = snapshot.config ?? {};
   const context = { namespace, engines: [...engines, engine] };
   const likely = new Set<PresetName>(['core', ...providerPresets(snapshot), 'calico', 'cilium', ...PRESET_NAMES]);
-  const tests = [...likely].flatMap((preset) =>
-    presetRules(preset, context)
-      .filter(({ lifeline }) => lifeline)
-      .map((rule) => ({ preset, matches: compileRule(rule) })),
-  );
-  const chosen = writes.map((write) => tests.find(({ matches }) => matches(write))?.preset);
+  const options = [...likely].map((preset) => ({
+    preset,
+    coverage: new Coverage(presetRules(preset, context), { strict: false, namespace }),
+  }));
+  const chosen = writes.map((write) => options.find(({ coverage }) => admits(coverage, write))?.preset);
   return { presets: unique(chosen.flatMap((each) => each ?? [])), rest: writes.filter((_, index) => !chosen[index]) };
 }
 
@@ -58,21 +60,26 @@ function exclusions(writes: readonly BootWrite[]): string {
   ].join(' and ');
 }
 
+function remedyForMirror(engine: string, hook: Hook, writes: readonly BootWrite[], snapshot: Snapshot): string {
+  const { config } = snapshot;
+  if (config?.mirrors.strict) return 'Set mirrors.strict to false: a strict mirror has no lifeline entries.';
+  const configured = config && coverageOf(config, engine);
+  const { presets, rest } = cover(
+    writes.filter((write) => !configured || !admits(configured, write)),
+    hook,
+    snapshot,
+  );
+  const missing = presets.filter((preset) => !config?.presets.includes(preset));
+  const additions = [...missing.map((preset) => `the \`${preset}\` preset`), ...lifelineRules(rest)];
+  if (additions.length > 0) return `Add ${additions.join(' and ')} to Blackstart's config.`;
+  return "Blackstart's config covers these writes, but this mirror does not. See `blackstart status`, or write it again with `blackstart mirror`.";
+}
+
 /** The smallest change after which a webhook no longer holds up these writes. */
 export function remedy(hook: Hook, writes: readonly BootWrite[], snapshot: Snapshot): string {
+  if (hook.engine) return remedyForMirror(hook.engine, hook, writes, snapshot);
+  if (hook.mirrored) return 'It has a mirror, but is not parked. Run `blackstart adopt` for its engine.';
   const { presets, rest } = cover(writes, hook, snapshot);
-  const { config, configurations } = snapshot;
-  if (hook.engine) {
-    const missing = presets.filter((preset) => !config?.presets.includes(preset));
-    const additions = [...missing.map((preset) => `the \`${preset}\` preset`), ...lifelineRules(rest)];
-    if (config?.mirrors.strict) return 'Set mirrors.strict to false: a strict mirror has no lifeline entries.';
-    if (additions.length > 0) return `Add ${additions.join(' and ')} to Blackstart's config.`;
-    return "Blackstart's config covers these writes, but this mirror does not. See `blackstart status`, or write it again with `blackstart mirror`.";
-  }
-  const { kind, object } = hook.configuration;
-  const mirror = mirrorName(object.metadata.name);
-  if (configurations.some((each) => each.kind === kind && each.object.metadata.name === mirror))
-    return 'It has a mirror, but is not parked. Run `blackstart adopt` for its engine.';
   const needed = unique(['core', ...providerPresets(snapshot), ...presets]);
   const settings = [`presets: [${needed.join(', ')}]`, ...lifelineRules(rest)].join(' and ');
   return `Put Blackstart in front of it with ${settings}, then run \`blackstart adopt\`. Or, giving up enforcement there for good, ${exclusions(writes)}.`;

@@ -1,10 +1,11 @@
+import type { Configuration } from '../../kube/configurations.ts';
 import { occasionalWrites } from '../boot/chain.ts';
 import { type BootGraph, bootGraph, type Cycle, type Edge, findCycles } from '../boot/graph.ts';
 import { remedy } from '../boot/remedy.ts';
 import { describeWrite } from '../boot/write.ts';
 import { type Finding, firstFew, groupBy, listOf, unique } from '../finding.ts';
 import { type Hook, titleOf } from '../hooks.ts';
-import type { Configuration, Snapshot } from '../snapshot.ts';
+import type { Snapshot } from '../snapshot.ts';
 
 type Gate = NonNullable<Edge['gate']>;
 

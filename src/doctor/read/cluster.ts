@@ -1,7 +1,8 @@
 import type { Config } from '../../config/config.ts';
 import { ApiError, hasStatus, type KubeApi, type Query } from '../../kube/api.ts';
+import { type Configuration, Configurations, listConfigurations } from '../../kube/configurations.ts';
 import { groupOf, KINDS } from '../../kube/kinds.ts';
-import { apiPath, configurationsPath, WEBHOOK_KINDS, type WebhookConfiguration } from '../../kube/objects.ts';
+import { apiPath, WEBHOOK_KINDS } from '../../kube/objects.ts';
 import { CONFIG_KEY, CONFIG_MAP, readKey } from '../../kube/records.ts';
 import { SCHEMAS, type Slim } from '../../kube/schema.ts';
 import { emptySnapshot, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
@@ -20,13 +21,13 @@ const QUERIES: Partial<Record<Resource, Query>> = {
 };
 
 async function readConfigurations(api: KubeApi, snapshot: Snapshot): Promise<void> {
+  const all: Configuration[] = [];
   for (const kind of WEBHOOK_KINDS) {
-    const objects = await attempt(snapshot, `${kind}webhookconfigurations`, () =>
-      api.listAll<WebhookConfiguration>(configurationsPath(kind)),
-    );
-    if (objects) snapshot.configurations.push(...objects.map((object) => ({ kind, object })));
+    const found = await attempt(snapshot, `${kind}webhookconfigurations`, () => listConfigurations(api, kind));
+    if (found) all.push(...found);
     else snapshot.blind = true;
   }
+  snapshot.configurations = new Configurations(all);
 }
 
 async function readConfig(api: KubeApi, snapshot: Snapshot): Promise<void> {

@@ -1,11 +1,12 @@
 import type { Config } from '../../config/config.ts';
 import { UserError } from '../../errors.ts';
+import { type Configuration, Configurations } from '../../kube/configurations.ts';
 import { groupOf, isClusterScoped, KINDS } from '../../kube/kinds.ts';
 import { type Located, parseAs, readWebhookConfiguration } from '../../kube/manifests.ts';
 import { CONFIG_KEY, CONFIG_MAP } from '../../kube/records.ts';
 import type { Slim } from '../../kube/schema.ts';
 import { isRecord } from '../../wire/json.ts';
-import { type Configuration, emptySnapshot, idOf, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
+import { emptySnapshot, idOf, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
 import { installedIn, useInstalledConfig } from './installation.ts';
 
 export interface FileOptions {
@@ -70,7 +71,7 @@ function sortOut(manifests: Iterable<Located>, namespace: string) {
 
 export function snapshotOfFiles(manifests: Iterable<Located>, options: FileOptions): Snapshot {
   const { objects, configurations, configs } = sortOut(manifests, options.namespace ?? 'default');
-  const snapshot = { ...emptySnapshot(options.now), configurations: [...configurations.values()] };
+  const snapshot = { ...emptySnapshot(options.now), configurations: new Configurations([...configurations.values()]) };
   for (const [resource, byId] of objects) {
     Object.assign(snapshot, { [resource]: [...byId.values()] });
     if (isWholeDump(resource, snapshot[resource])) snapshot.complete.add(resource);

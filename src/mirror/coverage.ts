@@ -1,0 +1,65 @@
+import type { Config } from '../config/config.ts';
+import { type Explanation, explainStates, type Registration } from '../verdict/explain.ts';
+import { compileRule, type RuleSet } from '../verdict/match.ts';
+import { appliesToEngine, type Rule } from '../verdict/rule.ts';
+import type { Attributes } from '../wire/review.ts';
+
+export interface MirrorSettings {
+  /** No entry is a lifeline. */
+  strict: boolean;
+  /** The proxy's own, which every entry leaves out. */
+  namespace: string;
+}
+
+/** A lifeline rule, and where the API server applies it. */
+export interface Lifeline {
+  rule: Rule;
+  namespaces: readonly string[];
+  clusterScoped: boolean;
+}
+
+/**
+ * Which requests the API server admits alone while the proxy is unreachable. It follows from an engine's rules and not
+ * from its webhooks, so that it can be told without a cluster and does not shift as policies come and go.
+ */
+export class Coverage {
+  readonly ownNamespace: string;
+  readonly lifelines: readonly Lifeline[];
+
+  constructor(rules: readonly Rule[], { strict, namespace }: MirrorSettings) {
+    this.ownNamespace = namespace;
+    const marked = strict ? [] : rules.filter(({ lifeline }) => lifeline);
+    const named = [...new Set(marked.flatMap((rule) => rule.namespaces ?? []))];
+    this.lifelines = marked.map((rule) => ({
+      rule,
+      // To reach any further, a rule with no namespaces would need a condition on every tenant's entry.
+      namespaces: rule.scope === 'cluster' ? [] : (rule.namespaces ?? named).filter((each) => each !== namespace),
+      clusterScoped: !rule.namespaces && rule.scope !== 'namespaced',
+    }));
+  }
+
+  /** The sort of entry that takes a request, in the mirror of any webhook that the request meets. */
+  entryFor(request: Attributes): Registration {
+    const { group, resource, namespace, name } = request;
+    // A namespaceSelector reads a Namespace's own labels.
+    const selectedBy = group === '' && resource === 'namespaces' ? name : namespace;
+    if (selectedBy === this.ownNamespace) return { entry: 'none' };
+    const lifeline = this.lifelines.find(
+      ({ rule, namespaces, clusterScoped }) =>
+        (namespace === '' ? clusterScoped : namespaces.includes(namespace)) && compileRule(rule)(request),
+    );
+    return lifeline ? { entry: 'lifeline', rule: lifeline.rule.name } : { entry: 'ordinary' };
+  }
+}
+
+export function coverageOf({ rules, mirrors, namespace }: Config, engine: string): Coverage {
+  return new Coverage(
+    rules.filter((rule) => appliesToEngine(rule, engine)),
+    { strict: mirrors.strict, namespace },
+  );
+}
+
+/** What becomes of a request in each state, behind the mirrors that these rules give. */
+export function explain(rules: RuleSet, request: Attributes, mirrors: MirrorSettings): Explanation[] {
+  return explainStates(rules.matching(request), new Coverage(rules.rules, mirrors).entryFor(request));
+}
