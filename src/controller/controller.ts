@@ -7,7 +7,7 @@ import type { KubeApi } from '../kube/api.ts';
 import { Election } from '../kube/leader.ts';
 import { assess, type SourceStatus } from '../mirror/assess.ts';
 import { VERDICTS } from '../recovery/findings.ts';
-import { WAKE_KINDS } from '../recovery/stalled.ts';
+import { WAKE_KINDS } from '../recovery/search.ts';
 import type { AdminSource } from '../telemetry/admin.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
 import type { Logger } from '../telemetry/log.ts';

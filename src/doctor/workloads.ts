@@ -1,5 +1,5 @@
 import type { Slim } from '../kube/schema.ts';
-import { failedWebhook } from '../kube/webhook-failure.ts';
+import { countsOf, Evidence, type Stall } from '../recovery/stalled.ts';
 import { groupBy } from './finding.ts';
 import { conditionOf, failingContainers, idOf, isAiling, type Pod, type Snapshot, type Workload } from './snapshot.ts';
 
@@ -7,30 +7,7 @@ export function nameOf(workload: Slim<'replicasets'>): string {
   return `${workload.kind} ${idOf(workload)}`;
 }
 
-export function countsOf({ kind, spec, status }: Slim<'replicasets'>): {
-  wanted: number;
-  created: number;
-  ready: number;
-} {
-  if (kind === 'DaemonSet') {
-    const { desiredNumberScheduled = 0, currentNumberScheduled = 0, numberReady = 0 } = status;
-    return { wanted: desiredNumberScheduled, created: currentNumberScheduled, ready: numberReady };
-  }
-  if (kind === 'Job') {
-    const over = spec.suspend || status.conditions.some((each) => each.status === 'True');
-    return { wanted: over ? 0 : 1, created: status.active ?? 0, ready: status.active ?? 0 };
-  }
-  return { wanted: spec.replicas ?? 1, created: status.replicas ?? 0, ready: status.readyReplicas ?? 0 };
-}
-
-/** A DaemonSet whose status is itself refused by the webhook goes on saying that it wants no pods. */
-function lacksPods(workload: Slim<'replicasets'>, { pods, complete }: Snapshot): boolean {
-  const { wanted, created } = countsOf(workload);
-  if (created < wanted) return true;
-  return workload.kind === 'DaemonSet' && complete.has('pods') && podsOf(workload, pods).length < Math.max(wanted, 1);
-}
-
-export function podsOf({ kind, metadata }: Slim<'replicasets'>, pods: readonly Pod[]): Pod[] {
+export function podsOf({ kind, metadata }: Workload, pods: readonly Pod[]): Pod[] {
   // A Deployment's ReplicaSets are named after it and the hash of their template.
   const ownerName = (pod: Pod): string =>
     kind === 'Deployment' ? `${metadata.name}-${pod.metadata.labels['pod-template-hash']}` : metadata.name;
@@ -50,30 +27,42 @@ export function eventsByObject({ events }: Snapshot): Map<string, Slim<'events'>
   );
 }
 
-export interface Refusal {
-  message: string;
-  /** Set if the cause is a webhook that could not be called. */
-  webhook?: string;
+/** The stalls whose cause is on record, by the name of the workload. A ReplicaSet goes by its Deployment's. */
+export type Refusals = ReadonlyMap<string, Stall>;
+
+function evidenceIn({ pods, events }: Snapshot): Evidence {
+  const evidence = new Evidence();
+  for (const pod of pods)
+    if (pod.status.phase !== 'Succeeded') evidence.addPod(pod, pod.status.phase === 'Failed' ? 'failed' : 'live');
+  for (const event of events) evidence.addEvent(event);
+  return evidence;
 }
 
-export type Refusals = ReadonlyMap<string, Refusal>;
+/**
+ * Files only seem to hold every pod, and a workload whose pods were left out must not look stalled. That risk is taken
+ * for DaemonSets alone, where a missed stall would hide why a node has no network.
+ */
+function showsAllPods({ server, complete }: Snapshot, kind: string): boolean {
+  return complete.has('pods') && (server !== undefined || kind === 'DaemonSet');
+}
 
-/** Why workloads cannot create pods right now, by their names. Events outlive their cause, so one alone is not enough. */
+function knownAs(workload: Slim<'replicasets'>): string {
+  const { namespace, ownerReferences } = workload.metadata;
+  const owner = ownerReferences.find(({ kind }) => kind === 'Deployment');
+  return owner ? `Deployment ${namespace}/${owner.name}` : nameOf(workload);
+}
+
 export function refusalsOf(snapshot: Snapshot): Refusals {
   const { deployments, replicasets, daemonsets, statefulsets, jobs } = snapshot;
-  const events = eventsByObject(snapshot);
-  const refusals = new Map<string, Refusal>();
-  for (const workload of [...deployments, ...replicasets, ...daemonsets, ...statefulsets, ...jobs]) {
-    const { namespace, ownerReferences, uid } = workload.metadata;
-    const condition = conditionOf(workload, 'ReplicaFailure');
-    const event = events
-      .get(nameOf(workload))
-      ?.find(({ reason, involvedObject }) => reason === 'FailedCreate' && (involvedObject.uid ?? uid) === uid);
-    const message =
-      condition?.status === 'True' ? condition.message : event && lacksPods(workload, snapshot) && event.message;
-    const owner = ownerReferences.find(({ kind }) => kind === 'Deployment');
-    const name = owner ? `Deployment ${namespace}/${owner.name}` : nameOf(workload);
-    if (message && !refusals.has(name)) refusals.set(name, { message, webhook: failedWebhook(message) });
+  const evidence = evidenceIn(snapshot);
+  const spokenFor = new Set(replicasets.map(knownAs));
+  const alone = deployments.filter((each) => !spokenFor.has(nameOf(each)));
+  const refusals = new Map<string, Stall>();
+  for (const workload of [...alone, ...replicasets, ...daemonsets, ...statefulsets, ...jobs]) {
+    const stall = evidence.stallOf(workload, showsAllPods(snapshot, workload.kind));
+    const name = knownAs(workload);
+    // Of a Deployment's ReplicaSets, one that a webhook stops matters most.
+    if (stall?.message && !refusals.get(name)?.webhook) refusals.set(name, stall);
   }
   return refusals;
 }

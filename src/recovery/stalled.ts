@@ -1,44 +1,16 @@
-import { hasStatus, type KubeApi, METADATA_ONLY } from '../kube/api.ts';
-import { resourcePath } from '../kube/kinds.ts';
-import { apiPath, type KubeObject } from '../kube/objects.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Raw } from '../kube/schema.ts';
 import { failedWebhook } from '../kube/webhook-failure.ts';
 
-export const WOKEN_ANNOTATION = 'blackstart.io/woken-at';
+type Workload = Raw<'replicasets'>;
 
-/** Something that a nudge would set going again. */
-export interface Stalled {
-  kind: string;
-  namespace: string;
-  name: string;
-  /** The webhook that stopped it. Absent if the outage also kept that from being recorded. */
-  webhook?: string;
-  path: string;
-  /** Milliseconds; 0 if there is no record. */
-  failedAt: number;
-  wokenAt: number;
-}
-
-interface Condition {
-  type: string;
-  status: string;
+/** Why a workload lacks pods. Every field is absent if the outage also kept the cause from being recorded. */
+export interface Stall {
   message?: string;
-  lastTransitionTime?: string;
-}
-
-interface Workload extends KubeObject {
-  spec: {
-    replicas?: number;
-    podManagementPolicy?: string;
-    parallelism?: number;
-    completions?: number;
-    suspend?: boolean;
-  };
-  status?: {
-    conditions?: Condition[];
-    readyReplicas?: number;
-    desiredNumberScheduled?: number;
-    succeeded?: number;
-  };
+  /** Set if the cause is a webhook that could not be called, or the proxy's refusal on its behalf. */
+  webhook?: string;
+  /** Milliseconds. */
+  failedAt?: number;
 }
 
 interface Failure {
@@ -46,14 +18,20 @@ interface Failure {
   at: number;
 }
 
-interface Kind {
-  groupVersion: string;
-  wanted(workload: Workload): number;
-  /** Whether it has a reason of its own to be short of pods. */
-  holdingBack?(workload: Workload, pods: { live: number; failed: number }): boolean;
+interface Pods {
+  live: number;
+  failed: number;
+  /** When the newest was created, in milliseconds. */
+  newestAt: number;
 }
 
-function jobWants({ spec, status }: Workload): number {
+const timeOf = (text: string | undefined): number => Date.parse(text ?? '') || 0;
+
+function stallFrom({ message, at }: Failure): Stall {
+  return { message, webhook: failedWebhook(message), failedAt: at };
+}
+
+function jobWants({ spec = {}, status }: Workload): number {
   const ended = status?.conditions?.some(({ type, status: holds }) => holds === 'True' && type !== 'Suspended');
   if (ended || spec.suspend) return 0;
   const succeeded = status?.succeeded ?? 0;
@@ -62,112 +40,109 @@ function jobWants({ spec, status }: Workload): number {
   return Math.min(spec.parallelism ?? 1, left);
 }
 
-const KINDS: Record<string, Kind> = {
-  DaemonSet: { groupVersion: 'apps/v1', wanted: ({ status }) => status?.desiredNumberScheduled ?? 0 },
-  ReplicaSet: { groupVersion: 'apps/v1', wanted: ({ spec }) => spec.replicas ?? 1 },
-  StatefulSet: {
-    groupVersion: 'apps/v1',
-    wanted: ({ spec }) => spec.replicas ?? 1,
-    holdingBack: ({ spec, status }, { live }) =>
-      spec.podManagementPolicy !== 'Parallel' && (status?.readyReplicas ?? 0) < live,
-  },
-  // A Job's status also counts pods that were lost with their node. Only those that ran and failed are kept.
-  Job: { groupVersion: 'batch/v1', wanted: jobWants, holdingBack: (_job, { failed }) => failed > 0 },
-};
-export const FLUX_KINDS = { Kustomization: 'kustomize.toolkit.fluxcd.io/v1', HelmRelease: 'helm.toolkit.fluxcd.io/v2' };
-export const WAKE_KINDS = [...Object.keys(KINDS), ...Object.keys(FLUX_KINDS)];
-
-const plural = (kind: string): string => `${kind.toLowerCase()}s`;
-const timeOf = (text: string | undefined): number => Date.parse(text ?? '') || 0;
-
-/** Pods are counted, since a wildcard webhook also blocks the status updates that would report them missing. */
-async function podsByOwner(api: KubeApi, fieldSelector: string): Promise<Map<string, number>> {
-  const counts = new Map<string, number>();
-  const query = { fieldSelector };
-  for await (const { metadata } of api.list<KubeObject>(resourcePath('pods'), { query, accept: METADATA_ONLY })) {
-    const owner = metadata.ownerReferences?.find((each) => each.controller)?.uid;
-    if (owner && !metadata.deletionTimestamp) counts.set(owner, (counts.get(owner) ?? 0) + 1);
+/** What a workload says of itself. */
+export function countsOf(workload: Workload): { wanted: number; created: number; ready: number } {
+  const { kind, spec = {}, status = {} } = workload;
+  if (kind === 'DaemonSet') {
+    const { desiredNumberScheduled = 0, currentNumberScheduled = 0, numberReady = 0 } = status;
+    return { wanted: desiredNumberScheduled, created: currentNumberScheduled, ready: numberReady };
   }
-  return counts;
+  if (kind === 'Job') return { wanted: jobWants(workload), created: status.active ?? 0, ready: status.active ?? 0 };
+  return { wanted: spec.replicas ?? 1, created: status.replicas ?? 0, ready: status.readyReplicas ?? 0 };
 }
 
-async function lastFailures(api: KubeApi): Promise<Map<string, Failure>> {
-  type Event = { involvedObject: { uid?: string }; message?: string; lastTimestamp?: string; eventTime?: string };
-  const failures = new Map<string, Failure>();
-  for await (const event of api.list<Event>(resourcePath('events'), {
-    query: { fieldSelector: 'reason=FailedCreate' },
-  })) {
-    const { uid = '' } = event.involvedObject;
-    const at = timeOf(event.lastTimestamp ?? event.eventTime);
-    if (at >= (failures.get(uid)?.at ?? 0)) failures.set(uid, { message: event.message ?? '', at });
-  }
-  return failures;
+/** Whether it has a reason of its own to be short of pods. */
+function holdsBack(workload: Workload, { live, failed }: Pods): boolean {
+  if (workload.kind === 'Job') return failed > 0;
+  const ordered = workload.kind === 'StatefulSet' && workload.spec?.podManagementPolicy !== 'Parallel';
+  return ordered && countsOf(workload).ready < live;
 }
 
-/** A ReplicaSet's condition keeps its first message when the cause changes, so a later event counts for more. */
-function latestFailure({ status }: Workload, event: Failure | undefined): Failure | undefined {
+/** ReplicaSets have this condition, and their Deployments a copy of it. */
+function replicaFailure({ status }: Workload): Failure | undefined {
   const condition = status?.conditions?.find(
-    ({ type, status: holds }) => type === 'ReplicaFailure' && holds === 'True',
+    ({ type, status: holds, reason }) => type === 'ReplicaFailure' && holds === 'True' && reason !== 'FailedDelete',
   );
-  const at = timeOf(condition?.lastTransitionTime);
-  return condition && at > (event?.at ?? -1) ? { message: condition.message ?? '', at } : event;
+  return condition && { message: condition.message ?? '', at: timeOf(condition.lastTransitionTime) };
 }
 
-function stalled(kind: string, groupVersion: string, { metadata }: KubeObject, failure: Failure | undefined): Stalled {
-  const { namespace = '', name, annotations } = metadata;
-  return {
-    kind,
-    namespace,
-    name,
-    webhook: failure && failedWebhook(failure.message),
-    path: apiPath(groupVersion, plural(kind), namespace, name),
-    failedAt: failure?.at ?? 0,
-    wokenAt: timeOf(annotations?.[WOKEN_ANNOTATION]),
-  };
+function keyOf({ kind, namespace, name, uid }: Record<string, string | undefined>): string {
+  return `${kind} ${namespace}/${name} ${uid ?? ''}`;
 }
 
-/** Workloads that lack pods, except those known to lack them for some reason other than a webhook. */
-export async function findStalledWorkloads(api: KubeApi): Promise<Stalled[]> {
-  const [live, failed, failures] = await Promise.all([
-    podsByOwner(api, 'status.phase!=Succeeded,status.phase!=Failed'),
-    podsByOwner(api, 'status.phase=Failed'),
-    lastFailures(api),
-  ]);
-  const found: Stalled[] = [];
-  for (const [kind, { groupVersion, wanted, holdingBack }] of Object.entries(KINDS)) {
-    for await (const workload of api.list<Workload>(apiPath(groupVersion, plural(kind)))) {
-      const { uid = '', deletionTimestamp } = workload.metadata;
-      const pods = { live: live.get(uid) ?? 0, failed: failed.get(uid) ?? 0 };
-      if (deletionTimestamp || pods.live >= wanted(workload)) continue;
-      const failure = latestFailure(workload, failures.get(uid));
-      const blamesWebhook = failure ? failedWebhook(failure.message) !== undefined : !holdingBack?.(workload, pods);
-      if (blamesWebhook) found.push(stalled(kind, groupVersion, workload, failure));
+/** What pods and Events tell of their workloads. It keeps a few numbers for each workload, so it can be fed a stream. */
+export class Evidence {
+  readonly #pods = new Map<string, Pods>();
+  readonly #failures = new Map<string, Failure>();
+
+  /** Pods that have succeeded are of no account, and are not to be added. */
+  addPod({ metadata }: KubeObject, state: 'live' | 'failed'): void {
+    for (const { kind, name, uid } of metadata.ownerReferences ?? []) {
+      const key = keyOf({ kind, namespace: metadata.namespace, name, uid });
+      const pods = this.#pods.get(key) ?? { live: 0, failed: 0, newestAt: 0 };
+      if (!metadata.deletionTimestamp) pods[state]++;
+      pods.newestAt = Math.max(pods.newestAt, timeOf(metadata.creationTimestamp));
+      this.#pods.set(key, pods);
     }
   }
-  return found;
+
+  addEvent({ involvedObject = {}, reason, message = '', lastTimestamp, eventTime }: Raw<'events'>): void {
+    if (reason !== 'FailedCreate') return;
+    const key = keyOf(involvedObject);
+    const at = timeOf(lastTimestamp ?? eventTime);
+    if (at >= (this.#failures.get(key)?.at ?? 0)) this.#failures.set(key, { message, at });
+  }
+
+  /**
+   * Undefined unless the workload lacks pods that it is trying to create. Where `allPods` says that every one of its pods
+   * was added, they count and its status does not, since a wildcard webhook also blocks status updates.
+   */
+  stallOf(workload: Workload, allPods: boolean): Stall | undefined {
+    if (workload.metadata.deletionTimestamp) return undefined;
+    const condition = replicaFailure(workload);
+    // A Deployment makes no pods itself, and in a rollout its counts include those of the old ReplicaSet.
+    if (workload.kind === 'Deployment') return condition && stallFrom(condition);
+
+    const pods = this.#podsOf(workload, allPods);
+    const failure = this.#latestFailure(workload, condition, pods);
+    // A DaemonSet whose status is refused too goes on saying that it wants no pods.
+    const least = workload.kind === 'DaemonSet' && failure && allPods ? 1 : 0;
+    if (pods.live >= Math.max(countsOf(workload).wanted, least)) return undefined;
+    // A pod that was not added may be newer than the failure.
+    const certain = failure && (allPods || pods.live === 0);
+    if (!certain && holdsBack(workload, pods)) return undefined;
+    return failure ? stallFrom(failure) : {};
+  }
+
+  #podsOf(workload: Workload, allPods: boolean): Pods {
+    const seen = lookUp(this.#pods, workload) ?? { live: 0, failed: 0, newestAt: 0 };
+    if (allPods) return seen;
+    const live = Math.max(seen.live, countsOf(workload).created);
+    return { ...seen, live, failed: Math.max(seen.failed, workload.status?.failed ?? 0) };
+  }
+
+  #latestFailure(workload: Workload, condition: Failure | undefined, { newestAt }: Pods): Failure | undefined {
+    const event = lookUp(this.#failures, workload);
+    // An Event outlives its cause, and a pod that was created after it shows that the cause has gone.
+    if (!event || event.at < newestAt) return condition;
+    // The condition keeps its first message when the cause changes, so a later Event counts for more.
+    return condition && condition.at > event.at ? condition : event;
+  }
 }
 
-/** A HelmRelease that was rolled back names its error in a condition other than Ready. */
-function fluxFailure({ spec, status }: Workload): Failure | undefined {
+/** A reference with no uid means whatever has the name. */
+function lookUp<Value>(
+  byKey: Map<string, Value>,
+  { kind, metadata: { namespace, name, uid } }: Workload,
+): Value | undefined {
+  return byKey.get(keyOf({ kind, namespace, name, uid })) ?? byKey.get(keyOf({ kind, namespace, name }));
+}
+
+/** Set only if a webhook is to blame. A HelmRelease that was rolled back names its error in a condition other than Ready. */
+export function fluxStallOf({ spec, status }: Raw<'kustomizations' | 'helmreleases'>): Stall | undefined {
   const conditions = status?.conditions ?? [];
-  if (spec.suspend || conditions.some(({ type, status: holds }) => type === 'Ready' && holds === 'True'))
+  if (spec?.suspend || conditions.some(({ type, status: holds }) => type === 'Ready' && holds === 'True'))
     return undefined;
   const blamed = conditions.find(({ message }) => failedWebhook(message ?? ''));
-  return blamed && { message: blamed.message ?? '', at: timeOf(blamed.lastTransitionTime) };
-}
-
-export async function findStalledFlux(api: KubeApi): Promise<Stalled[]> {
-  const found: Stalled[] = [];
-  for (const [kind, groupVersion] of Object.entries(FLUX_KINDS)) {
-    try {
-      for await (const object of api.list<Workload>(apiPath(groupVersion, plural(kind)))) {
-        const failure = fluxFailure(object);
-        if (failure) found.push(stalled(kind, groupVersion, object, failure));
-      }
-    } catch (error) {
-      // The cluster does not have this part of Flux.
-      if (!hasStatus(error, 404)) throw error;
-    }
-  }
-  return found;
+  return blamed && stallFrom({ message: blamed.message ?? '', at: timeOf(blamed.lastTransitionTime) });
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ApiError, type KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
-import { FLUX_KINDS, findStalledFlux, findStalledWorkloads, type Stalled, WOKEN_ANNOTATION } from './stalled.ts';
+import { FLUX_KINDS, findStalledFlux, findStalledWorkloads, type Stalled, WOKEN_ANNOTATION } from './search.ts';
 import { podWebhookServices, withoutReadyEndpoints } from './webhooks.ts';
 
 export interface Woken extends Pick<Stalled, 'kind' | 'namespace' | 'name' | 'webhook'> {
@@ -29,7 +29,7 @@ function annotationsFor(kind: string): Record<string, string> {
   const now = new Date().toISOString();
   return {
     [WOKEN_ANNOTATION]: now,
-    ...(kind in FLUX_KINDS ? { 'reconcile.fluxcd.io/requestedAt': now } : {}),
+    ...(FLUX_KINDS.includes(kind) ? { 'reconcile.fluxcd.io/requestedAt': now } : {}),
     // A HelmRelease that has used up its retries needs both, with one value.
     ...(kind === 'HelmRelease' ? { 'reconcile.fluxcd.io/resetAt': now } : {}),
   };
@@ -71,7 +71,7 @@ export async function waitForWebhooks(
 export async function wake(api: KubeApi, options: WakeOptions): Promise<void> {
   const found = [...(await findStalledWorkloads(api)), ...(options.flux ? await findStalledFlux(api) : [])];
   // Failures are recorded to the second, so one in the same second as the last nudge may have come after it.
-  const due = found.filter(({ wokenAt, failedAt }) => wokenAt <= options.since || wokenAt < failedAt + 1000);
+  const due = found.filter(({ wokenAt, failedAt = 0 }) => wokenAt <= options.since || wokenAt < failedAt + 1000);
   if (due.length === 0) return;
   const hosts = podWebhookServices(await Configurations.read(api)).map(({ namespace }) => namespace);
   const urgent = ({ namespace }: Stalled): boolean => options.isSystem(namespace) || hosts.includes(namespace);

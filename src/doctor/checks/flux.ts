@@ -1,6 +1,6 @@
 import { formatDuration, parseDuration } from '../../durations.ts';
 import type { Slim } from '../../kube/schema.ts';
-import { failedWebhook } from '../../kube/webhook-failure.ts';
+import { fluxStallOf } from '../../recovery/stalled.ts';
 import { type Finding, firstFew } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import { conditionOf, idOf, type Snapshot } from '../snapshot.ts';
@@ -51,7 +51,7 @@ export function flux(snapshot: Snapshot, _hooks: readonly Hook[], refusals: Refu
     const troubles = owned.flatMap((workload) => troubleOf(workload, snapshot, refusals) ?? []);
     const message = conditionOf(kustomization, 'Ready')?.message;
     const webhook =
-      failedWebhook(message ?? '') ?? owned.map((each) => refusals.get(nameOf(each))?.webhook).find(Boolean);
+      fluxStallOf(kustomization)?.webhook ?? owned.map((each) => refusals.get(nameOf(each))?.webhook).find(Boolean);
     const { namespace, name } = kustomization.metadata;
     const next =
       troubles.length > 0 ? 'Flux waits for those workloads. Put them right' : "Read kustomize-controller's log";
