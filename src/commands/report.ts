@@ -6,7 +6,7 @@ import { Configurations } from '../kube/configurations.ts';
 import { CONFIG_MAP, readRecord } from '../kube/records.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
 import { type Finding, type SweepRecord, stillStanding } from '../recovery/findings.ts';
-import { sweep } from '../recovery/sweep.ts';
+import { cannotCheck, sweep } from '../recovery/sweep.ts';
 import { printable } from '../text.ts';
 import { durationFlag, type InstallationOptions, openInstallation } from './installation.ts';
 import { count, type Format, print, printJson, printTable } from './output.ts';
@@ -28,13 +28,22 @@ async function stored(api: KubeApi, { namespace }: Config): Promise<Report> {
 async function checkNow(api: KubeApi, config: Config, backMs: number): Promise<Report> {
   const configurations = await Configurations.read(api);
   const test = configurations.find('mutating', REACH_CONFIGURATION);
-  for (const { name } of config.engines) {
-    const reach = test && (await testReach(api, config.namespace, test, name));
-    if (reach?.cause) throw new UserError(`pods cannot be checked now, because ${reach.cause}`);
-  }
+  const outage = async (): Promise<string | undefined> => {
+    if (!test) return undefined;
+    const reaches = await Promise.all(config.engines.map(({ name }) => testReach(api, config.namespace, test, name)));
+    return reaches.find(({ cause }) => cause)?.cause;
+  };
+  const refuseInOutage = async (): Promise<void> => {
+    const cause = await outage();
+    if (cause) throw cannotCheck(cause);
+  };
+  await refuseInOutage();
   const findings: Finding[] = [];
-  for await (const finding of sweep(api, { config, configurations, from: Date.now() - backMs, until: Date.now() }))
+  const until = Date.now();
+  for await (const finding of sweep(api, { config, configurations, from: until - backMs, until, outage }))
     findings.push(finding);
+  // Had the proxy become unreachable meanwhile, the API server would have passed the dry runs unchecked.
+  await refuseInOutage();
   return { findings, omitted: 0 };
 }
 

@@ -40,10 +40,10 @@ export class Enforcement {
     );
   }
 
-  /** Tests again now, and says whether the engines have answered every test since `setbacks` was read. */
-  async heldSince(setbacks: number): Promise<boolean> {
+  /** Tests again now, and says what is wrong unless the engines have answered every test since `setbacks` was read. */
+  async outageSince(setbacks: number): Promise<string | undefined> {
     await this.#prover.run();
-    return this.answering && this.setbacks === setbacks;
+    return this.answering && this.setbacks === setbacks ? undefined : 'an engine has been out of reach';
   }
 
   /** Why an engine that answers may still not be enforcing. Each reason can also be permanent, so waits are bounded. */

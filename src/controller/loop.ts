@@ -1,21 +1,61 @@
 import { messageOf } from '../errors.ts';
 import { hasStatus } from '../kube/api.ts';
+import { Backoff } from '../recovery/backoff.ts';
 
-const RETRY_MS = 1000;
-const CONFLICT_RETRY_MS = 100;
+const FIRST_RETRY_MS = 1000;
+/** A conflict mostly means that a watch has not caught up yet, so the first few are retried soon and not reported. */
+const FIRST_CONFLICT_RETRY_MS = 100;
+const QUIET_CONFLICTS = 5;
+
+export type Failed = (cause: string, repeated: boolean) => void;
+
+/** The tries at one piece of work. */
+class Attempts {
+  /** Why the last one failed, if it did. */
+  error: string | undefined;
+  readonly backoff = new Backoff();
+  readonly #failed: Failed;
+
+  constructor(failed: Failed) {
+    this.#failed = failed;
+  }
+
+  /** Undefined if it fails. */
+  async make<Value>(work: () => Promise<Value>): Promise<Value | undefined> {
+    try {
+      const value = await work();
+      this.error = undefined;
+      this.backoff.succeeded();
+      return value;
+    } catch (error) {
+      const conflict = hasStatus(error, 409);
+      this.backoff.failed(conflict ? FIRST_CONFLICT_RETRY_MS : FIRST_RETRY_MS);
+      if (conflict && this.backoff.failures <= QUIET_CONFLICTS) return undefined;
+      const cause = messageOf(error);
+      this.#failed(cause, cause === this.error);
+      this.error = cause;
+      return undefined;
+    }
+  }
+}
 
 /** Runs a task again and again, never twice at once. The task returns how long to rest, and a poke ends the rest. */
 export class Loop {
-  /** Why the last run failed, if it did. */
-  error: string | undefined;
   readonly #signal: AbortSignal;
+  readonly #attempts: Attempts;
   #poked = false;
   #endRest: (() => void) | undefined;
 
-  constructor(task: () => Promise<number>, signal: AbortSignal, failed: (cause: string, repeated: boolean) => void) {
+  constructor(task: () => Promise<number>, signal: AbortSignal, failed: Failed) {
     this.#signal = signal;
+    this.#attempts = new Attempts(failed);
     signal.addEventListener('abort', () => this.poke());
-    setImmediate(() => void this.#run(task, failed));
+    setImmediate(() => void this.#run(task));
+  }
+
+  /** Why the last run failed, if it did. */
+  get error(): string | undefined {
+    return this.#attempts.error;
   }
 
   poke(): void {
@@ -23,21 +63,10 @@ export class Loop {
     this.#endRest?.();
   }
 
-  async #run(task: () => Promise<number>, failed: (cause: string, repeated: boolean) => void): Promise<void> {
+  async #run(task: () => Promise<number>): Promise<void> {
     while (!this.#signal.aborted) {
       this.#poked = false;
-      let restMs = RETRY_MS;
-      try {
-        restMs = await task();
-        this.error = undefined;
-      } catch (error) {
-        // A conflict only means that a watch had not caught up yet.
-        if (hasStatus(error, 409)) restMs = CONFLICT_RETRY_MS;
-        else if (!this.#signal.aborted) {
-          failed(messageOf(error), messageOf(error) === this.error);
-          this.error = messageOf(error);
-        }
-      }
+      const restMs = (await this.#attempts.make(task)) ?? this.#attempts.backoff.waitMs;
       if (!this.#poked) await this.#rest(restMs);
     }
   }
@@ -50,5 +79,36 @@ export class Loop {
         resolve();
       };
     });
+  }
+}
+
+export interface WorkItem {
+  /** Names the item and all that its outcome depends on, so that one which has changed is tried at once. */
+  key: string;
+  work(): Promise<void>;
+}
+
+/** The items of one task. Each backs off on its own, however often the task runs for the sake of the others. */
+export class WorkItems {
+  readonly #failed: Failed;
+  #attempts = new Map<string, Attempts>();
+
+  constructor(failed: Failed) {
+    this.#failed = failed;
+  }
+
+  get errors(): string[] {
+    return [...this.#attempts.values()].flatMap(({ error }) => error ?? []);
+  }
+
+  /** Works on the items that are due, side by side. Resolves with the time until one that failed is due again. */
+  async run(items: readonly WorkItem[]): Promise<number> {
+    const current = items.map((item) => ({
+      ...item,
+      attempts: this.#attempts.get(item.key) ?? new Attempts(this.#failed),
+    }));
+    this.#attempts = new Map(current.map(({ key, attempts }) => [key, attempts]));
+    await Promise.all(current.map(({ attempts, work }) => attempts.backoff.waitMs === 0 && attempts.make(work)));
+    return Math.min(...current.flatMap(({ attempts: { backoff } }) => (backoff.failures > 0 ? backoff.waitMs : [])));
   }
 }

@@ -4,8 +4,9 @@ import { configurationsPath, type KubeObject, type WebhookConfiguration, type We
 import { clientConfigFor, type MirrorPlan, type ProxyTarget, planMirrors } from '../mirror/build.ts';
 import { EMPTIED_ANNOTATION, isManaged, MANAGED_LABELS, TARGET_ANNOTATION } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
-import { mirrorsIn, type Pair } from '../mirror/source.ts';
+import { type FoundMirror, mirrorsIn, type Pair } from '../mirror/source.ts';
 import type { Context } from './context.ts';
+import { type Failed, type WorkItem, WorkItems } from './loop.ts';
 import type { Prover } from './prover.ts';
 import { writeConfiguration } from './write.ts';
 
@@ -59,24 +60,55 @@ export class MirrorKeeper {
   warnings: string[] = [];
   readonly #context: Context;
   readonly #prover: Prover;
+  readonly #items: WorkItems;
 
-  constructor(context: Context, prover: Prover) {
+  constructor(context: Context, prover: Prover, failed: Failed) {
     this.#context = context;
     this.#prover = prover;
+    this.#items = new WorkItems(failed);
   }
 
   async run(): Promise<number> {
     const { view, config } = this.#context;
     const { pairs } = view;
     const plan = planMirrors(pairs, config);
-    // One source that cannot be mirrored must not hold up the others.
-    const results = await Promise.allSettled(pairs.map((pair) => this.#reconcile(pair, plan, pairs)));
-    this.warnings = [...(plan.warning ? [plan.warning] : []), ...(await this.#removeOrphans(pairs))];
-    for (const result of results) if (result.status === 'rejected') throw result.reason;
-    return pairs.some(({ source, mirror }) => mirror && !source) ? UNINSTALL_CHECK_MS : RESYNC_MS;
+    const orphans = mirrorsIn(view.configurations).filter(
+      ({ object }) => isManaged(object) && !pairs.some(({ mirror }) => mirror === object),
+    );
+    const needed = orphans.filter(({ source }) => anyParked(source));
+    const retryMs = await this.#items.run([
+      ...pairs.map((pair) => this.#upkeepOf(pair, plan, pairs)),
+      ...orphans.filter((each) => !needed.includes(each)).map((each) => this.#removalOf(each)),
+    ]);
+    this.warnings = [
+      ...(plan.warning ? [plan.warning] : []),
+      ...needed.map(
+        ({ object }) =>
+          `${object.metadata.name} is no longer in the config, but stays because its source is parked. Put it back, and release it first.`,
+      ),
+      ...this.#items.errors.map((error) => `mirrors: ${error}`),
+    ];
+    return Math.min(retryMs, pairs.some(({ source, mirror }) => mirror && !source) ? UNINSTALL_CHECK_MS : RESYNC_MS);
   }
 
-  async #reconcile(pair: Pair, plan: MirrorPlan, pairs: Pair[]): Promise<void> {
+  #upkeepOf(pair: Pair, plan: MirrorPlan, pairs: Pair[]): WorkItem {
+    const { engine, kind, name, source, mirror } = pair;
+    const target = this.#targetFor(pair, pairs);
+    const versions = [source, mirror].map((each) => each?.metadata.resourceVersion);
+    return {
+      key: JSON.stringify([kind, name, versions, target, this.#context.view.isReleased(engine.name)]),
+      work: () => this.#reconcile(pair, plan, target),
+    };
+  }
+
+  #removalOf({ kind, object }: FoundMirror): WorkItem {
+    return {
+      key: `${kind}/${object.metadata.name}`,
+      work: () => this.#remove(kind, object, 'the config no longer names its source'),
+    };
+  }
+
+  async #reconcile(pair: Pair, plan: MirrorPlan, target: ProxyTarget | undefined): Promise<void> {
     const { api, view, log } = this.#context;
     const { engine, kind, source, mirror } = pair;
     if (mirror && !isManaged(mirror)) return;
@@ -87,7 +119,6 @@ export class MirrorKeeper {
       if (mirror) await this.#remove(kind, mirror, source ? 'its engine is released' : 'its engine is uninstalled');
       return;
     }
-    const target = this.#targetFor(pair, pairs);
     if (!target) return;
     const wanted = source ? plan.mirrorOf(pair, target) : retargeted(mirror as WebhookConfiguration, target);
     if (await writeConfiguration(api, kind, stamped(wanted, mirror, target), mirror)) {
@@ -110,20 +141,6 @@ export class MirrorKeeper {
       : resourcePath('services', namespace, service.name);
     const found = await this.#context.api.get<KubeObject>(path);
     return !found || found.metadata.deletionTimestamp !== undefined;
-  }
-
-  async #removeOrphans(pairs: Pair[]): Promise<string[]> {
-    const warnings: string[] = [];
-    for (const { kind, object, source } of mirrorsIn(this.#context.view.configurations)) {
-      const { name } = object.metadata;
-      if (!isManaged(object) || pairs.some((pair) => pair.mirror === object)) continue;
-      if (anyParked(source))
-        warnings.push(
-          `${name} is no longer in the config, but stays because its source is parked. Put it back, and release it first.`,
-        );
-      else await this.#remove(kind, object, 'the config no longer names its source');
-    }
-    return warnings;
   }
 
   async #remove(kind: WebhookKind, { metadata }: WebhookConfiguration, why: string): Promise<void> {

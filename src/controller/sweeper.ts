@@ -1,7 +1,7 @@
 import { messageOf } from '../errors.ts';
 import { CONFIG_MAP, readRecord, writeRecord } from '../kube/records.ts';
 import { announce, type Finding, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
-import { sweep } from '../recovery/sweep.ts';
+import { cannotCheck, sweep } from '../recovery/sweep.ts';
 import { waitForWebhooks } from '../recovery/wake.ts';
 import type { Context } from './context.ts';
 import { type Enforcement, Gate } from './enforcement.ts';
@@ -89,6 +89,7 @@ export class Sweeper {
       configurations: view.configurations,
       from: Date.parse(since) - BLIND_SPOT_MS,
       until,
+      outage: () => this.#enforcement.outageSince(setbacks),
       signal,
     };
     for await (const finding of sweep(api, options)) {
@@ -99,7 +100,8 @@ export class Sweeper {
       );
     }
     // Had the proxy been unreachable meanwhile, the API server would have passed every dry run unchecked.
-    if (!(await this.#enforcement.heldSince(setbacks))) return;
+    const outage = await options.outage();
+    if (outage) throw cannotCheck(outage);
     const findings = [...found.values()];
     const omitted = record.omitted + Math.max(findings.length - MOST_FINDINGS, 0);
     await this.#save({

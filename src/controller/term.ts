@@ -2,7 +2,7 @@ import { CONFIG_MAP, writeRecord } from '../kube/records.ts';
 import { CertificateKeeper } from './certificates.ts';
 import type { Context } from './context.ts';
 import { Enforcement } from './enforcement.ts';
-import { Loop } from './loop.ts';
+import { type Failed, Loop } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
 import { Prover } from './prover.ts';
 import type { Reach } from './reach.ts';
@@ -40,7 +40,7 @@ export class Term {
     const { config } = context;
     this.#context = context;
     this.prover = new Prover(context, () => this.#loops.get('mirrors')?.poke());
-    this.#mirrors = new MirrorKeeper(context, this.prover);
+    this.#mirrors = new MirrorKeeper(context, this.prover, this.#reporterFor('mirrors'));
     const enforcement = new Enforcement(context, this.prover);
     this.sweeper = config.sweep.enabled ? new Sweeper(context, enforcement) : undefined;
     const tasks: Record<Task, { run(): Promise<number> } | undefined> = {
@@ -82,14 +82,20 @@ export class Term {
 
   #start(name: Task, task: { run(): Promise<number> } | undefined): void {
     if (!task) return;
-    const { view, log, metrics, signal } = this.#context;
+    const { view, signal } = this.#context;
     // Acting on an old view could delete a mirror whose source has been parked since.
     const run = async (): Promise<number> => (view.blind && name !== 'status' ? BLIND_POLL_MS : task.run());
-    const failed = (cause: string, repeated: boolean): void => {
-      metrics.errors.inc({ task: name });
-      if (!repeated) log.warn({ task: name, cause }, 'a task failed, and will be retried');
+    this.#loops.set(name, new Loop(run, signal, this.#reporterFor(name)));
+  }
+
+  #reporterFor(task: Task): Failed {
+    const { log, metrics, signal } = this.#context;
+    return (cause, repeated) => {
+      // The end of a term makes its tasks fail, which is no fault.
+      if (signal.aborted) return;
+      metrics.errors.inc({ task });
+      if (!repeated) log.warn({ task, cause }, 'a task failed, and will be retried');
     };
-    this.#loops.set(name, new Loop(run, signal, failed));
   }
 
   async #publishStatus(): Promise<number> {

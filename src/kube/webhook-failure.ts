@@ -2,6 +2,7 @@ import { DENIAL_PREFIX } from '../wire/reply.ts';
 
 const NOT_CALLED = /failed calling (?:admission )?webhook "([^"]+)"/;
 const DENIED = /admission webhook "([^"]+)" denied the request:? ?(.*)/s;
+const UNAVAILABLE = /^engine "[^"]*" is unavailable \(/;
 
 /**
  * The webhook that an error blames, if it could not be called or the proxy refused on its behalf. Undefined for
@@ -11,6 +12,12 @@ export function failedWebhook(message: string): string | undefined {
   const denied = DENIED.exec(message);
   if (denied) return denied[2]?.startsWith(DENIAL_PREFIX) ? denied[1] : undefined;
   return NOT_CALLED.exec(message)?.[1];
+}
+
+/** Whether the proxy refused because it finds the engine cold or down, and not for this one request's sake. */
+export function saysUnavailable(message: string): boolean {
+  const reason = DENIED.exec(message)?.[2] ?? '';
+  return reason.startsWith(DENIAL_PREFIX) && UNAVAILABLE.test(reason.slice(DENIAL_PREFIX.length));
 }
 
 /** A policy's own denial: the webhook that gave it, and what it said. */

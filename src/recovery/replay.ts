@@ -26,6 +26,25 @@ export function asSubmitted({ metadata, spec = {} }: Pod): Pod {
   };
 }
 
+/** A pod with nothing of note in it, to submit beside one that failed. Pod Security lets it through to the webhooks. */
+export function plainPodBeside({ metadata, spec }: Pod): Pod {
+  const securityContext = {
+    runAsNonRoot: true,
+    allowPrivilegeEscalation: false,
+    capabilities: { drop: ['ALL'] },
+    seccompProfile: { type: 'RuntimeDefault' },
+  };
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: '', generateName: 'blackstart-plain-', namespace: metadata.namespace },
+    spec: {
+      serviceAccountName: spec?.serviceAccountName,
+      containers: [{ name: 'main', image: 'registry.k8s.io/pause:3.10', securityContext }],
+    },
+  };
+}
+
 /** Containers, volumes and variables are compared by name, so that an inserted one does not seem to change the rest. */
 function membersOf(value: unknown): Map<string, unknown> | undefined {
   if (isRecord(value)) return new Map(Object.entries(value).map(([key, member]) => [`.${key}`, member]));

@@ -22,7 +22,12 @@ export const deniedBy = (name, message, status = 400) =>
 export async function startCluster({ sources = ['one'], ...keys } = {}) {
   const server = await startApiServer();
   const engine = { name: 'guard', type: 'gatekeeper', configurations: { validating: sources } };
-  const config = configWith({ engines: [engine], certificates: { issue: false }, wake: { enabled: false }, ...keys });
+  const config = configWith({
+    engines: [engine],
+    certificates: { issue: false },
+    wake: { enabled: false, maxWait: '1ms' },
+    ...keys,
+  });
   const clientConfig = { service: config.engines[0].service };
   for (const name of sources) server.store.put(VALIDATING, configuration(name, [webhook({ clientConfig })]));
   const metadata = { namespace: 'blackstart', name: 'blackstart-tls' };
