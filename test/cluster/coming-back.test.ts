@@ -1,12 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { plainPodBeside } from '../../src/recovery/replay.ts';
 import { configuration, webhook } from '../support/webhooks.ts';
+import { POISON_LABEL } from './engine/server.ts';
 import { adopt, blackstart, blackstartJson, succeeded } from './support/blackstart.ts';
 import { addSidecar, denyForbidden, startLocalEngine, tryForbiddenPod, waitForEnforcement } from './support/engine.ts';
 import { apiServerOnly, clusterForTest, shareCluster } from './support/fixtures.ts';
 import { fluxObject, installFluxKinds } from './support/flux.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
-import { daemonSet, job, localService, pod, replicaSet, statefulSet } from './support/objects.ts';
+import { daemonSet, job, localService, namespace, pod, replicaSet, statefulSet } from './support/objects.ts';
 import { admitted, keepSubmittingForbiddenPods } from './support/traffic.ts';
 
 const forbidden = { labels: { forbidden: 'true' } };
@@ -194,6 +196,30 @@ describe('after an outage', () => {
       succeeded(await cluster.run('sh', ['-c', fix]));
     expect(await blackstartJson(cluster, 'report')).toMatchObject({ code: 0, findings: [] });
     expect((await api.read('/api/v1/namespaces/kube-system/pods/bare-proxy')).spec.containers).toHaveLength(2);
+  });
+
+  test('a pod on which the engine answers 500 is undetermined, and those after it are still checked', async () => {
+    await engine.stop();
+    await expect.poll(() => tryForbiddenPod(cluster, 'kube-system')).toMatchObject({ status: 201 });
+    await cluster.apply(
+      pod('kube-system', 'a-poison', { labels: { [POISON_LABEL]: 'true' } }),
+      pod('kube-system', 'z-bad', forbidden),
+    );
+    await engine.start();
+    const findings = [
+      { pod: 'z-bad', verdict: 'denied' },
+      { pod: 'a-poison', verdict: 'undetermined', detail: expect.stringContaining('failed on this request') },
+    ];
+    await expect.poll(() => blackstartJson(cluster, 'report')).toMatchObject({ code: 1, findings });
+    expect(await blackstartJson(cluster, 'report', '--since=1h')).toMatchObject({ code: 1, findings });
+  });
+
+  test('the plain pod that tells such a pod from an outage passes the strictest Pod Security', async () => {
+    await cluster.apply(namespace('strict', { 'pod-security.kubernetes.io/enforce': 'restricted' }));
+    // The sidecar would not pass.
+    const plain = plainPodBeside(pod('strict', 'any'));
+    plain.spec.containers[0].name = addSidecar.addSidecar.name;
+    await expect.poll(() => api.create(plain, { dryRun: true })).toMatchObject({ status: 201 });
   });
 });
 

@@ -9,6 +9,9 @@ import { judge, type Policies, policiesAt } from './policies.ts';
 /** The API server dials spare connections. Go takes one for idle after this long, where Node would wait for its request. */
 const UNUSED_CONNECTION_MS = 5000;
 
+/** The engine fails on an object with this label, and goes on answering for all others. */
+export const POISON_LABEL = 'poison';
+
 export interface ServerOptions {
   cert: string;
   key: string;
@@ -35,6 +38,7 @@ async function answer(incoming: IncomingMessage, options: ServerOptions): Promis
   const review: Json = await json(incoming).catch(() => undefined);
   if (!review) return [417, 'the body is not JSON'];
   if (!review.request) return [400, 'the review has no request'];
+  if (review.request.object?.metadata?.labels?.[POISON_LABEL]) return [500, 'internal error'];
   const response = judge(review.request, policies);
   options.onReview?.(path, review.request, response);
   return [200, { ...review, response }];
