@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { planMirrors } from '../../src/mirror/build.ts';
-import { RuleSet } from '../../src/verdict/match.ts';
+import { coverageOf } from '../../src/mirror/coverage.ts';
 import { PRESET_NAMES } from '../../src/verdict/presets.ts';
 import { readReview } from '../../src/wire/review.ts';
 import { configWith } from '../support/config.ts';
@@ -32,6 +32,7 @@ const config = configWith({
       lifeline: true,
     },
     { name: 'quoted', namespaces: 'default', resources: 'configmaps', users: 'o\'b"r\\ien.*', lifeline: true },
+    { name: 'anywhere', resources: 'serviceaccounts', users: 'alice', lifeline: true },
     { name: 'no-lifeline', namespaces: 'shop' },
   ],
 });
@@ -97,6 +98,8 @@ async function submit(admin, { object, verb, user, groups }) {
 
 const SOURCES = {
   'all.example.com': [everything],
+  'overlapping.example.com': [everything, pods],
+  'accounts.example.com': [{ ...pods, resources: ['serviceaccounts'] }],
   'some.example.com': [
     pods,
     { ...everything, resources: ['configmaps', 'nodes/status', 'leases'], operations: ['UPDATE'] },
@@ -116,7 +119,7 @@ async function registerBoth(cluster, kind, url) {
   await cluster.apply(source, { ...mirror, webhooks: mirror.webhooks.map((entry) => named(entry, 'mirror')) });
 }
 
-test('the API server sends each request to exactly one entry, and to a lifeline exactly when the matcher says so', async () => {
+test('the API server sends each request to exactly one entry, and to a lifeline exactly when its coverage says so', async () => {
   const cluster = await clusterForTest(apiServerOnly);
   const { api } = cluster;
   await cluster.apply(NAMESPACES.map((name) => namespace(name)));
@@ -134,20 +137,16 @@ test('the API server sends each request to exactly one entry, and to a lifeline 
       .filter(({ request }) => request.dryRun);
   };
   const tenantPod = { object: pod('shop', 'new'), verb: 'create', user: 'alice', groups: [] };
-  await expect.poll(() => callsFor(tenantPod)).toHaveLength(8);
+  await expect.poll(() => callsFor(tenantPod)).toHaveLength(12);
 
-  const rules = new RuleSet(config.rules, 'kyverno');
+  const coverage = coverageOf(config, 'kyverno');
   const seen = new Set();
   for (const write of fc.sample(anyWrite, seeded(600))) {
     const calls = await callsFor(write);
     const expected = calls
-      .filter(
-        ({ path, request }) =>
-          path[0] === 'source' &&
-          (request.resource === 'namespaces' ? request.name : request.namespace) !== 'blackstart',
-      )
+      .filter(({ path, request }) => path[0] === 'source' && coverage.entryFor(request).entry !== 'none')
       .map(({ path: [, kind, name], request }) => {
-        const lifeline = rules.matching(request).some((rule) => rule.lifeline);
+        const lifeline = coverage.entryFor(request).entry === 'lifeline';
         seen.add(
           `${request.namespace ? 'namespaced' : 'cluster'} ${request.subresource ? 'subresource' : 'object'} ${lifeline}`,
         );
