@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { refusal } from '../support/api-server.ts';
-import { startCluster, startController, VALIDATING } from './support.ts';
+import { mostTriesSince, startCluster, startController, VALIDATING } from './support.ts';
 
 /** The API server refuses the mirror of `one` while it has a timeout of the default length. */
 async function refusingOne(status) {
@@ -25,15 +25,14 @@ async function refusingOne(status) {
 }
 
 test('a mirror that is refused backs off alone, while the others follow their sources', async () => {
+  const start = performance.now();
   const { controller, errors, follows, refused } = await refusingOne(422);
   await expect.poll(refused).toBeGreaterThan(0);
-  const start = performance.now();
   for (let seconds = 1; seconds <= 20; seconds++) {
     await follows('two', seconds);
     await sleep(100);
   }
-  // The nth try is due 2^(n-1) - 1 seconds after the first. One more allows for the time before `start`.
-  expect(refused()).toBeLessThanOrEqual(Math.log2((performance.now() - start) / 1000 + 1) + 2);
+  expect(refused()).toBeLessThanOrEqual(mostTriesSince(start));
   await expect.poll(async () => (await errors('mirrors')) - refused()).toBe(0);
   expect(controller.status().warnings).toEqual(['mirrors: not this one']);
 

@@ -41,6 +41,9 @@ export async function startCluster({ sources = ['one'], ...keys } = {}) {
   return cluster;
 }
 
+/** With a back-off that starts at 1 s, the nth try is due 2^(n-1) - 1 seconds after the first. */
+export const mostTriesSince = (start) => Math.log2((performance.now() - start) / 1000 + 1) + 1;
+
 export async function startController(cluster) {
   const registry = new Registry();
   const controller = new Controller(await cluster.connect(), cluster.config, pino({ enabled: false }), registry);

@@ -4,7 +4,7 @@ import { pod } from '../cluster/support/objects.ts';
 import { refusal } from '../support/api-server.ts';
 import { runCli } from '../support/cli.ts';
 import { tempFolder } from '../support/folder.ts';
-import { deniedBy, startCluster, startController } from './support.ts';
+import { deniedBy, mostTriesSince, startCluster, startController } from './support.ts';
 
 const ENTRY = 'validate.kyverno.svc';
 const since = new Date(Date.now() - 60_000).toISOString();
@@ -94,11 +94,11 @@ describe('an outage during the sweep leaves the time unchecked until it is over'
 });
 
 test('a sweep that keeps failing lists the pods ever more rarely', async () => {
+  const start = performance.now();
   const { listings, controller } = await afterAnOutage(answers500);
   await expect.poll(listings).toBeGreaterThan(0);
-  // The tries are due after 1, 3 and 7 s.
   await sleep(6000);
-  expect(listings()).toBeLessThanOrEqual(3);
+  expect(listings()).toBeLessThanOrEqual(mostTriesSince(start));
   expect(controller.status().warnings).toEqual([expect.stringMatching(/^sweep: pods cannot be checked now/)]);
 });
 
