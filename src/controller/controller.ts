@@ -7,7 +7,7 @@ import type { KubeApi } from '../kube/api.ts';
 import { Election } from '../kube/leader.ts';
 import { assess, type SourceStatus } from '../mirror/assess.ts';
 import { VERDICTS } from '../recovery/findings.ts';
-import { WAKE_KINDS } from '../recovery/stalled.ts';
+import { WAKE_KINDS } from '../recovery/search.ts';
 import type { AdminSource } from '../telemetry/admin.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
 import type { Logger } from '../telemetry/log.ts';
@@ -72,7 +72,7 @@ export class Controller implements AdminSource {
   #restartTerm(): void {
     this.#term?.end();
     const parts = { api: this.#api, config: this.#config, view: this.#view, log: this.#log, metrics: this.#metrics };
-    this.#term = this.#election.leading ? new Term(parts) : undefined;
+    this.#term = this.#election.leading ? new Term(parts, () => this.#election.leading) : undefined;
   }
 
   #sources(): SourceStatus[] {

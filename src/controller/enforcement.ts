@@ -1,5 +1,6 @@
 import type { EngineConfig } from '../config/config.ts';
-import { apiPath, type KubeObject } from '../kube/objects.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import { assess } from '../mirror/assess.ts';
 import { EMPTIED_ANNOTATION } from '../mirror/names.ts';
 import type { Context } from './context.ts';
@@ -39,10 +40,10 @@ export class Enforcement {
     );
   }
 
-  /** Tests again now, and says whether the engines have answered every test since `setbacks` was read. */
-  async heldSince(setbacks: number): Promise<boolean> {
+  /** Tests again now, and says what is wrong unless the engines have answered every test since `setbacks` was read. */
+  async outageSince(setbacks: number): Promise<string | undefined> {
     await this.#prover.run();
-    return this.answering && this.setbacks === setbacks;
+    return this.answering && this.setbacks === setbacks ? undefined : 'an engine has been out of reach';
   }
 
   /** Why an engine that answers may still not be enforcing. Each reason can also be permanent, so waits are bounded. */
@@ -55,9 +56,7 @@ export class Enforcement {
     }
     for (const { type, namespace } of this.engines) {
       if (type !== 'kyverno') continue;
-      const lease = await this.#context.api.get<KubeObject>(
-        apiPath('coordination.k8s.io/v1', 'leases', namespace, KYVERNO_HEALTH.lease),
-      );
+      const lease = await this.#context.api.get<KubeObject>(resourcePath('leases', namespace, KYVERNO_HEALTH.lease));
       const fresh =
         Date.now() - Date.parse(lease?.metadata.annotations?.[KYVERNO_HEALTH.annotation] ?? '') <
         KYVERNO_HEALTH.freshMs;

@@ -1,15 +1,17 @@
 import type { Config } from '../config/config.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
+import { resourcePath } from '../kube/kinds.ts';
 import {
-  apiPath,
   configurationsPath,
-  type DataObject,
   fromBase64,
   type KubeObject,
+  WEBHOOK_KINDS,
   type WebhookConfiguration,
+  type WebhookKind,
 } from '../kube/objects.ts';
 import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
+import type { Raw } from '../kube/schema.ts';
 import { Watch } from '../kube/watch.ts';
 import { type Pair, pairsOf } from '../mirror/source.ts';
 
@@ -17,10 +19,9 @@ import { type Pair, pairsOf } from '../mirror/source.ts';
 export class View {
   readonly #config: Config;
   readonly #watches: Watch<KubeObject>[] = [];
-  readonly #mutating: Watch<WebhookConfiguration>;
-  readonly #validating: Watch<WebhookConfiguration>;
-  readonly #secret: Watch<DataObject>;
-  readonly #released: Watch<DataObject>;
+  readonly #byKind: Record<WebhookKind, Watch<WebhookConfiguration>>;
+  readonly #secret: Watch<Raw<'secrets'>>;
+  readonly #released: Watch<Raw<'configmaps'>>;
 
   constructor(api: KubeApi, config: Config, changed: () => void) {
     this.#config = config;
@@ -32,9 +33,11 @@ export class View {
       this.#watches.push(started);
       return started;
     };
-    this.#mutating = watch(configurationsPath('mutating'));
-    this.#validating = watch(configurationsPath('validating'));
-    this.#secret = watch(apiPath('v1', 'secrets', config.namespace), config.certificates.secret);
+    this.#byKind = {
+      mutating: watch(configurationsPath('mutating')),
+      validating: watch(configurationsPath('validating')),
+    };
+    this.#secret = watch(resourcePath('secrets', config.namespace), config.certificates.secret);
     this.#released = watch(configMapPath(config.namespace), CONFIG_MAP.released);
   }
 
@@ -45,7 +48,9 @@ export class View {
   }
 
   get configurations(): Configurations {
-    return new Configurations({ mutating: this.#mutating.items, validating: this.#validating.items });
+    return new Configurations(
+      WEBHOOK_KINDS.flatMap((kind) => this.#byKind[kind].items.map((object) => ({ kind, object }))),
+    );
   }
 
   get pairs(): Pair[] {
@@ -53,7 +58,7 @@ export class View {
     return this.#config.engines.flatMap((engine) => pairsOf(engine, find));
   }
 
-  get servingSecret(): DataObject | undefined {
+  get servingSecret(): Raw<'secrets'> | undefined {
     return this.#secret.items[0];
   }
 

@@ -1,8 +1,7 @@
-import type { V1RuleWithOperations } from '@kubernetes/client-node';
+import type { WebhookRule } from '../kube/objects.ts';
 import { compileGlob } from '../verdict/glob.ts';
 import { parseResource, type Rule } from '../verdict/rule.ts';
 
-export type WebhookRule = V1RuleWithOperations;
 export type Scope = 'Namespaced' | 'Cluster';
 
 export function withinScope(rules: readonly WebhookRule[], scope: Scope): WebhookRule[] {
@@ -17,7 +16,7 @@ function overlap(webhookValue: string, pattern: string): boolean {
 /** May say yes where no request matches both, but never no where one does. */
 function mayMatch(
   rule: Pick<Rule, 'resources' | 'operations'>,
-  { apiGroups = [], operations = [] }: WebhookRule,
+  { apiGroups, operations }: WebhookRule,
   listed: string,
 ): boolean {
   const [resource = '', subresource = ''] = listed.split('/');
@@ -37,25 +36,51 @@ function mayMatch(
 
 export function touches(rule: Pick<Rule, 'resources' | 'operations'>, webhookRules: readonly WebhookRule[]): boolean {
   return webhookRules.some((webhookRule) =>
-    webhookRule.resources?.some((listed) => mayMatch(rule, webhookRule, listed)),
+    webhookRule.resources.some((listed) => mayMatch(rule, webhookRule, listed)),
   );
 }
 
-/** Parts a webhook's rules into the resources that one of `rules` may match, and those that none can. */
-export function partition(
+interface Parts {
+  touched: WebhookRule[];
+  untouched: WebhookRule[];
+}
+
+function partitionBy(
   webhookRules: readonly WebhookRule[],
-  rules: readonly Rule[],
-): { touched: WebhookRule[]; untouched: WebhookRule[] } {
+  isTouched: (webhookRule: WebhookRule, listed: string) => boolean,
+): Parts {
   const where = (wanted: boolean): WebhookRule[] =>
     webhookRules
-      .map((webhookRule) => {
-        const resources = webhookRule.resources?.filter(
-          (listed) => rules.some((rule) => mayMatch(rule, webhookRule, listed)) === wanted,
-        );
-        return { ...webhookRule, resources };
-      })
-      .filter(({ resources }) => resources?.length);
+      .map((each) => ({ ...each, resources: each.resources.filter((listed) => isTouched(each, listed) === wanted) }))
+      .filter(({ resources }) => resources.length > 0);
   return { touched: where(true), untouched: where(false) };
+}
+
+/** Parts a webhook's rules into the resources that one of `rules` may match, and those that none can. */
+export function partition(webhookRules: readonly WebhookRule[], rules: readonly Rule[]): Parts {
+  return partitionBy(webhookRules, (webhookRule, listed) => rules.some((rule) => mayMatch(rule, webhookRule, listed)));
+}
+
+function share(some: readonly string[], others: readonly string[]): boolean {
+  return some.some((one) => others.some((other) => one === '*' || other === '*' || one === other));
+}
+
+/** Versions are not compared, since under `matchPolicy: Equivalent` one stands for all. */
+function intersect(one: WebhookRule, listed: string, other: WebhookRule): boolean {
+  const [resource = '', subresource = ''] = listed.split('/');
+  const sameResource = other.resources.some((each) => {
+    const [otherResource = '', otherSubresource = ''] = each.split('/');
+    return share([resource], [otherResource]) && share([subresource], [otherSubresource]);
+  });
+  return sameResource && share(one.operations, other.operations) && share(one.apiGroups, other.apiGroups);
+}
+
+/** A webhook may list both `*` and `pods`. Such rules must stay in one entry, or a pod would be sent to the engine twice. */
+export function withoutOverlap(parts: Parts): Parts {
+  const { touched: moved, untouched } = partitionBy(parts.untouched, (webhookRule, listed) =>
+    parts.touched.some((other) => intersect(webhookRule, listed, other)),
+  );
+  return moved.length > 0 ? withoutOverlap({ touched: [...parts.touched, ...moved], untouched }) : parts;
 }
 
 export const LEASES = 'leases.coordination.k8s.io';
