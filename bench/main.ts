@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
+import { against } from './scenarios/against.ts';
 import { apiServer } from './scenarios/api-server.ts';
 import { doctor, wake } from './scenarios/at-scale.ts';
 import { load, roundTrip, tail } from './scenarios/beside-rivals.ts';
@@ -23,6 +24,7 @@ const LOCAL: Record<string, Scenario> = {
   outage,
   'start-up': startUp,
   'body-size': bodySize,
+  against,
 };
 const IN_CLUSTER: Record<string, Scenario> = { 'api-server': apiServer, replicas, memory, wake, doctor };
 const SCENARIOS = { ...LOCAL, ...IN_CLUSTER };
@@ -40,10 +42,11 @@ function someOf(known: string[]): (text: string) => string[] {
 }
 
 const { only, out, write, sealed, ...knobs } = new Command('npm run bench --')
-  .option('--only <names>', `scenarios: ${NAMES.join(', ')} (default: all but memory)`, someOf(NAMES))
+  .option('--only <names>', `scenarios: ${NAMES.join(', ')} (default: all but memory and against)`, someOf(NAMES))
   .option('--rounds <count>', 'rounds of each measurement', (text) => Math.ceil(positive(text)))
   .option('--seconds <number>', 'the length of a round, or of the whole memory scenario', positive)
   .option('--sizes <sizes>', 'review sizes, such as 7kb,1mb', someOf(Object.keys(SIZES)))
+  .option('--revision <commit>', 'what the scenario `against` compares the working tree with (default: HEAD)')
   .option('--out <file>', 'where the results go, as JSON', join(tmpdir(), 'blackstart-bench.json'))
   .option('--write', "update these scenarios' figures in docs/performance.md, and the chart")
   .option('--sealed', 'set when the benchmark calls itself inside the cluster harness')
@@ -79,11 +82,13 @@ function runSealed(names: string[]): Results {
   return {};
 }
 
-const chosen = only ?? NAMES.filter((name) => name !== 'memory');
+const chosen = only ?? NAMES.filter((name) => name !== 'memory' && name !== 'against');
 const toSeal = sealed ? [] : chosen.filter((name) => name in IN_CLUSTER);
 const results: Results = {};
 for (const name of chosen) if (!toSeal.includes(name)) Object.assign(results, await runHere(name));
 if (toSeal.length > 0) Object.assign(results, runSealed(toSeal));
 writeFileSync(out, JSON.stringify(results));
 if (!sealed) console.log(`\n${targetTable(results)}\n\nResults are in ${out}.`);
-if (write) writeDocs(results, NAMES);
+// A comparison of two commits is no figure of the product.
+const { against: _, ...figures } = results;
+if (write) writeDocs(figures, NAMES);

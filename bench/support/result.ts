@@ -23,6 +23,7 @@ export interface Knobs {
   rounds?: number;
   seconds?: number;
   sizes?: Size[];
+  revision?: string;
 }
 
 export type Scenario = (rig: Rig, knobs: Knobs) => Promise<Result>;

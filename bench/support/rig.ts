@@ -113,12 +113,12 @@ export class Rig {
   /** Runs `blackstart serve` until it is ready. Its log goes to a file, unless the caller will read it. */
   async proxy(
     config: Awaited<ReturnType<Rig['config']>>,
-    { log, wrapper = [] }: { log?: 'pipe'; wrapper?: string[] } = {},
+    { log, wrapper = [], cli = CLI }: { log?: 'pipe'; wrapper?: string[]; cli?: string } = {},
   ): Promise<Blackstart> {
     const { host, port } = config.listen;
     const configFile = this.write(`config-${port}.json`, config);
     const output = log ?? openSync(join(this.folder, `proxy-${port}.log`), 'a');
-    const [command, ...args] = [...wrapper, process.execPath, CLI, 'serve', '--config', configFile];
+    const [command, ...args] = [...wrapper, process.execPath, cli, 'serve', '--config', configFile];
     const child = this.spawn(command as string, args, output);
     const admin = (path: string): Promise<Response> => fetch(`http://${LOOPBACK}:${config.admin.port}${path}`);
     await waitFor('the proxy to be ready', async () => (await admin('/readyz')).ok);

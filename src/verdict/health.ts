@@ -47,7 +47,7 @@ export interface Health {
   heardAt: number;
   /** When it was found absent. An engine that has stopped listening still answers what it got before then. */
   absentAt: number | undefined;
-  /** The clock of `downAfterMs`: when the first probe left that no answer has followed. */
+  /** The clock of `downAfterMs`: since when a probe has been out with no answer to anything. */
   owedSince: number | undefined;
   /** The clock of UNOPENED_MS: when the first dial began that no connection or answer has followed. */
   dialingSince: number | undefined;
@@ -121,7 +121,9 @@ function checking(was: Health, check: Check, now: number): Health {
 }
 
 function answered(was: Health, { sentAt, enforcing }: Event<'answered'>, now: number, limits: Thresholds): Health {
-  const next: Health = { ...was, heardAt: now, owedSince: undefined, dialingSince: undefined };
+  // A later probe that is still in line stands in for the next one, or the line would never get shorter.
+  const owedSince = was.probesOut > 0 && was.probedAt > sentAt ? now : undefined;
+  const next: Health = { ...was, heardAt: now, owedSince, dialingSince: undefined };
   next.latencyMs += (now - sentAt - was.latencyMs) * (was.latencyMs === 0 ? 1 : SMOOTHING);
   if (sentAt < (was.absentAt ?? sentAt)) return next;
   next.absentAt = undefined;

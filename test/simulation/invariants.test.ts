@@ -46,10 +46,12 @@ function overdueOutage(plan, { startedAt, endedAt }) {
 function bypassIsFair(plan, ticket, reason, paused) {
   const { subject, policy, startedAt, endedAt, delivered, engineFailed } = ticket;
   if (reason === 'slow') return subject === 'lease' && endedAt - startedAt >= 1000;
-  // The API server would have admitted it too: the engine failed on it, or a canary is still being asked.
-  if (reason === 'error') return policy === 'ignore' && (engineFailed || paused || (plan.canary && !delivered));
-  const covered = policy === 'ignore' || subject !== 'tenant';
-  return covered && !delivered && plan.replicas.every((replica) => mayCountAsFailed(replica, endedAt, plan));
+  const away = plan.replicas.every((replica) =>
+    mayCountAsFailed(replica, reason === 'error' ? startedAt : endedAt, plan),
+  );
+  // The API server would have admitted it too, or its time went on waiting for the canary of an engine that had been away.
+  if (reason === 'error') return policy === 'ignore' && (engineFailed || paused || (plan.canary && away));
+  return (policy === 'ignore' || subject !== 'tenant') && !delivered && away;
 }
 
 function breachOf(plan, ticket, { outcome, allowed, reason }, outage) {
@@ -106,7 +108,9 @@ test('a million requests through generated engines keep every invariant', { time
 
 test('a silence limit of 3 s, whatever the timeout, is caught', async () => {
   const { breaches } = await run(generated(100_000), { downAfter: '3s' });
-  expect(breaches['a working engine was bypassed']).toContainEqual(expect.objectContaining({ reason: 'down' }));
+  expect(breaches['a working engine was bypassed']).toContainEqual(
+    expect.objectContaining({ policy: 'fail', subject: 'system' }),
+  );
 });
 
 test('a limit that is too patient is caught too', async () => {

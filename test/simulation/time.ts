@@ -38,7 +38,7 @@ export class Timeline {
         continue;
       }
       entry.callback();
-      await new Promise(process.nextTick);
+      if (entry.inProxy) await new Promise(process.nextTick);
     }
   }
 
