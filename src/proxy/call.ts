@@ -75,16 +75,17 @@ type Controller = Pick<Dispatcher.DispatchController, 'abort'>;
 /** Follows one HTTP exchange with an engine, and reports once what came of it. */
 export class Call implements Dispatcher.DispatchHandler, Pending {
   delivered = false;
-  /** Takes over if undici cannot parse the response. */
-  whenUnparsed: (() => void) | undefined;
   readonly request: Outbound;
   #done: ((result: Result) => void) | undefined;
   #controller: Controller | undefined;
+  #fallback: ((call: Call) => void) | undefined;
   #status = 0;
   #retryAfterMs: number | undefined;
   readonly #reply = new Body();
 
-  constructor(request: Outbound, done: (result: Result) => void) {
+  /** `fallback` takes over, once, if undici cannot parse the response. */
+  constructor(request: Outbound, done: (result: Result) => void, fallback?: (call: Call) => void) {
+    this.#fallback = fallback;
     this.request = request;
     this.#done = done;
   }
@@ -136,16 +137,16 @@ export class Call implements Dispatcher.DispatchHandler, Pending {
   }
 
   onResponseError(_controller: unknown, error: Error): void {
-    const { whenUnparsed } = this;
+    const fallback = this.#fallback;
     const unparsed = error.name === 'HTTPParserError' || error.message === 'bad response';
-    if (!(unparsed && whenUnparsed && this.#done)) {
+    if (!(unparsed && fallback && this.#done)) {
       this.#fail(this.#faultOf(error));
       return;
     }
-    this.whenUnparsed = undefined;
+    this.#fallback = undefined;
     this.#status = 0;
     this.#reply.clear();
-    whenUnparsed();
+    fallback(this);
   }
 
   #faultOf(error: Error): Fault {

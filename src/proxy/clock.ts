@@ -32,7 +32,12 @@ export class Alarm {
     this.clock = clock;
   }
 
-  readonly wake = (): void => this.#resolve?.();
+  readonly wake = (): void => {
+    const resolve = this.#resolve;
+    // Node reports a promise that is resolved twice, at a cost.
+    this.#resolve = undefined;
+    resolve?.();
+  };
 
   until(time: number): Promise<void> {
     if (time < this.#ringsAt) {

@@ -82,6 +82,7 @@ export class TlsLink implements Link {
   readonly #options: ConnectionOptions;
   readonly #events: LinkEvents;
   readonly #pool: Pool;
+  readonly #sendAgain = (call: Call): void => this.#sendAlone(call, true);
   #lenientUntil = 0;
 
   constructor(url: string, { servername, ...material }: Trust, events: LinkEvents) {
@@ -118,9 +119,11 @@ export class TlsLink implements Link {
 
   send(request: Outbound, done: (result: Result) => void, alone = false): Pending {
     let sending = true;
-    const call = new Call(request, (result) => (sending ? queueMicrotask(() => done(result)) : done(result)));
-    if (alone || (this.#lenientUntil > 0 && performance.now() < this.#lenientUntil)) this.#sendAlone(call);
-    else this.#sendPooled(call);
+    const report = (result: Result): void => (sending ? queueMicrotask(() => done(result)) : done(result));
+    const pooled = !alone && (this.#lenientUntil === 0 || performance.now() >= this.#lenientUntil);
+    const call = new Call(request, report, pooled ? this.#sendAgain : undefined);
+    if (pooled) this.#sendPooled(call);
+    else this.#sendAlone(call);
     sending = false;
     return call;
   }
@@ -166,7 +169,6 @@ export class TlsLink implements Link {
       options.headers = [...headers, 'content-length', `${body.length}`];
       options.body = Readable.from(slices(body));
     }
-    call.whenUnparsed = () => this.#sendAlone(call, true);
     this.#pool.dispatch(options, call);
   }
 
