@@ -1,14 +1,14 @@
 import { X509Certificate } from 'node:crypto';
-import { renameSync, rmSync, symlinkSync } from 'node:fs';
+import { readdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { issueLeaf } from '../../src/certificates/issue.ts';
-import { clientOf, openConnection } from '../support/client.ts';
+import { clientOf, servedSerial } from '../support/client.ts';
 import { allows, hangs, onlyPoison, startEngine } from '../support/engine.ts';
 import { tempFolder, writeFiles } from '../support/folder.ts';
 import { ca, leaf, untrustedLeaf } from '../support/pki.ts';
-import { configFileFor, IMPATIENT, proxyFiles, startPair, startServe } from '../support/proxy.ts';
-import { bytesOf, review } from '../support/reviews.ts';
+import { IMPATIENT, proxyFiles, startPair, startServe } from '../support/proxy.ts';
+import { review, systemLease } from '../support/reviews.ts';
 
 /** Lays out and swaps files as the kubelet does for a Secret or a ConfigMap. */
 function kubeletVolume(files) {
@@ -23,13 +23,6 @@ function kubeletVolume(files) {
   swap(files);
   for (const name of Object.keys(files)) symlinkSync(join('..data', name), join(folder, name));
   return { config: join(folder, 'config.json'), swap };
-}
-
-async function servedSerial(port) {
-  const socket = await openConnection(port);
-  const { serialNumber } = socket.getPeerX509Certificate();
-  socket.destroy();
-  return serialNumber;
 }
 
 describe('reloading', () => {
@@ -65,6 +58,43 @@ describe('reloading', () => {
     expect(await proxy.metric('blackstart_requests_total', { engine: 'policy', outcome: 'passed' })).toBe(1);
   });
 
+  test('a renamed engine, and a rule that is gone, leave no series behind', async () => {
+    const engine = await startEngine({ behave: onlyPoison(hangs) });
+    const rules = [{ name: 'retired', namespaces: 'shop' }];
+    const volume = kubeletVolume(proxyFiles([{ name: 'former', url: engine.url }], { rules }));
+    const proxy = await startServe(volume.config);
+    await proxy.send(review(), { route: '/former/fail' });
+    const held = proxy.send(review({ name: 'poison' }), { route: '/former/fail' });
+    await expect.poll(() => engine.calls).toHaveLength(2);
+    expect((await proxy.admin('/metrics')).text).toMatch(/engine="former",rule="retired"/);
+
+    volume.swap(proxyFiles([{ url: engine.url }]));
+    await expect.poll(() => proxy.metric('blackstart_requests_total', { engine: 'policy' })).toBe(0);
+    allows(engine.calls[1]);
+    expect((await held).allowed).toBe(true);
+    expect((await proxy.admin('/metrics')).text).not.toMatch(/former|retired/);
+  });
+
+  test('Leases flow while 10,000 rules are being read', async () => {
+    const engine = await startEngine();
+    const files = proxyFiles([{ url: engine.url }]);
+    const volume = kubeletVolume(files);
+    const proxy = await startServe(volume.config);
+    const rules = Array.from({ length: 10_000 }, (_, i) => ({ name: `r${i}`, namespaces: `n${i}`, resources: 'pods' }));
+    volume.swap({ ...files, 'config.json': { ...files['config.json'], rules } });
+    // Only the parser's thread makes this count rise, so it marks the time in which the rules are being read.
+    const threads = () => readdirSync(`/proc/${proxy.running.child.pid}/task`).length;
+    const usual = threads();
+    let answeredMeanwhile = 0;
+    while (!proxy.running.stdout.includes('"reloaded"')) {
+      const parsing = threads() > usual;
+      expect(await proxy.send(systemLease())).toMatchObject({ allowed: true });
+      if (parsing && threads() > usual) answeredMeanwhile++;
+    }
+    expect(answeredMeanwhile).toBeGreaterThan(10);
+    expect(await proxy.metric('blackstart_fail_open_total', { rule: 'r9999' })).toBe(0);
+  });
+
   test.each([
     ['a bad config', () => ({ 'config.json': 'presets: [kore]' }), /config.json:1:/],
     ['a key of another certificate', () => ({ 'tls.key': untrustedLeaf().key }), /does not match/],
@@ -83,25 +113,6 @@ describe('reloading', () => {
     await expect.poll(() => proxy.metric('blackstart_config_last_reload_successful')).toBe(1);
     expect(await proxy.metric('blackstart_config_reloads_total', { result: 'failure' })).toBe(1);
   });
-});
-
-test('shutdown fails readiness, tells clients to close, and drains', async () => {
-  const engine = await startEngine({ behave: onlyPoison(hangs) });
-  const proxy = await startServe(configFileFor([{ url: engine.url }], { shutdownDelay: '4s' }));
-  const held = proxy.send(review({ name: 'poison' }));
-  await expect.poll(() => engine.calls).toHaveLength(1);
-  // The API server dials spare connections, and may never use them.
-  await openConnection(proxy.port);
-  const exited = proxy.running.stop();
-  await expect.poll(() => proxy.admin('/readyz')).toEqual({ status: 503, text: 'shutting down\n' });
-  expect(await proxy.post('/policy/fail', bytesOf(review()))).toMatchObject({
-    status: 200,
-    headers: { connection: 'close' },
-  });
-  await expect.poll(() => servedSerial(proxy.port).catch(({ code }) => code)).toBe('ECONNREFUSED');
-  allows(engine.calls[0]);
-  expect((await held).allowed).toBe(true);
-  expect(await exited).toBe(0);
 });
 
 describe('client certificates', () => {

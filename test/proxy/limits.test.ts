@@ -1,26 +1,14 @@
 import { once } from 'node:events';
 import { Readable } from 'node:stream';
 import { expect, test } from 'vitest';
-import { openConnection } from '../support/client.ts';
-import { allows, hangs, onlyPoison } from '../support/engine.ts';
+import { halfSend } from '../support/client.ts';
+import { allows, denies, hangs, onlyPoison } from '../support/engine.ts';
 import { startPair } from '../support/proxy.ts';
 import { bytesOf, replyTo, review, reviewOfSize, systemLease } from '../support/reviews.ts';
 
 const KIB = 1024;
 const MIB = 1024 * KIB;
 const small = { limits: { maxBody: '64Ki', maxInFlight: '128Ki' } };
-
-/** Announces the whole body and sends only its first bytes. */
-async function halfSend(proxy, body, sent, timeout = '30s') {
-  const socket = await openConnection(proxy.port);
-  const half = { socket, received: '' };
-  socket.on('data', (chunk) => {
-    half.received += chunk;
-  });
-  socket.write(`POST /policy/fail/v?timeout=${timeout} HTTP/1.1\r\nhost: x\r\ncontent-length: ${body.length}\r\n\r\n`);
-  socket.write(body.subarray(0, sent));
-  return half;
-}
 
 test('a body of 32 MiB passes, with a reply that echoes it', async () => {
   const { engine, proxy } = await startPair({
@@ -48,13 +36,21 @@ test('an oversize body of unannounced length is denied, and the connection lives
   expect((await proxy.send(review())).allowed).toBe(true);
 });
 
-test('an oversize body opens no rule, but an ignore route admits it', async () => {
+test('in an outage, an oversize body opens no rule, but an ignore route admits it', async () => {
   const { proxy } = await startPair({ config: small, running: false });
   const big = reviewOfSize(MIB, { namespace: 'kube-system' });
   expect((await proxy.send(big)).allowed).toBe(false);
   expect(await proxy.send(big, { route: '/policy/ignore/v' })).toMatchObject({
     allowed: true,
     auditAnnotations: { reason: 'limit' },
+  });
+});
+
+test('an oversize body does not get past a working engine on an ignore route', async () => {
+  const { proxy } = await startPair({ config: small });
+  expect(await proxy.send(reviewOfSize(MIB), { route: '/policy/ignore/v' })).toMatchObject({
+    allowed: false,
+    status: { message: expect.stringContaining('limits.maxBody') },
   });
 });
 
@@ -91,17 +87,42 @@ test('senders that announce much and send little take no room', async () => {
   expect((await proxy.send(reviewOfSize(60 * KIB))).allowed).toBe(true);
 });
 
+test.each(['fail', 'ignore'])('stalled uploads that announce much crowd out nothing on a %s route', async (policy) => {
+  const { proxy } = await startPair({ behave: denies });
+  for (const [count, size] of [
+    [3, 32 * MIB],
+    [16, MIB],
+  ]) {
+    const body = bytesOf(reviewOfSize(size));
+    for (let i = 0; i < count; i++) await halfSend(proxy, body, 17 * KIB);
+  }
+  await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBeGreaterThanOrEqual(19 * 17 * KIB);
+  for (const size of [17 * KIB, MIB, 32 * MIB]) {
+    const response = await proxy.send(reviewOfSize(size), { route: `/policy/${policy}/v` });
+    expect(response.status?.message).toBe('policy says no');
+  }
+});
+
+test('uploads that stall near their end give their room to one that moves', async () => {
+  const { proxy } = await startPair({ config: small, behave: denies });
+  const body = bytesOf(reviewOfSize(55 * KIB));
+  const stalled = [await halfSend(proxy, body, 54 * KIB), await halfSend(proxy, body, 54 * KIB)];
+  await expect.poll(() => proxy.metric('blackstart_in_flight_bytes')).toBe(110 * KIB);
+  await expect.poll(async () => (await proxy.send(reviewOfSize(55 * KIB))).status.message).toBe('policy says no');
+  await expect.poll(() => stalled.filter(({ received }) => received.includes('limits.maxInFlight'))).toHaveLength(1);
+});
+
 test('a half-sent Lease is denied at its deadline, and cannot pass for a slow engine', async () => {
   const { proxy } = await startPair();
   const body = bytesOf(systemLease());
-  const half = await halfSend(proxy, body, body.length - 20, '2s');
+  const half = await halfSend(proxy, body, body.length - 20, { timeout: '2s' });
   await once(half.socket, 'close');
   expect(half.received).toMatch(/"allowed":false.*half sent/);
 });
 
 test('a request that never says who it is gets a 408', async () => {
   const { proxy } = await startPair();
-  const half = await halfSend(proxy, bytesOf(review()), 10, '1s');
+  const half = await halfSend(proxy, bytesOf(review()), 10, { timeout: '1s' });
   await expect.poll(() => half.received).toMatch(/^HTTP\/1.1 408/);
 });
 

@@ -14,9 +14,30 @@ export async function openConnection(port) {
   return socket;
 }
 
+export async function servedSerial(port) {
+  const socket = await openConnection(port);
+  const { serialNumber } = socket.getPeerX509Certificate();
+  socket.destroy();
+  return serialNumber;
+}
+
+/** Announces the whole body and sends only its first `sent` bytes. `received` grows with what comes back. */
+export async function halfSend({ port }, body, sent, { route = '/policy/fail/v', timeout = '30s' } = {}) {
+  const socket = await openConnection(port);
+  const half = { socket, received: '' };
+  socket.on('data', (chunk) => {
+    half.received += chunk;
+  });
+  socket.write(`POST ${route}?timeout=${timeout} HTTP/1.1\r\nhost: x\r\ncontent-length: ${body.length}\r\n\r\n`);
+  socket.write(body.subarray(0, sent));
+  return half;
+}
+
+export const sendWhole = (proxy, body, options) => halfSend(proxy, body, body.length, options);
+
 /** Talks to a running proxy as the API server, the kubelet and Prometheus do. */
-export function clientOf({ port, adminPort }, connect = { ca: ca.cert }) {
-  const dispatcher = new Agent({ connect });
+export function clientOf({ port, adminPort }, connect = { ca: ca.cert }, connections = null) {
+  const dispatcher = new Agent({ connect, connections });
   const admin = async (path) => {
     const { statusCode, body } = await request(`http://127.0.0.1:${adminPort}${path}`, { dispatcher });
     return { status: statusCode, text: await body.text() };
