@@ -5,8 +5,10 @@ import { parse } from 'yaml';
 import { createProgram } from '../src/commands/program.ts';
 import { configJsonSchema } from '../src/config/json-schema.ts';
 import { parseConfig } from '../src/config/load.ts';
+import { planMirrors, serviceTarget } from '../src/mirror/build.ts';
 import { PRESET_NAMES } from '../src/verdict/presets.ts';
 import { configWith } from './support/config.ts';
+import { configuration, webhook } from './support/webhooks.ts';
 
 const read = (path) => readFileSync(path, 'utf8');
 const page = (name) => read(`docs/${name}.md`);
@@ -59,6 +61,20 @@ test('the metrics page lists exactly the metrics that exist', () => {
 test.each(['configuration', 'rules', 'recovery'])('the example in %s loads', (name) => {
   const example = { engines: { name: 'a', type: 'kyverno' }, ...parse(/```yaml\n([^`]*)/.exec(page(name))[1]) };
   expect(parseConfig(JSON.stringify(example), name).engines).not.toEqual([]);
+});
+
+test('the mirror in the architecture is the one that its source gets', () => {
+  const config = configWith();
+  const source = configuration('source', [webhook({ failurePolicy: 'Fail', timeoutSeconds: 10 })]);
+  const pair = { engine: config.engines[0], kind: 'validating', name: 'source', source };
+  const mirror = planMirrors([pair], config).mirrorOf(pair, serviceTarget(config, 'CA'));
+  const shown = page('architecture').match(/^\| (the source|its mirror) .*/gm);
+  expect(shown.map((row) => row.match(/(?<=`)[^` ]+(?=`)|\d+ s/g))).toEqual(
+    [...source.webhooks, ...mirror.webhooks].map(({ name, clientConfig: { service }, ...rest }) => [
+      ...[name, service.name, service.path],
+      ...[rest.failurePolicy, `${rest.timeoutSeconds} s`],
+    ]),
+  );
 });
 
 test.each(pages)('the links of %s lead somewhere', (path) => {

@@ -88,6 +88,23 @@ async function idleConnections({ proxy, ca }: Stage): Promise<void> {
   for (const socket of sockets) socket.destroy();
 }
 
+/** Each sends most of the megabyte that a path may have, and stops. */
+async function stalledPaths({ proxy, ca }: Stage): Promise<void> {
+  const secureContext = createSecureContext({ ca });
+  const opening = Buffer.from(`POST /policy/fail/${'p'.repeat(1_000_000)}`);
+  const sockets: TLSSocket[] = [];
+  const open = async (): Promise<void> => {
+    while (sockets.length < 1000) {
+      const socket = connect({ host: LOOPBACK, port: proxy.port, secureContext }).on('error', () => {});
+      sockets.push(socket);
+      await new Promise((settled) => socket.write(opening, settled));
+    }
+  };
+  await Promise.all(Array.from({ length: 16 }, open));
+  await sleep(1000);
+  for (const socket of sockets) socket.destroy();
+}
+
 async function nestedJson(stage: Stage): Promise<void> {
   const nested = (depth: number): string => '['.repeat(depth) + ']'.repeat(depth);
   const legal = `[${Array.from({ length: 1000 }, () => nested(9000))}]`;
@@ -110,6 +127,7 @@ async function nestedJson(stage: Stage): Promise<void> {
 
 const ABUSES = {
   '5,000 idle or slow connections': idleConnections,
+  '1,000 stalled paths of 1 MB': stalledPaths,
   '200 concurrent reviews of 26 MB': (stage: Stage) => crowd(stage, 200, HUGE_BYTES),
   '500 concurrent reviews of 1 MB': (stage: Stage) => crowd(stage, 500, 1_000_000),
   'deeply nested JSON': nestedJson,

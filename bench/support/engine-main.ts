@@ -9,6 +9,11 @@ import type { EngineOptions } from './rig.ts';
 const options: Required<EngineOptions> & { cert: string; key: string } = JSON.parse(process.argv[2] as string);
 const journal = options.journal ? openSync(options.journal, 'a') : undefined;
 let calls = 0;
+let delayed = 0;
+let busy = 0;
+
+/** Its multiples fill an interval evenly, in the same order on every run. */
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
 /** A uid that starts with one of these words gets that treatment. */
 const VERDICTS: Record<string, object> = {
@@ -34,6 +39,22 @@ function answer(chunks: Buffer[], echo: boolean, response: ServerResponse): void
   response.writeHead(200, { 'content-type': 'application/json', 'content-length': reply.length }).end(reply);
 }
 
+function answerLater(chunks: Buffer[], echo: boolean, response: ServerResponse): void {
+  const { delayMs, spreadMs = 0, workers } = options;
+  if (workers && busy >= workers) {
+    response.writeHead(429).end();
+    return;
+  }
+  busy++;
+  setTimeout(
+    () => {
+      busy--;
+      answer(chunks, echo, response);
+    },
+    delayMs + spreadMs * ((delayed++ * GOLDEN_RATIO) % 1),
+  );
+}
+
 const server = createServer(
   { cert: options.cert, key: options.key, keepAliveTimeout: 300_000 },
   (request, response) => {
@@ -44,7 +65,7 @@ const server = createServer(
       // Written before the answer, so that it survives a kill.
       if (journal) writeSync(journal, `${uidOf(chunks[0] as Buffer)}\n`);
       const echo = request.url?.startsWith('/echo') === true;
-      if (options.delayMs > 0) setTimeout(answer, options.delayMs, chunks, echo, response);
+      if (options.delayMs > 0) answerLater(chunks, echo, response);
       else answer(chunks, echo, response);
     });
   },

@@ -30,6 +30,10 @@ export interface EngineOptions {
   host?: string;
   port?: number;
   delayMs?: number;
+  /** Up to this much more, spread evenly over the reviews. */
+  spreadMs?: number;
+  /** With this many reviews waiting out their delay, it answers HTTP 429. 0 means no limit. */
+  workers?: number;
   /** A file that gets the uid of every review that arrives. */
   journal?: string;
 }

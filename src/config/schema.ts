@@ -96,6 +96,7 @@ const engine = section({
   keyFile: text.optional(),
   probePath: urlPath.optional().describe("The engine's path that health probes are sent to."),
   downAfter: duration
+    .refine((ms) => ms >= 1000, 'must be at least 1s, the shortest timeout that a webhook can have')
     .optional()
     .describe("How long it may accept connections and give no answer. Default: its webhooks' longest timeout, or 10s."),
   canary: canary.optional(),

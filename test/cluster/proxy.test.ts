@@ -1,8 +1,10 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { denies, onlyPoison, startEngine } from '../support/engine.ts';
 import { tempFolder } from '../support/folder.ts';
+import { ODD_DENIALS, UNDECODABLE_DENIALS } from '../support/odd-replies.ts';
 import { ca, leaf } from '../support/pki.ts';
-import { proxyFiles, startServe } from '../support/proxy.ts';
+import { proxyFiles, startProxy, startServe } from '../support/proxy.ts';
 import { configuration, webhook } from '../support/webhooks.ts';
 import { serveEngine } from './engine/server.ts';
 import { addLabel, denyForbidden, tryForbiddenPod } from './support/engine.ts';
@@ -53,4 +55,36 @@ test('registered by hand, the proxy admits only system pods until the engine sta
       .toMatchObject({ warnings: [], body: { metadata: { labels: { mutated: 'true' } } } });
   }
   expect(await proxy.metric('blackstart_fail_open_total')).toBe(2);
+});
+
+test('under Ignore, the proxy upholds each odd denial that the API server does, and those that it cannot decode', async () => {
+  const cluster = await clusterForTest({ scheduler: false });
+  const engine = await startEngine();
+  const proxy = await startProxy([{ url: engine.url }]);
+  const ways = { direct: `${engine.url}/validate`, proxied: `https://127.0.0.1:${proxy.port}/policy/ignore/validate` };
+  const entries = Object.entries(ways).map(([way, url]) =>
+    webhook({
+      name: `${way}.example.com`,
+      clientConfig: { url, caBundle: btoa(ca.cert) },
+      failurePolicy: 'Ignore',
+      objectSelector: { matchLabels: { way } },
+    }),
+  );
+  await cluster.createNamespace('shop');
+  await cluster.apply(configuration('odd', entries));
+  const denied = async (behave) => {
+    engine.behave = onlyPoison(behave);
+    const verdicts = {};
+    for (const way of Object.keys(ways)) {
+      const { status, body } = await cluster.api.create(pod('shop', 'poison', { labels: { way } }), { dryRun: true });
+      verdicts[way] = status === 201 ? 'admitted' : (/policy says no/.exec(body.message)?.[0] ?? body.message);
+    }
+    return verdicts;
+  };
+  const upheld = { direct: 'policy says no', proxied: 'policy says no' };
+  await expect.poll(() => denied(denies)).toEqual(upheld);
+
+  for (const [name, behave] of Object.entries(ODD_DENIALS)) expect.soft(await denied(behave), name).toEqual(upheld);
+  for (const [name, behave] of Object.entries(UNDECODABLE_DENIALS))
+    expect.soft(await denied(behave), name).toEqual({ ...upheld, direct: 'admitted' });
 });

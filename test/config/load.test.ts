@@ -60,6 +60,7 @@ describe('an error names the line and the way out', () => {
     ['    operations: [CREATE]', '  - { name: monitoring, resources: pods }', /:8: .*duplicate name "monitoring"/],
     ['namespaces: [monitoring]', 'users: [alice]', /:6: .*neither namespaces nor resources/],
     ['[monitoring]', '["team-*"]\n    lifeline: true', /:7: .*must name its namespaces exactly/],
+    ['presets', '    downAfter: 10ms\npresets', /:4: .*downAfter.*at least 1s/],
     ['https:', 'http:', /:3: .*must be an https:\/\/ URL/],
     ['presets', '---\npresets', /:4: a second YAML document/],
     ['presets: [core]', 'admin: { port: 9743 }', /port 9743 is given twice/],

@@ -81,10 +81,10 @@ describe('reloading', () => {
     const volume = kubeletVolume(files);
     const proxy = await startServe(volume.config);
     const rules = Array.from({ length: 10_000 }, (_, i) => ({ name: `r${i}`, namespaces: `n${i}`, resources: 'pods' }));
-    volume.swap({ ...files, 'config.json': { ...files['config.json'], rules } });
     // Only the parser's thread makes this count rise, so it marks the time in which the rules are being read.
     const threads = () => readdirSync(`/proc/${proxy.running.child.pid}/task`).length;
     const usual = threads();
+    volume.swap({ ...files, 'config.json': { ...files['config.json'], rules } });
     let answeredMeanwhile = 0;
     while (!proxy.running.stdout.includes('"reloaded"')) {
       const parsing = threads() > usual;

@@ -1,0 +1,70 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { health, TICK_MS, unchecked } from '../../src/verdict/health.ts';
+
+const THRESHOLDS = { downAfterMs: 10_000 };
+const checking = (check) => ({ type: 'checking', check });
+const answered = (to, sentAt) => ({ type: 'answered', to, sentAt });
+const faulted = (to, sentAt, kind) => ({ type: 'faulted', to, sentAt, fault: { kind, cause: kind } });
+
+/** When an endpoint that was healthy at time 0 fails, given events by their time. `asleep` leaves out ticks. */
+function failsAt(events, { asleep = () => false, thresholds = THRESHOLDS } = {}) {
+  let is = health(unchecked(0), answered('request', 0), 0, thresholds);
+  for (let now = 0; now <= 60_000; now += TICK_MS) {
+    for (const event of [...(asleep(now) ? [] : [{ type: 'tick' }]), ...(events[now] ?? [])])
+      is = health(is, event, now, thresholds);
+    if (is.state === 'failed') return now;
+  }
+  return 'never';
+}
+
+const PROBED = { 1000: [checking('probe')] };
+
+test.each([
+  [
+    'refuses a request and the dial after it',
+    { 500: [faulted('request', 500, 'absent'), faulted('dial', 500, 'absent')] },
+    500,
+  ],
+  ['refuses once', { 500: [faulted('request', 500, 'absent'), checking('dial'), { type: 'opened' }] }, 'never'],
+  ['opens no connection', { 1000: [checking('dial')] }, 4000],
+  [
+    'opens no connection, but answers on a kept one',
+    { 1000: [checking('dial')], 3000: [answered('request', 2000)] },
+    'never',
+  ],
+  ['accepts a connection and says nothing', { 1000: [checking('fresh-probe'), { type: 'opened' }] }, 11_000],
+  ['answers a probe at the last moment', { ...PROBED, 10750: [answered('probe', 1000)] }, 'never'],
+  ['gives only HTTP errors', { ...PROBED, 1250: [faulted('probe', 1000, 'reply')] }, 11_000],
+  [
+    'sheds a probe, and answers a request',
+    { ...PROBED, 1250: [faulted('probe', 1000, 'reply')], 9000: [answered('request', 8000)] },
+    'never',
+  ],
+  [
+    'cannot be probed for want of descriptors',
+    { 1000: [checking('fresh-probe'), faulted('probe', 1000, 'local')] },
+    'never',
+  ],
+])('an endpoint that %s fails in its time', (_name, events, expected) => {
+  expect(failsAt(events)).toBe(expected);
+});
+
+test('downAfter is the time that silence takes', () => {
+  expect(failsAt(PROBED, { thresholds: { downAfterMs: 30_000 } })).toBe(31_000);
+});
+
+test('time in which the proxy stood still does not count as silence', () => {
+  expect(failsAt(PROBED, { asleep: (now) => now > 2000 && now < 2750 })).toBe(11_500);
+  expect(failsAt(PROBED, { asleep: (now) => now > 2000 && now < 20_000 })).toBe('never');
+});
+
+test('no run of failed requests fails an endpoint', () => {
+  const kinds = fc.constantFrom('absent', 'unopened', 'reset', 'reply', 'timeout', 'local');
+  fc.assert(
+    fc.property(fc.array(kinds, { maxLength: 200, size: 'max' }), (run) => {
+      const events = run.map((kind, index) => [index * TICK_MS, [faulted('request', index * TICK_MS, kind)]]);
+      expect(failsAt(Object.fromEntries(events))).toBe('never');
+    }),
+  );
+});
