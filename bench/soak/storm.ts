@@ -11,6 +11,11 @@ import { Client, type Request, type Seen } from './client.ts';
 import { engineIs, TROUBLES } from './troubles.ts';
 
 const PER_SECOND = 200;
+/**
+ * A review that waits holds a connection on each side, so each new one costs two TLS handshakes. At the full rate those
+ * of all three processes can fill two cores, and the run would time the machine.
+ */
+const PER_SECOND_WHILE_WAITING = 40;
 
 const mostly = <Value>(usual: Value, ...others: Value[]): fc.Arbitrary<Value> =>
   fc.oneof({ weight: 3, arbitrary: fc.constant(usual) }, { weight: 1, arbitrary: fc.constantFrom(...others) });
@@ -31,7 +36,7 @@ export async function storm(rig: Rig, seed: number, rounds: number): Promise<voi
   const config = await rig.config(engine.port, { shutdownDelay: '0s' });
   const proxy = await rig.proxy(config, { log: 'pipe' });
   const sent: Promise<Seen>[] = [];
-  const stage = { rig, proxy, config, engine, journal, sent };
+  const stage = { rig, proxy, config, engine, journal, sent, reviewsWait: false };
   const chunks: Buffer[] = [];
   (proxy.child.stdout as Readable).on('data', (chunk: Buffer) => chunks.push(chunk));
 
@@ -39,10 +44,11 @@ export async function storm(rig: Rig, seed: number, rounds: number): Promise<voi
   const requests = fc.sample(anyRequest, { seed, numRuns: 5000 });
   const stalls = monitorEventLoopDelay();
   stalls.enable();
-  const load = setInterval(
-    () => sent.push(client.send(requests[sent.length % requests.length] as Request)),
-    1000 / PER_SECOND,
-  );
+  let ticks = 0;
+  const load = setInterval(() => {
+    if (stage.reviewsWait && ticks++ % (PER_SECOND / PER_SECOND_WHILE_WAITING) !== 0) return;
+    sent.push(client.send(requests[sent.length % requests.length] as Request));
+  }, 1000 / PER_SECOND);
   const names = Object.keys(TROUBLES);
   try {
     for (const name of fc
@@ -51,6 +57,7 @@ export async function storm(rig: Rig, seed: number, rounds: number): Promise<voi
       console.log(`       ${name}`);
       await TROUBLES[name]?.(stage);
       await engineIs(stage, 'healthy');
+      stage.reviewsWait = false;
       await sleep(1000);
     }
   } finally {

@@ -17,6 +17,8 @@ export interface Stage {
   journal: string;
   /** Every request so far, in order. */
   sent: Promise<Seen>[];
+  /** Set by a trouble that keeps reviews waiting for seconds. Fewer are sent until it is over. */
+  reviewsWait: boolean;
 }
 
 export const engineIs = ({ proxy }: Stage, state: string): Promise<boolean> =>
@@ -62,13 +64,17 @@ export const TROUBLES: Record<string, (stage: Stage) => Promise<void>> = {
     stage.engine = await stage.rig.engine({ port: stage.engine.port, journal: stage.journal });
   },
   async 'freeze the engine'(stage) {
+    stage.reviewsWait = true;
     stage.engine.child.kill('SIGSTOP');
     await engineIs(stage, 'down');
     await sleep(1000);
     stage.engine.child.kill('SIGCONT');
   },
-  'slow the engine to between 4 and 8 s': (stage) =>
-    strain(stage, { delayMs: 4000, spreadMs: 4000 }, ({ ms, message }) => ms > 4000 && message === 'policy says no'),
+  async 'slow the engine to between 4 and 8 s'(stage) {
+    stage.reviewsWait = true;
+    const deniedLate = ({ ms, message }: Seen): boolean => ms > 4000 && message === 'policy says no';
+    await strain(stage, { delayMs: 4000, spreadMs: 4000 }, deniedLate);
+  },
   'make the engine shed all that two workers of 300 ms cannot take': (stage) =>
     strain(stage, { delayMs: 300, workers: 2 }, ({ message }) => message.includes('HTTP 429')),
   async 'swap the certificate'(stage) {
