@@ -4,7 +4,7 @@ export const DURATION = /^(\d+(\.\d+)?(ms|s|m|h))+$/;
 /** Reads a Go duration such as `1m30s`, in milliseconds. */
 export function parseDuration(text: string): number | undefined {
   // What the API server puts on every review.
-  if (/^\d+s$/.test(text)) return Number.parseInt(text, 10) * 1000;
+  if (/^\d+s$/.test(text)) return Number(text.slice(0, -1)) * 1000;
   if (!DURATION.test(text)) return undefined;
   let total = 0;
   for (const [, amount, unit] of text.matchAll(/([\d.]+)([a-z]+)/g)) {

@@ -63,6 +63,11 @@ export class Caller implements Visit, Asker {
     return !this.request.socket.writable;
   }
 
+  /** Since its headers came. */
+  get seconds(): number {
+    return (systemClock.now() - this.startedAt) / 1000;
+  }
+
   get owed(): boolean {
     return this.upload.whole;
   }

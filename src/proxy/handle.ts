@@ -9,7 +9,6 @@ import { type FailurePolicy, parseRoute, type Route, timeAllowed } from '../wire
 import type { Caller } from './caller.ts';
 import { deliver } from './deliver.ts';
 import type { Lane, Lanes } from './lanes.ts';
-import type { Outcome } from './metrics.ts';
 
 /** The most of an engine's own words that a restated denial carries. */
 const LONGEST_QUOTE = 4096;
@@ -51,8 +50,8 @@ export async function handle(caller: Caller, lanes: Lanes): Promise<void> {
 
     // Decide, unless the engine has, and reply.
     if (result.do === 'end') return conclude(caller, lane, route.policy, parsed(), result);
-    reply(caller, lane, 'passed', result.answer.body);
-    lane.recorder.metrics.engineTook(result.engineMs / 1000);
+    caller.reply(200, result.answer.body);
+    lane.recorder.metrics.passed(caller.seconds, result.engineMs / 1000);
   } catch (error) {
     if (error instanceof InvalidReview)
       return reject(caller, lane, 400, `not an AdmissionReview: ${printable(error.message)}`);
@@ -60,11 +59,6 @@ export async function handle(caller: Caller, lanes: Lanes): Promise<void> {
     const why = `was not heard: the proxy failed (${printable(messageOf(error))})`;
     concludeUnread(caller, lane, route.policy, { do: 'end', situation: { kind: 'limit', duringOutage: false }, why });
   }
-}
-
-function reply(caller: Caller, { recorder }: Lane, outcome: Outcome, body: Buffer | string): void {
-  caller.reply(200, body);
-  recorder.metrics.answered(outcome, (performance.now() - caller.startedAt) / 1000);
 }
 
 function causeOf({ why }: Ending, { engine: { name, standing, since } }: Lane): string {
@@ -79,7 +73,8 @@ function conclude(caller: Caller, lane: Lane, policy: FailurePolicy, review: Rev
     verdict.outcome === 'failed_open'
       ? lane.recorder.failOpen(review, verdict.rule, verdict.reason, cause)
       : lane.recorder.failClosed(review, cause, ending.denial && printable(ending.denial, LONGEST_QUOTE));
-  reply(caller, lane, verdict.outcome, body);
+  caller.reply(200, body);
+  lane.recorder.metrics.answered(verdict.outcome, caller.seconds);
 }
 
 /** For a body that was refused or never finished. Its start is enough to answer it, and never opens a rule. */
@@ -96,7 +91,7 @@ function concludeUnread(caller: Caller, lane: Lane, policy: FailurePolicy, endin
 
 function reject(caller: Caller, { recorder }: Lane, status: number, cause: string): void {
   caller.refuse(status, cause);
-  recorder.invalid(cause, (performance.now() - caller.startedAt) / 1000);
+  recorder.invalid(cause, caller.seconds);
 }
 
 function refuseRoute(caller: Caller, lanes: Lanes, route: Route | undefined): void {

@@ -10,6 +10,11 @@ export const UNKNOWN_ENGINE = '(unknown)';
 
 const BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
 const IGNORE_REASONS = ['cold', 'down', 'error', 'limit'] as const;
+/**
+ * Passed requests are counted this many at a time, and before each scrape. One at a time, prom-client's code has left
+ * the processor's cache by the next request, and takes 3% of its CPU.
+ */
+const BATCH = 64;
 
 /** The proxy's counters and histograms, for all engines. */
 export class ProxyMetrics {
@@ -18,14 +23,19 @@ export class ProxyMetrics {
   readonly lastFailOpen: Gauge<'engine'>;
   readonly requestDuration: Histogram<'engine' | 'outcome'>;
   readonly engineDuration: Histogram<'engine'>;
+  readonly engines = new Set<EngineMetrics>();
 
   constructor(registry: Registry) {
     const registers = [registry];
+    const collect = (): void => {
+      for (const engine of this.engines) engine.countPassed();
+    };
     this.requests = new Counter({
       name: 'blackstart_requests_total',
       help: 'Requests answered, by outcome.',
       labelNames: ['engine', 'outcome'],
       registers,
+      collect,
     });
     this.failOpens = new Counter({
       name: 'blackstart_fail_open_total',
@@ -45,6 +55,7 @@ export class ProxyMetrics {
       labelNames: ['engine', 'outcome'],
       buckets: BUCKETS,
       registers,
+      collect,
     });
     this.engineDuration = new Histogram({
       name: 'blackstart_engine_duration_seconds',
@@ -52,6 +63,7 @@ export class ProxyMetrics {
       labelNames: ['engine'],
       buckets: BUCKETS,
       registers,
+      collect,
     });
     this.requests.inc({ engine: UNKNOWN_ENGINE, outcome: 'invalid' }, 0);
   }
@@ -69,10 +81,12 @@ export class EngineMetrics {
   /** Undefined once the engine is removed, so that a request which ends later cannot bring its series back. */
   #all: ProxyMetrics | undefined;
   #failOpenSeries = new Map<string, FailOpenLabels>();
+  readonly #uncounted: { seconds: number; engineSeconds: number }[] = [];
 
   constructor(all: ProxyMetrics, engine: string) {
     this.#all = all;
     this.#engine = engine;
+    all.engines.add(this);
     for (const outcome of OUTCOMES) {
       all.requests.inc({ engine, outcome }, 0);
       all.requestDuration.zero({ engine, outcome });
@@ -96,8 +110,15 @@ export class EngineMetrics {
     this.#all?.requestDuration.observe(labels, seconds);
   }
 
-  engineTook(seconds: number): void {
-    this.#all?.engineDuration.observe({ engine: this.#engine }, seconds);
+  passed(seconds: number, engineSeconds: number): void {
+    if (this.#uncounted.push({ seconds, engineSeconds }) === BATCH) this.countPassed();
+  }
+
+  countPassed(): void {
+    for (const { seconds, engineSeconds } of this.#uncounted.splice(0)) {
+      this.answered('passed', seconds);
+      this.#all?.engineDuration.observe({ engine: this.#engine }, engineSeconds);
+    }
   }
 
   failedOpen(rule: string, reason: FailOpenReason, at: Date): void {
@@ -114,6 +135,7 @@ export class EngineMetrics {
     }
     this.#all?.engineDuration.remove({ engine });
     this.#all?.lastFailOpen.remove({ engine });
+    this.#all?.engines.delete(this);
     this.#all = undefined;
   }
 

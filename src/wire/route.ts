@@ -37,8 +37,9 @@ export function reachPath(engine: string, index: number): string {
 }
 
 export function parseRoute(url: string): Route | undefined {
-  const [start, first, second] = ROUTE.exec(url) ?? [];
-  if (start === undefined) return undefined;
+  const found = ROUTE.exec(url);
+  if (!found) return undefined;
+  const { 0: start, 1: first, 2: second } = found;
   if (first === REACH) return { kind: 'reach', engine: second as string };
   if (second !== 'fail' && second !== 'ignore') return undefined;
   const rest = url.slice(start.length);

@@ -19,6 +19,16 @@ describe('with a healthy engine', () => {
     expect(await proxy.metric('blackstart_engine_duration_seconds_count')).toBe(1);
   });
 
+  test('each scrape counts every review so far, once', async () => {
+    const { proxy } = await startPair();
+    let sent = 0;
+    for (const upTo of [3, 150, 151]) {
+      for (; sent < upTo; sent++) await proxy.post('/policy/fail/validate', bytesOf(review()));
+      for (const name of ['requests_total', 'request_duration_seconds_count', 'engine_duration_seconds_count'])
+        expect(await proxy.metric(`blackstart_${name}`)).toBe(sent);
+    }
+  });
+
   test.each([
     ['/policy/fail/vpol/a/b?timeout=10s', '/vpol/a/b?timeout=10s'],
     ['/policy/ignore/a%2Fb//c/?x=%20', '/a%2Fb//c/?x=%20'],
