@@ -47,12 +47,12 @@ export class Caller implements Visit, Asker {
   readonly startedAt = systemClock.now();
   readonly #door: Door;
 
-  constructor(url: string, request: IncomingMessage, response: ServerResponse, door: Door) {
-    this.url = url;
+  constructor(request: IncomingMessage, response: ServerResponse, door: Door) {
+    this.url = request.url as string;
     this.request = request;
     this.response = response;
     this.#door = door;
-    this.headBytes = request.rawHeaders.reduce((sum, text) => sum + text.length, url.length);
+    this.headBytes = request.rawHeaders.reduce((sum, text) => sum + text.length, this.url.length);
     this.upload = new Upload(door.intake, Number(request.headers['content-length'] ?? 0), this.alarm.wake);
     request.on('data', (chunk: Buffer) => this.upload.add(chunk)).on('end', () => this.upload.end(this.headBytes));
     door.connections.begin(this);

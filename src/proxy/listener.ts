@@ -1,4 +1,4 @@
-import type { Server } from 'node:https';
+import { createServer } from 'node:https';
 import { Server as TcpServer } from 'node:net';
 import { fastify } from 'fastify';
 import type { TlsMaterial } from '../config/settings.ts';
@@ -27,33 +27,26 @@ export async function startListener(
   lanes: Lanes,
 ): Promise<TlsListener> {
   const tls = ({ cert, key, ca }: TlsMaterial) => ({ cert, key, ca, minVersion: 'TLSv1.2' }) as const;
-  const app = fastify({
-    https: {
+  const server = createServer(
+    {
       ...tls(material),
       handshakeTimeout: HANDSHAKE_MS,
       headersTimeout: IDLE_MS,
+      keepAliveTimeout: IDLE_MS,
+      requestTimeout: IDLE_MS,
       maxHeaderSize: HEAD_BYTES,
       noDelay: true,
     },
-    keepAliveTimeout: IDLE_MS,
-    requestTimeout: IDLE_MS,
-    // There is one route, and `handle` reads the URL as it came.
-    rewriteUrl: () => '/',
-  });
-  const server: Server = app.server;
+    (request, response) => void handle(new Caller(request, response, door), lanes),
+  );
+  // fastify opens and closes the server, and answers what is not HTTP. Its router adds 7% to a request's CPU, and its
+  // body parser and reply another 10%, so reviews go straight to `handle`.
+  const app = fastify({ serverFactory: () => server });
   door.connections.watch(server);
   server.prependListener('clientError', (error) => {
     if (codeOf(error) === 'HPE_HEADER_OVERFLOW') lanes.misrouted('the path and headers are over the limit of 1 MiB');
     else if (codeOf(error)?.startsWith('HPE_') && codeOf(error) !== 'HPE_INVALID_EOF_STATE')
       lanes.misrouted(`not HTTP: ${messageOf(error)}`);
-  });
-  // Taken over before fastify reads the body: its own parsing and reply add 10% to a request's CPU.
-  app.all('/', {
-    onRequest: (request, reply) => {
-      reply.hijack();
-      void handle(new Caller(request.originalUrl, request.raw, reply.raw, door), lanes);
-    },
-    handler: () => undefined,
   });
 
   const useTls = (next: TlsMaterial): void => {
