@@ -14,18 +14,21 @@ function parkingCommand(program: Command, name: string, force: string): Command 
  * Left alone, V8 lets each generation of the heap grow to several times what is alive. The buffers of finished requests
  * are freed only by a collection, so that means more memory and longer pauses. Loading modules already sets it off.
  */
-function loadServe(): Promise<typeof import('./serve.ts')> {
+function withSmallHeap<Module>(load: () => Promise<Module>): Promise<Module> {
   setFlagsFromString('--semi-space-growth-factor=1');
   setFlagsFromString('--heap-growing-percent=20');
-  return import('./serve.ts');
+  return load();
 }
 
 export function addClusterCommands(program: Command): void {
-  withCluster(program.command('serve')).description('run the proxy').addOption(config()).action(run(loadServe));
+  withCluster(program.command('serve'))
+    .description('run the proxy')
+    .addOption(config())
+    .action(run(() => withSmallHeap(() => import('./serve.ts'))));
   withCluster(program.command('controller'))
     .description('keep certificates and mirrors, wake stalled workloads, and sweep')
     .addOption(config())
-    .action(run(() => import('./controller.ts')));
+    .action(run(() => withSmallHeap(() => import('./controller.ts'))));
   parkingCommand(program, 'adopt', 'patch a setting that Helm, Flux or Argo CD owns')
     .description("park an engine's webhooks, once their mirrors work")
     .action(run(() => import('./adopt.ts')));
