@@ -11,6 +11,8 @@ import { HEADLINE_SIZE, saturate, warmUp } from './beside-rivals.ts';
 const OURS = 'working tree';
 /** Two processes of one build can differ by several percent for as long as they live, so each side has this many. */
 const PROCESSES = 3;
+/** With 30, the ratio moves from run to run by about as much as the tenth that it is meant to show. */
+const ROUNDS = 120;
 const MEASURES = [
   { name: 'Round trip p50, one connection', of: 'p50', connections: 1 },
   { name: 'CPU per request, 16 connections', of: 'cpu', connections: 16 },
@@ -30,7 +32,7 @@ function build(rig: Rig, revision: string): string {
 /** The working tree beside another commit, to see whether a change has made the request path dearer. */
 export const against: Scenario = async (
   rig,
-  { revision = 'HEAD', rounds = 30, seconds = 0.25, sizes = [HEADLINE_SIZE] },
+  { revision = 'HEAD', rounds = ROUNDS, seconds = 0.25, sizes = [HEADLINE_SIZE] },
 ) => {
   const engine = await rig.engine();
   const servers: Record<string, Server[]> = {};
