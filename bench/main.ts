@@ -10,6 +10,7 @@ import { load, roundTrip, tail } from './scenarios/beside-rivals.ts';
 import { bodySize } from './scenarios/body-size.ts';
 import { memory, replicas } from './scenarios/in-cluster.ts';
 import { outage } from './scenarios/outage.ts';
+import { realTraffic } from './scenarios/real-traffic.ts';
 import { startUp } from './scenarios/start-up.ts';
 import { positive } from './support/flags.ts';
 import { type Results, table, targetTable, writeDocs } from './support/report.ts';
@@ -18,6 +19,7 @@ import { SIZES } from './support/reviews.ts';
 import { Rig, ROOT } from './support/rig.ts';
 
 const LOCAL: Record<string, Scenario> = {
+  'real-traffic': realTraffic,
   'round-trip': roundTrip,
   load,
   tail,
@@ -59,7 +61,7 @@ async function runHere(name: string): Promise<Results> {
   const start = performance.now();
   const result = await Rig.run((rig) => (SCENARIOS[name] as Scenario)(rig, knobs));
   console.log(`\n${name} (${Math.round((performance.now() - start) / 1000)} s)\n${table(result.rows)}`);
-  if (result.note) console.log(result.note);
+  for (const note of result.notes ?? []) console.log(note);
   const command = ['npm run bench -- --only', name, ...knobFlags].join(' ');
   const machine = `${availableParallelism()} cores of ${cpus()[0]?.model.trim()}, Node ${process.versions.node}`;
   return { [name]: { ...result, conditions: `Taken with \`${command}\` on ${machine}.` } };

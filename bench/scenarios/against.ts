@@ -1,12 +1,10 @@
-import { execFileSync } from 'node:child_process';
-import { mkdirSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { buildRevision } from '../support/builds.ts';
 import { passing } from '../support/load.ts';
 import { atMost, type Result, rowsOf, type Scenario } from '../support/result.ts';
-import { reviewOfSize } from '../support/reviews.ts';
-import { type Rig, ROOT, type Server } from '../support/rig.ts';
+import { HEADLINE_SIZE, reviewOfSize } from '../support/reviews.ts';
+import type { Server } from '../support/rig.ts';
 import { alternate } from '../support/statistics.ts';
-import { HEADLINE_SIZE, saturate, warmUp } from './beside-rivals.ts';
+import { saturate, warmUp } from './beside-rivals.ts';
 
 const OURS = 'working tree';
 /** Two processes of one build can differ by several percent for as long as they live, so each side has this many. */
@@ -18,17 +16,6 @@ const MEASURES = [
   { name: 'CPU per request, 16 connections', of: 'cpu', connections: 16 },
 ] as const;
 
-/** Builds a commit with the dependencies that are installed now, and returns its program. */
-function build(rig: Rig, revision: string): string {
-  const folder = join(rig.folder, 'revision');
-  mkdirSync(folder);
-  const input = execFileSync('git', ['archive', '--end-of-options', revision], { cwd: ROOT, maxBuffer: 2 ** 28 });
-  execFileSync('tar', ['-x', '-C', folder], { input });
-  symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
-  execFileSync(join(ROOT, 'node_modules/.bin/tsc'), { cwd: folder, stdio: 'inherit' });
-  return join(folder, 'dist/cli.js');
-}
-
 /** The working tree beside another commit, to see whether a change has made the request path dearer. */
 export const against: Scenario = async (
   rig,
@@ -37,7 +24,7 @@ export const against: Scenario = async (
   const engine = await rig.engine();
   const servers: Record<string, Server[]> = {};
   for (const [name, cli] of [
-    [revision, build(rig, revision)],
+    [revision, buildRevision(rig, revision)],
     [OURS, undefined],
   ] as const) {
     servers[name] = [];

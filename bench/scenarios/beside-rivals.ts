@@ -1,11 +1,10 @@
 import { closedLoop, fixedRate, type Measurement, passing, type Traffic } from '../support/load.ts';
 import { atMost, type Knobs, type Result, rowsOf, type Scenario } from '../support/result.ts';
-import { reviewOfSize, SIZES, type Size } from '../support/reviews.ts';
+import { HEADLINE_SIZE, reviewOfSize, SIZES, type Size } from '../support/reviews.ts';
 import type { Rig, Server } from '../support/rig.ts';
 import { startRival } from '../support/rivals.ts';
 import { alternate } from '../support/statistics.ts';
 
-export const HEADLINE_SIZE: Size = '7 KB';
 const ALL_SIZES = Object.keys(SIZES) as Size[];
 
 interface Plan {
@@ -36,7 +35,7 @@ async function compare(rig: Rig, knobs: Knobs, plan: Plan): Promise<Result> {
   const names = Object.keys(servers).filter((name) => servers[name]);
   const absent = Object.keys(servers).filter((name) => !servers[name]);
   const result: Result = { rows: [], targets: [] };
-  if (absent.length > 0) result.note = `Not installed, so left out: ${absent.join(', ')}.`;
+  if (absent.length > 0) result.notes = [`Not installed, so left out: ${absent.join(', ')}.`];
 
   for (const echo of [false, true]) await warmUp(servers.Blackstart as Server, passing(reviewOfSize('7 KB'), echo));
   for (const size of knobs.sizes ?? plan.sizes) {

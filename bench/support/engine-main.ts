@@ -3,6 +3,7 @@ import { openSync, writeSync } from 'node:fs';
 import type { ServerResponse } from 'node:http';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
+import { replyAsGo } from './go-framing.ts';
 import { replyTo, uidOf } from './reviews.ts';
 import type { EngineOptions } from './rig.ts';
 
@@ -33,10 +34,7 @@ function answer(chunks: Buffer[], echo: boolean, response: ServerResponse): void
     fault(response);
     return;
   }
-  const reply = Buffer.concat(replyTo(chunks, echo, VERDICTS[word]));
-  // As Go does, it says nothing about the connection.
-  response.removeHeader('connection');
-  response.writeHead(200, { 'content-type': 'application/json', 'content-length': reply.length }).end(reply);
+  replyAsGo(response, Buffer.concat(replyTo(chunks, echo, VERDICTS[word])));
 }
 
 function answerLater(chunks: Buffer[], echo: boolean, response: ServerResponse): void {

@@ -76,6 +76,15 @@ export async function post(through: Dispatcher, url: string, body: Buffer): Prom
   return reply.body.text();
 }
 
+/** The round trip, in milliseconds. */
+export async function timedPost(through: Dispatcher, base: string, { path, body, accepts }: Traffic): Promise<number> {
+  const start = performance.now();
+  const reply = await post(through, base + path, body);
+  const ms = performance.now() - start;
+  if (!accepts(reply)) throw new Error(`${base}${path} gave a wrong reply: ${reply.slice(0, 300)}`);
+  return ms;
+}
+
 /** As many as the API server keeps idle for one webhook. */
 const KEPT_CONNECTIONS = 25;
 

@@ -3,12 +3,19 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 
-/** Of all its threads, the garbage collector's too, from the scheduler's own clock. */
-export function cpuMicroseconds({ pid }: ChildProcess): number {
-  const nanoseconds = readdirSync(`/proc/${pid}/task`).map((task) =>
-    Number.parseInt(readFileSync(`/proc/${pid}/task/${task}/schedstat`, 'utf8'), 10),
-  );
-  return nanoseconds.reduce((a, b) => a + b) / 1000;
+/** The unit of /proc/PID/stat. */
+const TICK_MICROSECONDS = 10_000;
+
+/**
+ * Of all its threads, the garbage collector's too. The scheduler's clock is exact but forgets a thread or child that has
+ * ended, so the coarse total that keeps them counts where it is larger.
+ */
+export function cpuMicroseconds({ pid }: { pid?: number }): number {
+  const sum = (texts: string[]): number => texts.reduce((total, text) => total + Number.parseInt(text, 10), 0);
+  const read = (file: string): string => readFileSync(`/proc/${pid}/${file}`, 'utf8');
+  const nanoseconds = sum(readdirSync(`/proc/${pid}/task`).map((task) => read(`task/${task}/schedstat`)));
+  const ticks = sum(read('stat').replace(/.*\) /, '').split(' ').slice(11, 15));
+  return Math.max(nanoseconds / 1000, ticks * TICK_MICROSECONDS);
 }
 
 /** In millions of bytes. `VmHWM` is the peak. */

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { HEADLINE_SIZE } from '../scenarios/beside-rivals.ts';
 import { drawChart, type Panel } from './chart.ts';
 import { COLUMNS, figure, type Result, type Row, type Target } from './result.ts';
+import { HEADLINE_SIZE } from './reviews.ts';
 import { ROOT } from './rig.ts';
 
 /** By scenario. `conditions` names the command and the machine. */
@@ -57,8 +57,8 @@ export function writeDocs(fresh: Results, order: string[]): void {
   const results: Results = Object.fromEntries(order.filter((name) => known[name]).map((name) => [name, known[name]]));
   writeFileSync(docs('json'), `${JSON.stringify(results, null, 2)}\n`);
   let page = replaceSection(readFileSync(docs('md'), 'utf8'), 'targets', targetTable(results));
-  for (const [name, { rows, note, conditions }] of Object.entries(fresh)) {
-    page = replaceSection(page, name, `${table(rows)}\n\n${[note, conditions].filter(Boolean).join(' ')}`);
+  for (const [name, { rows, notes = [], conditions }] of Object.entries(fresh)) {
+    page = replaceSection(page, name, `${table(rows)}\n\n${[...notes, conditions].join(' ')}`);
   }
   writeFileSync(docs('md'), page);
   writeFileSync(docs('svg'), drawChart(panelsOf(results)));

@@ -1,4 +1,3 @@
-import type { Measurement } from './load.ts';
 import type { Size } from './reviews.ts';
 import type { Rig } from './rig.ts';
 
@@ -15,7 +14,7 @@ export interface Target {
 export interface Result {
   rows: Row[];
   targets: Target[];
-  note?: string;
+  notes?: string[];
 }
 
 /** Flags that replace a scenario's own numbers. */
@@ -47,22 +46,26 @@ export function atMost(limit: number, measure: string, { ours, theirs, unit, who
   return { measure, target, figure: `${(ours / theirs).toFixed(2)} × (${both})`, met: ours <= theirs * limit };
 }
 
-export const COLUMNS: Record<keyof Measurement, string> = {
-  p50: 'p50 µs',
-  p99: 'p99 µs',
-  p999: 'p99.9 µs',
+export const COLUMNS = {
+  addedP50: 'Added p50, µs',
+  addedP99: 'Added p99, µs',
+  p50: 'p50, µs',
+  p99: 'p99, µs',
+  p999: 'p99.9, µs',
   perSecond: 'Reviews/s',
-  cpu: 'CPU µs/review',
-  residentMb: 'Resident MB',
+  cpu: 'CPU per review, µs',
+  cpuBeforeReadyMs: 'CPU before ready, ms',
+  residentMb: 'Resident, MB',
 };
+type Figures = Partial<Record<keyof typeof COLUMNS, number>>;
 
-export function columnsOf(measurement: Partial<Measurement>): Row {
+export function columnsOf(measurement: Figures): Row {
   const present = Object.entries(COLUMNS).filter(([key]) => key in measurement);
   return Object.fromEntries(present.map(([key, title]) => [title, Math.round(measurement[key as 'p50'] as number)]));
 }
 
 /** One row for each contender, with its name under `heading`. */
-export function rowsOf(heading: string, measurements: Record<string, Partial<Measurement>>): Row[] {
+export function rowsOf(heading: string, measurements: Record<string, Figures>): Row[] {
   return Object.entries(measurements).map(([name, each]) => ({ [heading]: name, ...columnsOf(each) }));
 }
 

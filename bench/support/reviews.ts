@@ -3,6 +3,7 @@ import { isRecord } from '../../src/wire/json.ts';
 
 export const SIZES = { '1 KB': 1200, '7 KB': 7000, '18 KB': 18_000, '1 MB': 1_000_000 } as const;
 export type Size = keyof typeof SIZES;
+export const HEADLINE_SIZE: Size = '7 KB';
 
 export interface Subject {
   uid?: string;

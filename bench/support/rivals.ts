@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { connect } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { waitFor } from '../../test/cluster/support/processes.ts';
+import { buildRival } from './builds.ts';
 import { freePort } from './processes.ts';
 import { LOOPBACK, type Rig, type Server } from './rig.ts';
 
@@ -46,24 +47,45 @@ function haproxy({ folder }: Rig, port: number, engine: string): string {
       server engine ${engine} ssl verify required verifyhost localhost ca-file ${folder}/ca.crt\n`;
 }
 
-const RIVALS = {
+export const BARE_STACK = 'node:https + undici';
+
+const PACKAGED = {
   nginx: { program: 'nginx', config: nginx, flags: ['-e', 'stderr', '-c'] },
   HAProxy: { program: 'haproxy', config: haproxy, flags: ['-db', '-f'] },
 };
-export type Rival = keyof typeof RIVALS;
+const IN_NODE = { 'Node TLS pipe': 'tls-pipe', [BARE_STACK]: 'bare-proxy' };
+export type Rival = keyof typeof PACKAGED | keyof typeof IN_NODE;
 
-function locate(rival: Rival): string | undefined {
+const inNode = (rival: Rival): rival is keyof typeof IN_NODE => rival in IN_NODE;
+
+function locate(program: string): string | undefined {
   const folders = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'];
-  return folders.map((folder) => join(folder, RIVALS[rival].program)).find(existsSync);
+  return folders.map((folder) => join(folder, program)).find(existsSync);
 }
 
-/** Undefined if it is not installed. */
-export async function startRival(rig: Rig, rival: Rival, engine: Server): Promise<Server | undefined> {
-  const path = locate(rival);
-  if (!path) return undefined;
-  const { program, config, flags } = RIVALS[rival];
+/** Those that this machine has, and a note on any others. */
+export function installed(wanted: Rival[]): { rivals: Rival[]; notes: string[] } {
+  const absent = wanted.filter((rival) => !inNode(rival) && !locate(PACKAGED[rival].program));
+  return {
+    rivals: wanted.filter((rival) => !absent.includes(rival)),
+    notes: absent.length > 0 ? [`Not installed, so left out: ${absent.join(', ')}.`] : [],
+  };
+}
+
+function commandOf(rig: Rig, rival: Rival, port: number, engine: Server): [string, string[]] {
+  if (inNode(rival)) {
+    const files = ['tls.pem', 'ca.crt'].map((name) => join(rig.folder, name));
+    return [process.execPath, [buildRival(rig, IN_NODE[rival]), `${port}`, engine.base, ...files]];
+  }
+  const { program, config, flags } = PACKAGED[rival];
+  const file = rig.write(`${program}.conf`, config(rig, port, new URL(engine.base).host));
+  return [locate(program) ?? program, [...flags, file]];
+}
+
+/** Resolves when it accepts connections. */
+export async function startRival(rig: Rig, rival: Rival, engine: Server): Promise<Server> {
   const port = await freePort();
-  const child = rig.spawn(path, [...flags, rig.write(`${program}.conf`, config(rig, port, new URL(engine.base).host))]);
+  const child = rig.spawn(...commandOf(rig, rival, port, engine));
   await waitFor(`${rival} to listen`, () => {
     const socket = connect(port, LOOPBACK);
     return once(socket, 'connect').then(() => socket.end());

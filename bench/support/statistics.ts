@@ -19,6 +19,26 @@ export function percentiles(timesMs: readonly number[]): Record<'p50' | 'p99' | 
   return { p50: at(0.5), p99: at(0.99), p999: at(0.999) };
 }
 
+/** The time that a proxy adds, percentile by percentile. */
+export function addedTo(
+  direct: Record<'p50' | 'p99', number>,
+  through: Record<'p50' | 'p99', number>,
+): Record<'addedP50' | 'addedP99', number> {
+  return { addedP50: through.p50 - direct.p50, addedP99: through.p99 - direct.p99 };
+}
+
+/** The median of every figure. */
+export function medians<Figures extends Record<string, number>>(rounds: Figures[]): Figures {
+  const keys = Object.keys(rounds[0] ?? {});
+  return Object.fromEntries(keys.map((key) => [key, median(rounds.map((each) => each[key] as number))])) as Figures;
+}
+
+/** So that no contender always follows the same one. */
+export function shuffled<Item>(items: readonly Item[]): Item[] {
+  const drawn = items.map((item) => ({ item, lot: Math.random() }));
+  return drawn.sort((a, b) => a.lot - b.lot).map(({ item }) => item);
+}
+
 /**
  * Measures each contender once a round, starting with the next one each time, so that the machine's drift falls on all
  * alike. Gives the median of every figure.
@@ -33,8 +53,5 @@ export async function alternate<Name extends string, Figures extends Record<stri
     const index = (turn + Math.floor(turn / names.length)) % names.length;
     taken[index]?.push(await measure(names[index] as Name));
   }
-  const medians = taken.map((all) =>
-    Object.fromEntries(Object.keys(all[0] ?? {}).map((key) => [key, median(all.map((each) => each[key] as number))])),
-  );
-  return Object.fromEntries(names.map((name, index) => [name, medians[index]])) as Record<Name, Figures>;
+  return Object.fromEntries(names.map((name, index) => [name, medians(taken[index] ?? [])])) as Record<Name, Figures>;
 }

@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Client } from 'undici';
+import { buildRevision } from '../support/builds.ts';
+import { passing, timedPost } from '../support/load.ts';
+import { cpuMicroseconds, kill, residentMb } from '../support/processes.ts';
+import { atMost, figure, rowsOf, type Scenario } from '../support/result.ts';
+import { HEADLINE_SIZE, podOfSize, reviewAround, SIZES } from '../support/reviews.ts';
+import type { Rig, Server } from '../support/rig.ts';
+import { BARE_STACK, installed, startRival } from '../support/rivals.ts';
+import { addedTo, median, medians, percentiles, shuffled } from '../support/statistics.ts';
+
+const PER_SECOND = 20;
+const POD = podOfSize(SIZES[HEADLINE_SIZE]);
+
+interface Contender extends Server {
+  name: string;
+  client: Client;
+  cpuWhenReady: number;
+  timesMs: number[];
+}
+
+function enter(rig: Rig, name: string, server: Server): Contender {
+  const client = new Client(new URL(server.base).origin, { connect: { ca: rig.ca.cert } });
+  return { ...server, name, client, cpuWhenReady: cpuMicroseconds(server.child), timesMs: [] };
+}
+
+async function review({ client, base, timesMs }: Contender): Promise<void> {
+  timesMs.push(await timedPost(client, base, passing(reviewAround(POD), true)));
+}
+
+/** Each contender has a slot in every period, and a late answer delays the next slot, so that no two overlap. */
+async function sendInSlots(contenders: Contender[], reviews: number): Promise<void> {
+  const slotMs = 1000 / PER_SECOND / contenders.length;
+  let due = performance.now();
+  for (let sent = 0; sent < reviews; sent++) {
+    for (const contender of shuffled(contenders)) {
+      due += slotMs;
+      await sleep(Math.max(due - performance.now(), 0));
+      await review(contender);
+    }
+  }
+}
+
+/** What a cluster asks of a proxy: few reviews, to a process that has just started and so has no optimised code. */
+export const realTraffic: Scenario = async (rig, { rounds = 3, seconds = 30, revision }) => {
+  const reviews = Math.ceil(seconds * PER_SECOND);
+  const engine = await rig.engine();
+  const { rivals, notes } = installed(['nginx', 'Node TLS pipe', BARE_STACK]);
+  const builds = { ...(revision && { [revision]: buildRevision(rig, revision) }), Blackstart: undefined };
+
+  // Only the proxies are to be cold, not the engine or the sender.
+  const rehearsal = enter(rig, 'direct', engine);
+  while (rehearsal.timesMs.length < 5000) await review(rehearsal);
+  await rehearsal.client.close();
+
+  const taken: Record<string, Record<string, number>[]> = {};
+  const directP50: number[] = [];
+  for (let round = 0; round < rounds; round++) {
+    const proxies: Contender[] = [];
+    for (const rival of rivals) proxies.push(enter(rig, rival, await startRival(rig, rival, engine)));
+    const starting = Object.entries(builds).map(async ([name, cli]) =>
+      enter(rig, name, await rig.proxy(await rig.config(engine.port), { cli })),
+    );
+    proxies.push(...(await Promise.all(starting)));
+    const direct = enter(rig, 'direct', engine);
+    await sendInSlots([direct, ...proxies], reviews);
+
+    const baseline = percentiles(direct.timesMs);
+    directP50.push(baseline.p50);
+    for (const { name, child, timesMs, cpuWhenReady } of proxies) {
+      taken[name] ??= [];
+      taken[name].push({
+        ...addedTo(baseline, percentiles(timesMs)),
+        cpu: (cpuMicroseconds(child) - cpuWhenReady) / reviews,
+        cpuBeforeReadyMs: cpuWhenReady / 1000,
+        residentMb: residentMb(child),
+      });
+    }
+    await Promise.all([direct, ...proxies].map(({ client }) => client.close()));
+    await Promise.all(proxies.map(({ child }) => kill(child)));
+  }
+
+  const figures = Object.fromEntries(Object.entries(taken).map(([name, each]) => [name, medians(each)]));
+  const cpuAgainst = (limit: number, rival: string) =>
+    atMost(limit, `CPU per review, the first ${reviews} at ${PER_SECOND} a second`, {
+      ours: figures.Blackstart?.cpu as number,
+      theirs: figures[rival]?.cpu,
+      unit: 'µs',
+      whose: `${rival}'s`,
+    });
+  return {
+    rows: rowsOf('Through', figures),
+    targets: [cpuAgainst(1, BARE_STACK), cpuAgainst(2.5, 'nginx')],
+    notes: [`The direct call's p50 is ${figure(median(directP50))} µs.`, ...notes],
+  };
+};
