@@ -2,34 +2,38 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { against } from './scenarios/against.ts';
 import { apiServer } from './scenarios/api-server.ts';
 import { doctor, wake } from './scenarios/at-scale.ts';
-import { load, roundTrip, tail } from './scenarios/beside-rivals.ts';
+import { load, roundTrip } from './scenarios/beside-rivals.ts';
 import { bodySize } from './scenarios/body-size.ts';
+import { idle } from './scenarios/idle.ts';
 import { memory, replicas } from './scenarios/in-cluster.ts';
 import { outage } from './scenarios/outage.ts';
 import { realTraffic } from './scenarios/real-traffic.ts';
 import { startUp } from './scenarios/start-up.ts';
+import { DOCUMENTED, writeDocs } from './support/docs.ts';
 import { positive } from './support/flags.ts';
-import { type Results, table, targetTable, writeDocs } from './support/report.ts';
+import { inHarness } from './support/harness.ts';
+import { type Results, table, targetTable } from './support/report.ts';
 import type { Knobs, Scenario } from './support/result.ts';
 import { SIZES } from './support/reviews.ts';
-import { Rig, ROOT } from './support/rig.ts';
+import { Rig } from './support/rig.ts';
 
 const LOCAL: Record<string, Scenario> = {
   'real-traffic': realTraffic,
   'round-trip': roundTrip,
   load,
-  tail,
   outage,
   'start-up': startUp,
   'body-size': bodySize,
   against,
 };
 const IN_CLUSTER: Record<string, Scenario> = { 'api-server': apiServer, replicas, memory, wake, doctor };
-const SCENARIOS = { ...LOCAL, ...IN_CLUSTER };
+/** `idle` calls the cluster harness itself, once for each build. */
+const NEED_ROOT = { ...IN_CLUSTER, idle };
+const SCENARIOS: Record<string, Scenario> = { ...LOCAL, ...NEED_ROOT };
 const NAMES = Object.keys(SCENARIOS);
 
 /** Reads a list with commas. Spaces and case do not matter, so `7kb` names `7 KB`. */
@@ -44,13 +48,13 @@ function someOf(known: string[]): (text: string) => string[] {
 }
 
 const { only, out, write, sealed, ...knobs } = new Command('npm run bench --')
-  .option('--only <names>', `scenarios: ${NAMES.join(', ')} (default: all but memory and against)`, someOf(NAMES))
+  .option('--only <names>', `scenarios: ${NAMES.join(', ')} (default: ${DOCUMENTED.join(', ')})`, someOf(NAMES))
   .option('--rounds <count>', 'rounds of each measurement', (text) => Math.ceil(positive(text)))
-  .option('--seconds <number>', 'the length of a round, or of the whole memory scenario', positive)
+  .option('--seconds <number>', 'the length of a round, or of the whole of memory and idle', positive)
   .option('--sizes <sizes>', 'review sizes, such as 7kb,1mb', someOf(Object.keys(SIZES)))
-  .option('--revision <commit>', 'what the scenario `against` compares the working tree with (default: HEAD)')
+  .option('--revision <commit>', 'another build, for real-traffic, idle and against to compare the working tree with')
   .option('--out <file>', 'where the results go, as JSON', join(tmpdir(), 'blackstart-bench.json'))
-  .option('--write', "update these scenarios' figures in docs/performance.md, and the chart")
+  .addOption(new Option('--write', 'update the figures in docs/performance.md and the README').conflicts('revision'))
   .option('--sealed', 'set when the benchmark calls itself inside the cluster harness')
   .parse()
   .opts<Knobs & { only?: string[]; out: string; write?: boolean; sealed?: boolean }>();
@@ -63,34 +67,28 @@ async function runHere(name: string): Promise<Results> {
   console.log(`\n${name} (${Math.round((performance.now() - start) / 1000)} s)\n${table(result.rows)}`);
   for (const note of result.notes ?? []) console.log(note);
   const command = ['npm run bench -- --only', name, ...knobFlags].join(' ');
-  const machine = `${availableParallelism()} cores of ${cpus()[0]?.model.trim()}, Node ${process.versions.node}`;
+  const machine = `${availableParallelism()} cores of ${cpus()[0]?.model.trim()}, Node ${result.node ?? process.versions.node}`;
   return { [name]: { ...result, conditions: `Taken with \`${command}\` on ${machine}.` } };
 }
 
 /** A cluster starts only in the harness's own network namespace. */
 function runSealed(names: string[]): Results {
-  if (process.getuid?.() !== 0) {
-    console.log(`\nLeft out, because a cluster needs root: ${names.join(', ')}.`);
-    return {};
-  }
   const flags = ['--sealed', '--only', names.join(), '--out', resolve(out), ...knobFlags];
-  const self = [process.execPath, ...process.execArgv, join(ROOT, 'bench/main.ts'), ...flags];
-  const { status } = spawnSync(join(ROOT, 'test/cluster/run.sh'), ['--no-images', '--exec', ...self], {
-    stdio: 'inherit',
-  });
+  const { status } = spawnSync(...inHarness('main.ts', flags), { stdio: 'inherit' });
   if (status === 0) return JSON.parse(readFileSync(out, 'utf8'));
   console.error(`\nThe cluster harness failed, so these are left out: ${names.join(', ')}.`);
   process.exitCode = 1;
   return {};
 }
 
-const chosen = only ?? NAMES.filter((name) => name !== 'memory' && name !== 'against');
+const wanted = only ?? DOCUMENTED;
+const barred = process.getuid?.() === 0 ? [] : wanted.filter((name) => name in NEED_ROOT);
+if (barred.length > 0) console.log(`Left out, because a cluster needs root: ${barred.join(', ')}.`);
+const chosen = wanted.filter((name) => !barred.includes(name));
 const toSeal = sealed ? [] : chosen.filter((name) => name in IN_CLUSTER);
 const results: Results = {};
 for (const name of chosen) if (!toSeal.includes(name)) Object.assign(results, await runHere(name));
 if (toSeal.length > 0) Object.assign(results, runSealed(toSeal));
 writeFileSync(out, JSON.stringify(results));
 if (!sealed) console.log(`\n${targetTable(results)}\n\nResults are in ${out}.`);
-// A comparison of two commits is no figure of the product.
-const { against: _, ...figures } = results;
-if (write) writeDocs(figures, NAMES);
+if (write) writeDocs(results);

@@ -1,10 +1,9 @@
 import { buildRevision } from '../support/builds.ts';
-import { passing } from '../support/load.ts';
+import { passing, saturate, warmUp } from '../support/load.ts';
 import { atMost, type Result, rowsOf, type Scenario } from '../support/result.ts';
 import { HEADLINE_SIZE, reviewOfSize } from '../support/reviews.ts';
 import type { Server } from '../support/rig.ts';
 import { alternate } from '../support/statistics.ts';
-import { saturate, warmUp } from './beside-rivals.ts';
 
 const OURS = 'working tree';
 /** Two processes of one build can differ by several percent for as long as they live, so each side has this many. */
@@ -24,7 +23,7 @@ export const against: Scenario = async (
   const engine = await rig.engine();
   const servers: Record<string, Server[]> = {};
   for (const [name, cli] of [
-    [revision, buildRevision(rig, revision)],
+    [revision, buildRevision(rig, revision).cli],
     [OURS, undefined],
   ] as const) {
     servers[name] = [];

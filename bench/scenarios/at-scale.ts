@@ -135,7 +135,7 @@ export const doctor: Scenario = (rig) =>
     return {
       rows: taken.map(({ input, seconds, peakMb }) => ({
         Input: input,
-        Seconds: seconds,
+        Seconds: Math.round(seconds),
         'Peak, MB': Math.round(peakMb),
       })),
       targets: [

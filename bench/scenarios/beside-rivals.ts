@@ -1,79 +1,55 @@
-import { closedLoop, fixedRate, type Measurement, passing, type Traffic } from '../support/load.ts';
-import { atMost, type Knobs, type Result, rowsOf, type Scenario } from '../support/result.ts';
-import { HEADLINE_SIZE, reviewOfSize, SIZES, type Size } from '../support/reviews.ts';
+import { passing, saturate, warmUp } from '../support/load.ts';
+import { atMost, type Result, rowsOf, type Scenario } from '../support/result.ts';
+import { HEADLINE_SIZE, reviewOfSize } from '../support/reviews.ts';
 import type { Rig, Server } from '../support/rig.ts';
-import { startRival } from '../support/rivals.ts';
+import { installed, startRival } from '../support/rivals.ts';
 import { alternate } from '../support/statistics.ts';
 
-const ALL_SIZES = Object.keys(SIZES) as Size[];
-
-interface Plan {
-  sizes: Size[];
-  /** Of the headline size. The others get three. */
-  rounds: number;
-  measure(server: Server, traffic: Traffic): Promise<Measurement>;
-  target: { name: string; of: keyof Measurement; limit: number };
-}
-
-export function saturate(server: Server, traffic: Traffic, seconds: number, connections = 16): Promise<Measurement> {
-  return closedLoop({ child: server.child, bases: [server.base] }, traffic, connections, seconds);
-}
-
-/** Until V8 has compiled the hot path, in the load generator and the engine too. */
-export async function warmUp(server: Server, traffic: Traffic): Promise<void> {
-  for (let sent = 0; sent < 10_000; ) sent += (await saturate(server, traffic, 0.5)).perSecond / 2;
-}
-
-async function compare(rig: Rig, knobs: Knobs, plan: Plan): Promise<Result> {
+async function warmProxies(rig: Rig): Promise<{ engine: Server; proxies: Record<string, Server>; result: Result }> {
   const engine = await rig.engine();
-  const servers: Record<string, Server | undefined> = {
-    direct: engine,
-    nginx: await startRival(rig, 'nginx', engine),
-    HAProxy: await startRival(rig, 'HAProxy', engine),
-    Blackstart: await rig.proxy(await rig.config(engine.port)),
-  };
-  const names = Object.keys(servers).filter((name) => servers[name]);
-  const absent = Object.keys(servers).filter((name) => !servers[name]);
-  const result: Result = { rows: [], targets: [] };
-  if (absent.length > 0) result.notes = [`Not installed, so left out: ${absent.join(', ')}.`];
+  const { rivals, notes } = installed(['nginx', 'HAProxy']);
+  const proxies: Record<string, Server> = {};
+  for (const rival of rivals) proxies[rival] = await startRival(rig, rival, engine);
+  proxies.Blackstart = await rig.proxy(await rig.config(engine.port));
+  for (const echo of [false, true]) await warmUp(proxies.Blackstart, passing(reviewOfSize(HEADLINE_SIZE), echo));
+  return { engine, proxies, result: { rows: [], targets: [], notes } };
+}
 
-  for (const echo of [false, true]) await warmUp(servers.Blackstart as Server, passing(reviewOfSize('7 KB'), echo));
-  for (const size of knobs.sizes ?? plan.sizes) {
+/** Echoed reviews, back to back on one connection. */
+export const roundTrip: Scenario = async (rig, { rounds = 15, seconds = 0.3, sizes = [HEADLINE_SIZE, '1 MB'] }) => {
+  const { engine, proxies, result } = await warmProxies(rig);
+  const servers: Record<string, Server> = { direct: engine, ...proxies };
+  for (const size of sizes) {
+    const traffic = passing(reviewOfSize(size), true);
+    const { direct, ...through } = await alternate(Object.keys(servers), rounds, (name) =>
+      saturate(servers[name] as Server, traffic, seconds, 1),
+    );
+    const taken = Object.fromEntries(
+      Object.entries(through).map(([name, { p50, cpu }]) => [name, { addedP50: p50 - (direct?.p50 as number), cpu }]),
+    );
+    result.rows.push(...rowsOf('Through', taken).map((row) => ({ Review: size, ...row })));
+    if (size !== '1 MB') continue;
+    const figures = { ours: taken.Blackstart?.addedP50 as number, theirs: taken.nginx?.addedP50 };
+    result.targets.push(atMost(2.5, 'Time added to a 1 MB echo, p50', { ...figures, unit: 'µs', whose: "nginx's" }));
+  }
+  return result;
+};
+
+/** Sixteen connections, kept full. Times would show only the length of the queue, so none are given. */
+export const load: Scenario = async (rig, { rounds = 15, seconds = 0.3, sizes = [HEADLINE_SIZE] }) => {
+  const { proxies, result } = await warmProxies(rig);
+  for (const size of sizes) {
     for (const reply of ['short', 'echo']) {
       const traffic = passing(reviewOfSize(size), reply === 'echo');
-      const rounds = knobs.rounds ?? (size === HEADLINE_SIZE ? plan.rounds : 3);
-      const taken = await alternate(names, rounds, (name) => plan.measure(servers[name] as Server, traffic));
+      const taken = await alternate(Object.keys(proxies), rounds, async (name) => {
+        const { perSecond, cpu, residentMb } = await saturate(proxies[name] as Server, traffic, seconds);
+        return { perSecond, cpu, residentMb };
+      });
       result.rows.push(...rowsOf('Through', taken).map((row) => ({ Review: size, Reply: reply, ...row })));
       if (size !== HEADLINE_SIZE) continue;
-      const { name, of, limit } = plan.target;
-      const figures = { ours: taken.Blackstart?.[of] as number, theirs: taken.nginx?.[of] };
-      result.targets.push(atMost(limit, `${name}, ${reply} reply`, { ...figures, unit: 'µs', whose: "nginx's" }));
+      const figures = { ours: taken.Blackstart?.cpu as number, theirs: taken.nginx?.cpu, unit: 'µs', whose: "nginx's" };
+      result.targets.push(atMost(2.5, `CPU per review at full load, ${reply} reply`, figures));
     }
   }
   return result;
-}
-
-export const roundTrip: Scenario = (rig, knobs) =>
-  compare(rig, knobs, {
-    sizes: ALL_SIZES,
-    rounds: 21,
-    measure: (server, traffic) => saturate(server, traffic, knobs.seconds ?? 0.25, 1),
-    target: { name: 'Round trip p50, one connection', of: 'p50', limit: 1.5 },
-  });
-
-export const load: Scenario = (rig, knobs) =>
-  compare(rig, knobs, {
-    sizes: ALL_SIZES,
-    rounds: 21,
-    measure: (server, traffic) => saturate(server, traffic, knobs.seconds ?? 0.3),
-    target: { name: 'CPU per request, 16 connections', of: 'cpu', limit: 2.5 },
-  });
-
-export const tail: Scenario = (rig, knobs) =>
-  compare(rig, knobs, {
-    sizes: [HEADLINE_SIZE],
-    rounds: 7,
-    measure: (server, traffic) =>
-      fixedRate(server, traffic, { perSecond: 1000, seconds: knobs.seconds ?? 2, ca: rig.ca.cert }),
-    target: { name: 'Round trip p99 at 1,000 a second', of: 'p99', limit: 3 },
-  });
+};

@@ -1,5 +1,5 @@
 import { Client } from 'undici';
-import { passing, post } from '../support/load.ts';
+import { passing, timedPost } from '../support/load.ts';
 import { kill, residentMb } from '../support/processes.ts';
 import { atMost, type Scenario } from '../support/result.ts';
 import { podOfSize, reviewAround } from '../support/reviews.ts';
@@ -15,15 +15,9 @@ export const bodySize: Scenario = async (rig, { rounds = 7 }) => {
   for (const megabytes of MEGABYTES) {
     const proxy = await rig.proxy(await rig.config(engine.port));
     const client = new Client(new URL(proxy.base).origin, { connect: { ca: rig.ca.cert } });
-    const { path, body, accepts } = passing(reviewAround(`[${Array(megabytes).fill(pod)}]`), true);
+    const traffic = passing(reviewAround(`[${Array(megabytes).fill(pod)}]`), true);
     const idleMb = residentMb(proxy.child);
-    const timed = async (): Promise<number> => {
-      const start = performance.now();
-      const reply = await post(client, proxy.base + path, body);
-      const ms = performance.now() - start;
-      if (!accepts(reply)) throw new Error(`a wrong reply: ${reply.slice(0, 300)}`);
-      return ms;
-    };
+    const timed = (): Promise<number> => timedPost(client, proxy.base, traffic);
     const times = [await timed()];
     const grownMb = residentMb(proxy.child, 'VmHWM') - idleMb;
     while (times.length < rounds) times.push(await timed());

@@ -1,26 +1,23 @@
-import type { Cluster } from '../../test/cluster/support/cluster.ts';
 import { hostAddress } from '../../test/cluster/support/network.ts';
 import { localService } from '../../test/cluster/support/objects.ts';
 import { waitFor } from '../../test/cluster/support/processes.ts';
 import { withCluster } from '../support/cluster.ts';
-import { closedLoop, type Measurement, passing } from '../support/load.ts';
+import { closedLoop, type Measurement, passing, saturate, warmUp } from '../support/load.ts';
 import { residentMb } from '../support/processes.ts';
 import { atMost, columnsOf, figure, type Result, rowsOf, type Scenario, under } from '../support/result.ts';
 import { reviewOfSize } from '../support/reviews.ts';
 import type { Blackstart, Engine, Rig } from '../support/rig.ts';
-import { alternate, median } from '../support/statistics.ts';
-import { saturate, warmUp } from './beside-rivals.ts';
+import { addedTo, alternate, median } from '../support/statistics.ts';
 
 interface Stage {
-  cluster: Cluster;
   engines: Engine[];
   proxy: Blackstart;
 }
 
 /** A real API server, with one engine replica for each delay and a proxy that finds them through EndpointSlices. */
-export function onStage(rig: Rig, delaysMs: number[], work: (stage: Stage) => Promise<Result>): Promise<Result> {
+function onStage(rig: Rig, delaysMs: number[], work: (stage: Stage) => Promise<Result>): Promise<Result> {
   return withCluster({}, async (cluster) => {
-    for (const name of ['policy', 'blackstart', 'shop']) await cluster.createNamespace(name);
+    await cluster.createNamespace('policy');
     const engines = await Promise.all(delaysMs.map((delayMs) => rig.engine({ host: hostAddress, delayMs })));
     const service = { namespace: 'policy', name: 'policy' };
     await cluster.apply(localService({ ...service, targetPorts: engines.map(({ port }) => port) }));
@@ -30,14 +27,11 @@ export function onStage(rig: Rig, delaysMs: number[], work: (stage: Stage) => Pr
       kubernetes: { kubeconfig: cluster.kubeconfig },
     };
     const proxy = await rig.proxy(await rig.config(0, more, hostAddress));
-    await cluster.apply(
-      localService({ namespace: 'blackstart', name: 'blackstart', port: proxy.port, targetPorts: [proxy.port] }),
-    );
     await waitFor('every replica to be healthy', async () => {
       const endpoints = (await proxy.status()).engines[0]?.endpoints ?? [];
       return endpoints.filter(({ state }) => state === 'healthy').length === engines.length;
     });
-    return work({ cluster, engines, proxy });
+    return work({ engines, proxy });
   });
 }
 
@@ -50,11 +44,14 @@ export const replicas: Scenario = (rig, { rounds = 5, seconds = 1.5 }) =>
       const { p50, p99, p999, perSecond } = await closedLoop({ ...proxy, bases: ways[name] }, traffic, 12, seconds);
       return { p50, p99, p999, perSecond };
     });
-    const figures = { ours: taken.Blackstart.p99, theirs: taken.pinned.p99, unit: 'µs', whose: '' };
-    const target = atMost(1, 'p99 with three replicas, one 20 times slower', figures);
+    const added = addedTo(taken.pinned, taken.Blackstart);
+    const measure = 'Time added with three replicas, one 20 times slower, p99';
     return {
-      rows: rowsOf('Connections', taken),
-      targets: [{ ...target, target: 'lower than with pinned connections' }],
+      rows: rowsOf('Connections', {
+        pinned: { ...taken.pinned, ...addedTo(taken.pinned, taken.pinned) },
+        Blackstart: { ...taken.Blackstart, ...added },
+      }),
+      targets: [under(0, measure, added.addedP99, 'µs')],
     };
   });
 

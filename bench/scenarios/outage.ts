@@ -1,11 +1,10 @@
 import { DENIAL_PREFIX, UNCHECKED_PREFIX } from '../../src/wire/reply.ts';
-import { fixedRate, passing, type Traffic } from '../support/load.ts';
+import { fixedRate, passing, type Traffic, warmUp } from '../support/load.ts';
 import { freePort } from '../support/processes.ts';
 import { atMost, rowsOf, type Scenario } from '../support/result.ts';
 import { reviewOfSize } from '../support/reviews.ts';
 import type { Server } from '../support/rig.ts';
 import { alternate } from '../support/statistics.ts';
-import { warmUp } from './beside-rivals.ts';
 
 /** One in ten has a glob, which no index can skip. */
 const rules = Array.from({ length: 1000 }, (_, index) => ({

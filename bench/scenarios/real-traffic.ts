@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from 'undici';
 import { buildRevision } from '../support/builds.ts';
 import { passing, timedPost } from '../support/load.ts';
-import { cpuMicroseconds, kill, residentMb } from '../support/processes.ts';
+import { kill, meterCpu, residentMb } from '../support/processes.ts';
 import { atMost, figure, rowsOf, type Scenario } from '../support/result.ts';
 import { HEADLINE_SIZE, podOfSize, reviewAround, SIZES } from '../support/reviews.ts';
 import type { Rig, Server } from '../support/rig.ts';
@@ -15,13 +15,14 @@ const POD = podOfSize(SIZES[HEADLINE_SIZE]);
 interface Contender extends Server {
   name: string;
   client: Client;
-  cpuWhenReady: number;
+  /** Started when it was ready. */
+  cpu: ReturnType<typeof meterCpu>;
   timesMs: number[];
 }
 
 function enter(rig: Rig, name: string, server: Server): Contender {
   const client = new Client(new URL(server.base).origin, { connect: { ca: rig.ca.cert } });
-  return { ...server, name, client, cpuWhenReady: cpuMicroseconds(server.child), timesMs: [] };
+  return { ...server, name, client, cpu: meterCpu(server.child), timesMs: [] };
 }
 
 async function review({ client, base, timesMs }: Contender): Promise<void> {
@@ -46,7 +47,7 @@ export const realTraffic: Scenario = async (rig, { rounds = 3, seconds = 30, rev
   const reviews = Math.ceil(seconds * PER_SECOND);
   const engine = await rig.engine();
   const { rivals, notes } = installed(['nginx', 'Node TLS pipe', BARE_STACK]);
-  const builds = { ...(revision && { [revision]: buildRevision(rig, revision) }), Blackstart: undefined };
+  const builds = { ...(revision && { [revision]: buildRevision(rig, revision).cli }), Blackstart: undefined };
 
   // Only the proxies are to be cold, not the engine or the sender.
   const rehearsal = enter(rig, 'direct', engine);
@@ -67,12 +68,12 @@ export const realTraffic: Scenario = async (rig, { rounds = 3, seconds = 30, rev
 
     const baseline = percentiles(direct.timesMs);
     directP50.push(baseline.p50);
-    for (const { name, child, timesMs, cpuWhenReady } of proxies) {
+    for (const { name, child, timesMs, cpu } of proxies) {
       taken[name] ??= [];
       taken[name].push({
         ...addedTo(baseline, percentiles(timesMs)),
-        cpu: (cpuMicroseconds(child) - cpuWhenReady) / reviews,
-        cpuBeforeReadyMs: cpuWhenReady / 1000,
+        cpu: cpu.since() / reviews,
+        cpuBeforeReadyMs: cpu.soFar / 1000,
         residentMb: residentMb(child),
       });
     }

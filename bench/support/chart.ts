@@ -5,7 +5,7 @@ export interface Panel {
   bars: { label: string; value: number }[];
 }
 
-const [PANEL_WIDTH, PANEL_HEIGHT, LABEL_WIDTH, LONGEST_BAR, ROW_HEIGHT, MARGIN] = [400, 140, 76, 240, 24, 16];
+const [PANEL_WIDTH, PANEL_HEIGHT, LABEL_WIDTH, LONGEST_BAR, ROW_HEIGHT, MARGIN] = [420, 140, 140, 210, 24, 16];
 
 function drawPanel({ title, bars }: Panel, position: number): string[] {
   const left = MARGIN + (position % 2) * PANEL_WIDTH;
@@ -13,7 +13,7 @@ function drawPanel({ title, bars }: Panel, position: number): string[] {
   const largest = Math.max(...bars.map(({ value }) => value));
   const drawn = bars.flatMap(({ label, value }, row) => {
     const [x, y] = [left + LABEL_WIDTH, top + (row + 1) * ROW_HEIGHT];
-    const width = Math.round((value / largest) * LONGEST_BAR);
+    const width = Math.round((Math.max(value, 0) / largest) * LONGEST_BAR);
     return [
       `<text x="${left}" y="${y + 13}">${label}</text>`,
       `<rect x="${x}" y="${y}" width="${width}" height="17" fill="${label === 'Blackstart' ? '#0b62c4' : '#a5aeb8'}"/>`,
@@ -28,7 +28,7 @@ export function drawChart(panels: Panel[]): string {
   const size = `width="${2 * PANEL_WIDTH + MARGIN}" height="${Math.ceil(panels.length / 2) * PANEL_HEIGHT + MARGIN}"`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="sans-serif" font-size="13" fill="#1f2328">`,
-    '<title>Blackstart beside nginx and HAProxy, on a 7 KB review. Shorter is better.</title>',
+    '<title>Blackstart beside other proxies that have just started, at 20 reviews a second. Shorter is better.</title>',
     `<rect ${size} fill="#fff"/>`,
     ...panels.flatMap(drawPanel),
     '</svg>\n',

@@ -3,8 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import autocannon from 'autocannon';
 import { type Dispatcher, Pool } from 'undici';
 import { waitFor } from '../../test/cluster/support/processes.ts';
-import { cpuMicroseconds, residentMb } from './processes.ts';
+import { meterCpu, residentMb } from './processes.ts';
 import { replyTo } from './reviews.ts';
+import type { Server } from './rig.ts';
 import { percentiles } from './statistics.ts';
 
 export const HEADERS = {
@@ -32,10 +33,10 @@ export function passing(body: Buffer, echo = false): Traffic {
 
 /** Starts a measurement. The returned function ends it. */
 function measuring(child: ChildProcess): (timesMs: number[]) => Measurement {
-  const [start, cpu] = [performance.now(), cpuMicroseconds(child)];
+  const [start, cpu] = [performance.now(), meterCpu(child)];
   return (timesMs) => ({
     perSecond: (timesMs.length * 1000) / (performance.now() - start),
-    cpu: (cpuMicroseconds(child) - cpu) / timesMs.length,
+    cpu: cpu.since() / timesMs.length,
     residentMb: residentMb(child),
     ...percentiles(timesMs),
   });
@@ -68,6 +69,15 @@ export async function closedLoop(
   const { errors, non2xx, mismatches } = await run;
   if (errors + non2xx + mismatches > 0) throw new Error(`${url}: ${errors} errors, ${mismatches} wrong replies`);
   return measurement;
+}
+
+export function saturate(server: Server, traffic: Traffic, seconds: number, connections = 16): Promise<Measurement> {
+  return closedLoop({ child: server.child, bases: [server.base] }, traffic, connections, seconds);
+}
+
+/** Until V8 has compiled the hot path, in the load generator and the engine too. */
+export async function warmUp(server: Server, traffic: Traffic): Promise<void> {
+  for (let sent = 0; sent < 10_000; ) sent += (await saturate(server, traffic, 0.5)).perSecond / 2;
 }
 
 export async function post(through: Dispatcher, url: string, body: Buffer): Promise<string> {

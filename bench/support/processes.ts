@@ -6,16 +6,27 @@ import { type AddressInfo, createServer } from 'node:net';
 /** The unit of /proc/PID/stat. */
 const TICK_MICROSECONDS = 10_000;
 
-/**
- * Of all its threads, the garbage collector's too. The scheduler's clock is exact but forgets a thread or child that has
- * ended, so the coarse total that keeps them counts where it is larger.
- */
-export function cpuMicroseconds({ pid }: { pid?: number }): number {
+/** In microseconds. The scheduler's clock is exact, but forgets a thread or child that has ended. The ticks keep them. */
+function cpuClocks(pid?: number): { exact: number; coarse: number } {
   const sum = (texts: string[]): number => texts.reduce((total, text) => total + Number.parseInt(text, 10), 0);
   const read = (file: string): string => readFileSync(`/proc/${pid}/${file}`, 'utf8');
   const nanoseconds = sum(readdirSync(`/proc/${pid}/task`).map((task) => read(`task/${task}/schedstat`)));
   const ticks = sum(read('stat').replace(/.*\) /, '').split(' ').slice(11, 15));
-  return Math.max(nanoseconds / 1000, ticks * TICK_MICROSECONDS);
+  return { exact: nanoseconds / 1000, coarse: ticks * TICK_MICROSECONDS };
+}
+
+/** The microseconds of CPU that all its threads, the garbage collector's too, have had so far, and from now on. */
+export function meterCpu({ pid }: { pid?: number }): { soFar: number; since(): number } {
+  const start = cpuClocks(pid);
+  return {
+    soFar: Math.max(start.exact, start.coarse),
+    since() {
+      const now = cpuClocks(pid);
+      const [exact, coarse] = [now.exact - start.exact, now.coarse - start.coarse];
+      // User and system time are each rounded down, so a greater difference means that a thread has ended.
+      return coarse - exact > 2 * TICK_MICROSECONDS ? coarse : exact;
+    },
+  };
 }
 
 /** In millions of bytes. `VmHWM` is the peak. */

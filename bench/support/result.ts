@@ -15,6 +15,8 @@ export interface Result {
   rows: Row[];
   targets: Target[];
   notes?: string[];
+  /** The version that was measured, if it is not the one that runs the scenario. */
+  node?: string;
 }
 
 /** Flags that replace a scenario's own numbers. */
@@ -55,6 +57,7 @@ export const COLUMNS = {
   perSecond: 'Reviews/s',
   cpu: 'CPU per review, µs',
   cpuBeforeReadyMs: 'CPU before ready, ms',
+  millicores: 'CPU, millicores',
   residentMb: 'Resident, MB',
 };
 type Figures = Partial<Record<keyof typeof COLUMNS, number>>;

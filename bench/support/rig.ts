@@ -83,8 +83,13 @@ export class Rig {
     return file;
   }
 
-  spawn(command: string, args: string[], stdout: 'pipe' | 'ignore' | number = 'ignore'): ChildProcess {
-    const child = spawn(command, args, { cwd: ROOT, stdio: ['ignore', stdout, 'inherit'] });
+  spawn(
+    command: string,
+    args: string[],
+    stdout: 'pipe' | 'ignore' | number = 'ignore',
+    stdin: 'pipe' | 'ignore' = 'ignore',
+  ): ChildProcess {
+    const child = spawn(command, args, { cwd: ROOT, stdio: [stdin, stdout, 'inherit'] });
     this.#children.push(child);
     return child;
   }

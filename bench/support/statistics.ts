@@ -55,3 +55,15 @@ export async function alternate<Name extends string, Figures extends Record<stri
   }
   return Object.fromEntries(names.map((name, index) => [name, medians(taken[index] ?? [])])) as Record<Name, Figures>;
 }
+
+/**
+ * The centre of paired differences, and half of its 95% confidence interval. This is the Hodges-Lehmann estimate: nearly as
+ * sharp as a mean, but a round in which the machine stalled does not move it.
+ */
+export function estimate(differences: readonly number[]): { value: number; margin: number } {
+  const count = differences.length;
+  const averages = differences.flatMap((a, index) => differences.slice(index).map((b) => (a + b) / 2));
+  const reach = (1.96 * Math.sqrt((count * (count + 1) * (2 * count + 1)) / 24)) / averages.length;
+  const [low, high] = [quantile(averages, Math.max(0.5 - reach, 0)), quantile(averages, Math.min(0.5 + reach, 1))];
+  return { value: median(averages), margin: (high - low) / 2 };
+}

@@ -1,0 +1,25 @@
+import { REGISTERED } from '../scenarios/api-server.ts';
+import { COLUMNS, figure, type Row } from './result.ts';
+import { HEADLINE_SIZE } from './reviews.ts';
+import { BARE_STACK } from './rivals.ts';
+
+/** The headline figures in words, for the README and the top of the performance page. */
+export function summarise(results: Record<string, { rows: Row[] }>): string {
+  const cell = (scenario: string, name: string, column: string): number => {
+    const value = results[scenario]?.rows.find((row) => Object.values(row)[0] === name)?.[column];
+    if (typeof value !== 'number')
+      throw new Error(`The summary needs "${column}" for ${name}. Run ${scenario} with it.`);
+    return value;
+  };
+  const ms = (...place: Parameters<typeof cell>): string => `${Number((cell(...place) / 1000).toFixed(1))} ms`;
+  const traffic = (name: string, column: string): string => ms('real-traffic', name, column);
+  const create = (name: string, column: string): string => ms('api-server', name, column);
+  const { addedP50, cpu, p50, millicores, residentMb } = COLUMNS;
+  return [
+    `- At 20 reviews a second, a proxy that has just started adds ${traffic('Blackstart', addedP50)} to a ${HEADLINE_SIZE} review and spends ${traffic('Blackstart', cpu)} of CPU on it.`,
+    `  nginx adds ${traffic('nginx', addedP50)} and spends ${traffic('nginx', cpu)}. A Node proxy that checks nothing adds ${traffic(BARE_STACK, addedP50)} and spends ${traffic(BARE_STACK, cpu)}.`,
+    `- A tenant's pod create on kube-apiserver takes ${create(REGISTERED.direct, p50)} with two webhooks that do no work. With the chart installed it takes`,
+    `  ${create(REGISTERED.all, p50)}, or ${create(REGISTERED.covered, p50)} with \`mirrors.route: covered\`.`,
+    `- An idle proxy uses ${cell('idle', 'proxy', millicores)} millicores and ${figure(cell('idle', 'proxy', residentMb))} MB.`,
+  ].join('\n');
+}
