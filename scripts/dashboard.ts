@@ -1,3 +1,5 @@
+import { DIRECT_PREFIX } from '../src/mirror/names.ts';
+
 interface Panel {
   title: string;
   description: string;
@@ -15,6 +17,7 @@ const rate = (series: string, by: string): string => `sum by (${by}) (rate(${ser
 const p99 = (metric: string, labels: string): string =>
   `histogram_quantile(0.99, ${rate(`${metric}_bucket{${labels}}`, 'engine, le')})`;
 const PASSED = `${ENGINE},outcome="passed"`;
+const DIRECT = `name=~"${DIRECT_PREFIX}*"`;
 const BAD_ABOVE_ZERO: Panel['stat'] = {
   steps: [
     [null, 'green'],
@@ -82,6 +85,42 @@ const ROWS: Record<string, Panel[]> = {
       description: 'Each replica judges the engine for itself.',
       queries: { '{{engine}} {{state}}': `sum by (engine, state) (blackstart_engine_state{${ENGINE}})` },
       width: 8,
+    },
+  ],
+  'Straight to the engine': [
+    {
+      title: 'Route',
+      description:
+        "Under `covered` the proxy sees only what a rule could admit, and its panels leave tenants' requests out.",
+      queries: { '{{engine}}': `max by (engine) (blackstart_mirror_direct{${ENGINE}})` },
+      width: 4,
+      stat: { steps: [[null, 'blue']], words: ['all', 'covered'] },
+    },
+    {
+      title: 'Direct requests',
+      description: "By the code of the verdict. Needs the API server's metrics, which do not tell engines apart.",
+      queries: { '{{code}}': rate(`apiserver_admission_webhook_request_total{${DIRECT}}`, 'code') },
+      width: 7,
+      unit: 'reqps',
+    },
+    {
+      title: 'Direct calls that failed',
+      description: 'The engine gave no answer. The request was refused, or admitted if the source has Ignore.',
+      queries: {
+        refused: rate(`apiserver_admission_webhook_rejection_count{${DIRECT},error_type="calling_webhook_error"}`, ''),
+        'admitted unchecked': `${rate(`apiserver_admission_webhook_fail_open_count{${DIRECT}}`, '')} or vector(0)`,
+      },
+      width: 7,
+      unit: 'reqps',
+    },
+    {
+      title: 'Direct calls, 99th percentile',
+      description: 'As the API server times them.',
+      queries: {
+        '{{type}}': `histogram_quantile(0.99, ${rate(`apiserver_admission_webhook_admission_duration_seconds_bucket{${DIRECT}}`, 'type, le')})`,
+      },
+      width: 6,
+      unit: 's',
     },
   ],
   Latency: [

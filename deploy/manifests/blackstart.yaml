@@ -153,6 +153,14 @@ rules:
     - watch
   - apiGroups:
     - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
     resourceNames:
     - kyverno-svc
     resources:
@@ -583,9 +591,9 @@ spec:
   - expression: object == null || object.metadata.name in ["kyverno-resource-validating-webhook-cfg-blackstart","kyverno-resource-mutating-webhook-cfg-blackstart","0-reach-blackstart"]
     message: the controller may write only the mirrors of configured sources
   - expression: object == null || object.?webhooks.orValue([]).all(each, has(each.clientConfig.service)
-      && each.clientConfig.service.namespace == "blackstart" && each.clientConfig.service.name
-      == "blackstart")
-    message: a mirror may call only the proxy
+      && each.clientConfig.service.namespace + "/" + each.clientConfig.service.name
+      in ["blackstart/blackstart","kyverno/kyverno-svc"])
+    message: a mirror may call only the proxy or the Service of a configured engine
 ---
 # Source: blackstart/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -101,5 +101,5 @@ export async function adopt(job: Job, config: Config): Promise<void> {
     'Check that the engine and the controller are running, and run this again.',
     async () => (await sourceProblems(job, config))[0],
   );
-  say(`Engine "${engine.name}" is adopted: its webhooks are parked, and requests go through the proxy.`);
+  say(`Engine "${engine.name}" is adopted: its webhooks are parked, and their mirrors take the requests.`);
 }

@@ -99,7 +99,8 @@ export async function survey(api: KubeApi, config: Config): Promise<Survey> {
     policyFindings(api),
   ]);
   const pairs = allPairs(config, find);
-  const sources = assess(pairs, config);
+  const plan = planMirrors(pairs, config, keptByController);
+  const sources = assess(pairs, config, plan);
   const absent = config.engines.filter(({ name }) => {
     const own = sources.filter(({ engine }) => engine === name);
     return own.length > 0 && !own.some(({ exists, mirrored }) => exists || mirrored);
@@ -111,6 +112,6 @@ export async function survey(api: KubeApi, config: Config): Promise<Survey> {
     ...policies.problems,
     ...absent.map(({ name }) => `none of the webhook configurations of engine "${name}" exists`),
   ];
-  const warnings = [...planMirrors(pairs, config, keptByController).warnings, ...policies.warnings];
+  const warnings = [...plan.warnings, ...plan.detours, ...policies.warnings];
   return { replicas, sources, controller, problems: [...new Set(problems)], warnings };
 }

@@ -5,14 +5,16 @@ import { UserError } from '../errors.ts';
 import { isClusterScoped } from '../kube/kinds.ts';
 import { type Located, readManifests } from '../kube/manifests.ts';
 import { explain } from '../mirror/coverage.ts';
+import { type Way, waysOf } from '../mirror/way.ts';
 import { printable } from '../text.ts';
-import type { Explanation } from '../verdict/explain.ts';
+import { DIRECT_STATES, type Explanation } from '../verdict/explain.ts';
 import { RuleSet } from '../verdict/match.ts';
 import { parseResource } from '../verdict/rule.ts';
 import { isRecord } from '../wire/json.ts';
 import { type Attributes, InvalidReview, OPERATIONS, readReview, resourceName } from '../wire/review.ts';
 import { type Manifest, reviewOfManifest } from '../wire/synthetic.ts';
 import { type Format, print, printJson, printTable } from './output.ts';
+import { readSources } from './sources.ts';
 
 interface Options {
   config: string;
@@ -23,6 +25,7 @@ interface Options {
   operation?: string;
   user?: string;
   group?: string[];
+  sources?: string[];
   output: Format;
 }
 
@@ -74,6 +77,19 @@ function inWords({ verdict, rule, for: duration, after }: Explanation): string {
   return `admitted unchecked under rule ${rule}, ${when}`;
 }
 
+const ROUTE_WORDS = {
+  proxy: 'Through the proxy',
+  direct: 'Straight to the engine',
+  either: 'Through the proxy as shown, or straight to the engine',
+};
+
+function routeInWords({ route, why, webhooks }: Way): string {
+  const whose = webhooks?.length ? `, for ${webhooks.join(', ')}` : '';
+  const advice = route === 'either' && !webhooks ? ' Pass --sources to see which.' : '';
+  const unmet = webhooks?.length === 0 ? ' None of the given webhooks matches it.' : '';
+  return `${ROUTE_WORDS[route]}${whose}: ${why}.${advice}${unmet}`;
+}
+
 export function run(file: string | undefined, options: Options): void {
   const config = loadConfig(options.config);
   const engines = options.engine ? [engineNamed(config, options.engine)] : config.engines;
@@ -84,19 +100,23 @@ export function run(file: string | undefined, options: Options): void {
     : [withFlags(undefined, options, false)];
   if (requests.length === 0) throw new UserError(`${file} holds no review or manifest`);
 
+  const pairs = options.sources && readSources(options.sources, config, options.engine).pairs;
   const mirrors = { strict: config.mirrors.strict, namespace: config.namespace };
   const results = requests.flatMap((request) =>
-    engines.map(({ name }) => ({
-      request,
-      engine: name,
-      states: explain(new RuleSet(config.rules, name), request, mirrors),
-    })),
+    engines.flatMap(({ name }) =>
+      waysOf(config, name, request, pairs).map((way) => ({
+        request,
+        engine: name,
+        ...way,
+        states: way.route === 'direct' ? DIRECT_STATES : explain(new RuleSet(config.rules, name), request, mirrors),
+      })),
+    ),
   );
   if (options.output === 'json') {
     printJson({ results });
     return;
   }
-  for (const { request, engine, states } of results) {
+  for (const { request, engine, states, ...way } of results) {
     const object = [request.namespace, request.name || '*'].filter(Boolean).join('/');
     print(
       printable(
@@ -108,5 +128,6 @@ export function run(file: string | undefined, options: Options): void {
       states.map((each) => [each.state, each.verdict, inWords(each)]),
       '  ',
     );
+    if (way.why) print(`  ${printable(routeInWords(way), 1000)}`);
   }
 }

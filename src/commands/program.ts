@@ -26,6 +26,11 @@ function addLocalCommands(program: Command): void {
     .option('--operation <name>', 'CREATE (default), UPDATE, DELETE or CONNECT')
     .option('--user <name>', "the requester's user name")
     .option('--group <name>', 'a group of the requester; may be repeated', collect)
+    .option(
+      '--sources <path>',
+      "the engine's webhook configurations, which can decide the route; may be repeated",
+      collect,
+    )
     .addOption(output())
     .action(run(() => import('./explain.ts')));
   program

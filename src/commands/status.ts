@@ -15,17 +15,17 @@ function replicaRows({ pod, status, error }: Replica): string[][] {
   ]);
 }
 
-function sourceRow({ engine, name, exists, mirrored, standby, problems }: SourceStatus): string[] {
+function sourceRow({ engine, name, exists, mirrored, standby, route, problems }: SourceStatus): string[] {
   const mirror = mirrored ? (problems.stale ? 'stale' : standby ? 'standby' : 'current') : 'none';
   const parking = problems.unparked ? 'not parked' : mirrored || problems.unmirrored ? 'parked' : 'empty';
-  return [name, engine, exists ? parking : 'absent', mirror];
+  return [name, engine, exists ? parking : 'absent', mirror, mirrored ? route : '-'];
 }
 
 function show({ replicas, sources, problems, warnings }: Survey): void {
   if (replicas.length > 0) printTable([['REPLICA', 'ENGINE', 'STATE', 'SINCE', ''], ...replicas.flatMap(replicaRows)]);
   else print('The proxy has no pods.');
   print();
-  printTable([['SOURCE', 'ENGINE', 'STATE', 'MIRROR'], ...sources.map(sourceRow)]);
+  printTable([['SOURCE', 'ENGINE', 'STATE', 'MIRROR', 'ROUTE'], ...sources.map(sourceRow)]);
   if (warnings.length > 0) print('\nWarnings:');
   for (const warning of warnings) print(`- ${printable(warning, 1000)}`);
   print(problems.length > 0 ? '\nProblems:' : '\nNo problems.');

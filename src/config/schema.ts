@@ -160,6 +160,9 @@ export const configSchema = section({
   mirrors: section({
     strict: z.boolean().default(false).describe('Register no lifeline entries.'),
     service: label.default('blackstart').describe("The proxy's Service."),
+    route: choice('route', ['all', 'covered'])
+      .default('all')
+      .describe('With covered, namespaces that no rule covers call the engine itself.'),
   }).prefault({}),
   certificates: section({
     issue: z.boolean().default(true).describe('If false, the Secret is supplied and must hold ca.crt.'),

@@ -4,7 +4,7 @@ import { bundleHas, needsNewCa, nextServing } from '../certificates/rotation.ts'
 import { resourcePath } from '../kube/kinds.ts';
 import { fromBase64, toBase64 } from '../kube/objects.ts';
 import type { Raw } from '../kube/schema.ts';
-import { MANAGED_LABELS } from '../mirror/names.ts';
+import { MANAGED_LABELS, proxiedEntries } from '../mirror/names.ts';
 import { mirrorsIn } from '../mirror/source.ts';
 import type { Context } from './context.ts';
 
@@ -32,7 +32,7 @@ export class CertificateKeeper {
   async run(): Promise<number> {
     const { config, view, log } = this.#context;
     const ca = await this.#ensureCa();
-    const inUse = mirrorsIn(view.configurations).flatMap(({ object }) => object.webhooks ?? []);
+    const inUse = mirrorsIn(view.configurations).flatMap(({ object }) => proxiedEntries(object));
     const bundles = [...new Set(inUse.map(({ clientConfig }) => fromBase64(clientConfig.caBundle)))];
     const secret = view.servingSecret;
     // If the Secret was lost, the running proxies still serve a leaf that only the mirrors know how to trust.

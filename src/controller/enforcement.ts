@@ -9,8 +9,15 @@ import type { Prover } from './prover.ts';
 /** Kyverno stamps this Lease every 10 s, and up to 1.18.2 empties its webhooks while the stamp is over 100 s old. */
 const KYVERNO_HEALTH = { lease: 'kyverno-health', annotation: 'kyverno.io/last-request-time', freshMs: 60_000 };
 
+/** A way to the engines, as it was last seen. */
+export interface Answering {
+  readonly answering: boolean;
+  /** Grows whenever it is seen not to answer. */
+  readonly setbacks: number;
+}
+
 /** Tells whether policy is in force, for the tasks that must wait until it is. Only mirrored engines count. */
-export class Enforcement {
+export class Enforcement implements Answering {
   readonly #context: Context;
   readonly #prover: Prover;
 
@@ -71,17 +78,19 @@ export class Enforcement {
 export class Gate {
   readonly #context: Context;
   readonly #enforcement: Enforcement;
+  readonly #way: Answering;
   #answeringSince: number | undefined;
   #setbacks = 0;
   #lastDoubt: string | undefined;
 
-  constructor(context: Context, enforcement: Enforcement) {
+  constructor(context: Context, enforcement: Enforcement, way: Answering = enforcement) {
     this.#context = context;
     this.#enforcement = enforcement;
+    this.#way = way;
   }
 
   async isOpen(): Promise<boolean> {
-    const { answering, setbacks } = this.#enforcement;
+    const { answering, setbacks } = this.#way;
     if (!answering || setbacks !== this.#setbacks) this.#answeringSince = undefined;
     this.#setbacks = setbacks;
     if (!answering) return false;

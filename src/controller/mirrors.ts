@@ -1,7 +1,7 @@
 import { isUninstalled } from '../kube/engine.ts';
 import { configurationsPath, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
 import { keptByController, type MirrorPlan, planMirrors } from '../mirror/build.ts';
-import { EMPTIED_ANNOTATION, isManaged, MANAGED_LABELS, TARGET_ANNOTATION } from '../mirror/names.ts';
+import { EMPTIED_ANNOTATION, isDirect, isManaged, MANAGED_LABELS, pathOf, TARGET_ANNOTATION } from '../mirror/names.ts';
 import { anyParked } from '../mirror/parking.ts';
 import { type FoundMirror, mirrorsIn, type Pair } from '../mirror/source.ts';
 import { clientConfigFor, type ProxyTarget, targetOf } from '../mirror/target.ts';
@@ -16,10 +16,9 @@ const UNINSTALL_CHECK_MS = 2000;
 
 /** A mirror whose source is gone keeps its entries, but must still follow a new CA or port. */
 function retargeted(mirror: WebhookConfiguration, target: ProxyTarget): WebhookConfiguration {
-  const webhooks = mirror.webhooks?.map((entry) => ({
-    ...entry,
-    clientConfig: clientConfigFor(target, entry.clientConfig.service?.path ?? ''),
-  }));
+  const webhooks = mirror.webhooks?.map((entry) =>
+    isDirect(entry) ? entry : { ...entry, clientConfig: clientConfigFor(target, pathOf(entry)) },
+  );
   return { ...mirror, webhooks };
 }
 
@@ -49,7 +48,7 @@ export class MirrorKeeper {
   readonly #context: Context;
   readonly #prover: Prover;
   readonly #items: WorkItems;
-  #shortened: string[] = [];
+  #logged: string[] = [];
 
   constructor(context: Context, prover: Prover, failed: Failed) {
     this.#context = context;
@@ -60,10 +59,12 @@ export class MirrorKeeper {
   async run(): Promise<number> {
     const { view, config, log } = this.#context;
     const { pairs } = view;
-    const plan = planMirrors(pairs, config, keptByController);
+    const plan = planMirrors(pairs, config, keptByController, view.namespaces);
     for (const cause of plan.warnings)
-      if (!this.#shortened.includes(cause)) log.warn({ cause }, 'an entry gets less time than its source');
-    this.#shortened = plan.warnings;
+      if (!this.#logged.includes(cause)) log.warn({ cause }, 'an entry gets less time than its source');
+    for (const cause of plan.detours)
+      if (!this.#logged.includes(cause)) log.warn({ cause }, 'a webhook stays on the proxy');
+    this.#logged = [...plan.warnings, ...plan.detours];
     const orphans = mirrorsIn(view.configurations).filter(
       ({ object }) => isManaged(object) && !pairs.some(({ mirror }) => mirror === object),
     );
@@ -74,6 +75,7 @@ export class MirrorKeeper {
     ]);
     this.warnings = [
       ...(plan.problem ? [plan.problem] : []),
+      ...(view.namespacesError ? [`new namespaces do not get the rules that match them: ${view.namespacesError}`] : []),
       ...needed.map(
         ({ object, engine }) =>
           `${object.metadata.name} is no longer in the config, but stays because its source is parked. Put it back, or run \`blackstart release ${engine}\`.`,

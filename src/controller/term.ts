@@ -1,6 +1,7 @@
 import { CONFIG_MAP, writeRecord } from '../kube/records.ts';
 import { CertificateKeeper } from './certificates.ts';
 import type { Context } from './context.ts';
+import { DirectWay } from './direct-way.ts';
 import { Enforcement } from './enforcement.ts';
 import { type Failed, Loop } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
@@ -47,7 +48,7 @@ export class Term {
       certificates: config.certificates.issue ? new CertificateKeeper(context) : undefined,
       reach: this.prover,
       mirrors: this.#mirrors,
-      wake: config.wake.enabled ? new Waker(context, enforcement) : undefined,
+      wake: config.wake.enabled ? new Waker(context, enforcement, new DirectWay(context, this.prover)) : undefined,
       sweep: this.sweeper,
       status: { run: () => this.#publishStatus() },
     };

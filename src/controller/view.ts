@@ -14,6 +14,7 @@ import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
 import type { Raw } from '../kube/schema.ts';
 import { Watch } from '../kube/watch.ts';
 import type { AdmissionPolicy } from '../mirror/parking.ts';
+import { expandsGlobs } from '../mirror/routes.ts';
 import { allPairs, type Pair } from '../mirror/source.ts';
 
 /** What the controller watches. Every replica keeps it, so that a new leader can act at once. */
@@ -24,6 +25,7 @@ export class View {
   readonly #secret: Watch<Raw<'secrets'>>;
   readonly #released: Watch<Raw<'configmaps'>>;
   readonly #policies: Watch<AdmissionPolicy>;
+  readonly #namespaces: Watch<KubeObject> | undefined;
 
   constructor(api: KubeApi, config: Config, changed: () => void) {
     this.#config = config;
@@ -41,6 +43,7 @@ export class View {
     };
     this.#secret = watch(resourcePath('secrets', config.namespace), config.certificates.secret);
     this.#released = watch(configMapPath(config.namespace), CONFIG_MAP.released);
+    if (expandsGlobs(config)) this.#namespaces = new Watch(api, resourcePath('namespaces'), { changed });
     this.#policies = new Watch(api, resourcePath('validatingadmissionpolicies'), { changed: () => undefined });
   }
 
@@ -65,6 +68,16 @@ export class View {
     return this.#policies.synced && !this.#policies.error ? this.#policies.items : undefined;
   }
 
+  /** Undefined unless the mirrors depend on them and they have been read. Mirrors follow their sources meanwhile. */
+  get namespaces(): string[] | undefined {
+    return this.#namespaces?.synced ? this.#namespaces.items.map(({ metadata }) => metadata.name) : undefined;
+  }
+
+  /** Why a new namespace would not get its rule, if it would not. */
+  get namespacesError(): string | undefined {
+    return this.#namespaces?.error;
+  }
+
   get servingSecret(): Raw<'secrets'> | undefined {
     return this.#secret.items[0];
   }
@@ -79,6 +92,6 @@ export class View {
   }
 
   stop(): void {
-    for (const watch of [...this.#watches, this.#policies]) watch.stop();
+    for (const watch of [...this.#watches, this.#policies, this.#namespaces]) watch?.stop();
   }
 }

@@ -1,7 +1,7 @@
 import type { Config } from '../config/config.ts';
 import type { Webhook, WebhookKind } from '../kube/objects.ts';
 import { keptByController, type MirrorPlan, planMirrors } from './build.ts';
-import { pathOf, routeOf } from './names.ts';
+import { hasStandbyEntry, isDirect, pathOf } from './names.ts';
 import { isParked } from './parking.ts';
 import { canonical, managedWebhooks, normalize, type Pair, unmirroredWebhooks } from './source.ts';
 import { targetOf } from './target.ts';
@@ -17,6 +17,8 @@ export interface SourceStatus {
   mirrored: boolean;
   /** Whether the mirror has entries that are on standby. */
   standby: boolean;
+  /** The route that the mirror has now: `covered` if any entry calls the engine itself. */
+  route: Config['mirrors']['route'];
   /** Each with its consequence, in words. */
   problems: Partial<Record<SourceProblem, string>>;
 }
@@ -31,7 +33,7 @@ function isCurrent(pair: Pair, plan: MirrorPlan): boolean {
       entries.map((entry) => ({
         ...normalize(entry, pair.kind),
         objectSelector: entry.objectSelector,
-        clientConfig: target ? entry.clientConfig : pathOf(entry),
+        clientConfig: target || isDirect(entry) ? entry.clientConfig : pathOf(entry),
       })),
     );
   return comparable(pair.mirror?.webhooks) === comparable(plan.mirrorOf(pair, target ?? ANY_TARGET).webhooks);
@@ -45,7 +47,7 @@ function statusOf(pair: Pair, plan: MirrorPlan): SourceStatus {
   const { engine, kind, name, source, mirror } = pair;
   const unparked = managedWebhooks(pair).filter((webhook) => !isParked(webhook));
   const uncovered = unmirroredWebhooks(source, mirror);
-  const standby = mirror?.webhooks?.some((entry) => routeOf(entry)?.standby) ?? false;
+  const standby = hasStandbyEntry(mirror);
   const problems: SourceStatus['problems'] = {};
   if (unparked.length > 0) problems.unparked = `not parked, so it can still block a cold start: ${names(unparked)}`;
   if (uncovered.length > 0)
@@ -63,12 +65,16 @@ function statusOf(pair: Pair, plan: MirrorPlan): SourceStatus {
     exists: source !== undefined,
     mirrored: mirror !== undefined,
     standby,
+    route: mirror?.webhooks?.some(isDirect) ? 'covered' : 'all',
     problems,
   };
 }
 
 /** Give it the pairs of every engine, since mirrors are planned together. */
-export function assess(pairs: readonly Pair[], config: Config): SourceStatus[] {
-  const plan = planMirrors(pairs, config, keptByController);
+export function assess(
+  pairs: readonly Pair[],
+  config: Config,
+  plan: MirrorPlan = planMirrors(pairs, config, keptByController),
+): SourceStatus[] {
   return pairs.map((pair) => statusOf(pair, plan));
 }

@@ -18,6 +18,9 @@ export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 /** The controller's test webhook. Its name sorts early, so that no other mutating webhook fails the test first. */
 export const REACH_CONFIGURATION = '0-reach-blackstart';
 
+/** Begins the name of an entry that calls the engine itself. Its path cannot tell: `/validate/fail` reads as a route. */
+export const DIRECT_PREFIX = 'to-engine.';
+
 /** A suffix keeps the mirror next to its source in the order of mutation. */
 const MIRROR_SUFFIX = '-blackstart';
 
@@ -34,10 +37,29 @@ export function pathOf({ clientConfig }: Webhook): string {
   return (clientConfig.url ? new URL(clientConfig.url).pathname : clientConfig.service?.path) || '/';
 }
 
-/** Where one of a mirror's entries sends its reviews. */
+export function isDirect({ name }: Webhook): boolean {
+  return name.startsWith(DIRECT_PREFIX);
+}
+
+/** The entries of a mirror that call the proxy. */
+export function proxiedEntries(mirror: WebhookConfiguration): Webhook[] {
+  return (mirror.webhooks ?? []).filter((entry) => !isDirect(entry));
+}
+
+/** The route by which one of a mirror's entries calls the proxy. */
 export function routeOf(entry: Webhook): ReviewRoute | undefined {
-  const route = parseRoute(pathOf(entry));
+  const route = isDirect(entry) ? undefined : parseRoute(pathOf(entry));
   return route?.kind === 'review' ? route : undefined;
+}
+
+/** The engine's path at which an entry's reviews arrive, by either way. */
+export function enginePathOf(entry: Webhook): string {
+  return isDirect(entry) ? pathOf(entry) : (routeOf(entry)?.path ?? '/');
+}
+
+/** Whether any entry of a mirror stands by. */
+export function hasStandbyEntry(mirror: WebhookConfiguration | undefined): boolean {
+  return mirror?.webhooks?.some((entry) => routeOf(entry)?.standby) ?? false;
 }
 
 /** Whether nothing depends on a mirror: none of its entries stands in for a parked webhook. */

@@ -9,7 +9,16 @@ import {
   type WebhookKind,
 } from '../kube/objects.ts';
 import { isRecord } from '../wire/json.ts';
-import { ENGINE_LABEL, mirrorName, pathOf, routeOf, SOURCE_ANNOTATION, sourceName } from './names.ts';
+import {
+  ENGINE_LABEL,
+  enginePathOf,
+  mirrorName,
+  pathOf,
+  proxiedEntries,
+  routeOf,
+  SOURCE_ANNOTATION,
+  sourceName,
+} from './names.ts';
 import { isParked, withParking } from './parking.ts';
 
 /** A source that the config names and its mirror, as far as they exist. */
@@ -58,7 +67,7 @@ export interface FoundMirror extends Configuration {
 
 export function asMirror({ kind, object }: Configuration, find: FindConfiguration): FoundMirror | undefined {
   if (!isMirror(object)) return undefined;
-  const [entry] = object.webhooks ?? [];
+  const [entry] = proxiedEntries(object);
   const engine = object.metadata.labels?.[ENGINE_LABEL] || (entry && routeOf(entry)?.engine);
   const name = sourceName(object.metadata.name);
   return { kind, object, engine, source: name === undefined ? undefined : find(kind, name) };
@@ -78,7 +87,7 @@ export function unmirroredWebhooks(source?: WebhookConfiguration, mirror?: Webho
   const entries = mirror?.webhooks ?? [];
   // Kyverno's paths change with its policies, and its names with their selectors, so either will do.
   const hasEntry = (webhook: Webhook): boolean =>
-    entries.some((entry) => `.${entry.name}`.endsWith(`.${webhook.name}`) || routeOf(entry)?.path === pathOf(webhook));
+    entries.some((entry) => `.${entry.name}`.endsWith(`.${webhook.name}`) || enginePathOf(entry) === pathOf(webhook));
   return (source?.webhooks ?? []).filter((webhook) => isParked(webhook) && webhook.rules?.length && !hasEntry(webhook));
 }
 

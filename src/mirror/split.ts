@@ -10,8 +10,9 @@ import { LEASES, onlyLeases, partition, touches, withinScope, withoutOverlap } f
 export interface Entry {
   /** Goes before the source's name. */
   prefix: string;
-  role: 'ordinary' | 'lifeline' | 'lease';
+  role: 'ordinary' | 'lifeline' | 'lease' | 'direct';
   namespaces: Requirement;
+  objects?: Requirement;
   rules: WebhookRule[];
   condition?: string;
 }
@@ -25,8 +26,11 @@ interface Zone {
 }
 
 const MOST_CONDITIONS = 64;
+/** Of the two entries that no lifeline rule can match, which therefore have no condition. */
+export const TENANTS_PREFIX = '';
+export const REST_PREFIX = 'rest.';
 
-function named(operator: 'In' | 'NotIn', namespaces: readonly string[]): Requirement {
+export function named(operator: 'In' | 'NotIn', namespaces: readonly string[]): Requirement {
   return { key: NAMESPACE_NAME_LABEL, operator, values: [...new Set(namespaces)].sort() };
 }
 
@@ -57,7 +61,7 @@ function splitZone({ name, namespaces, rules, lifelines }: Zone): Entry[] {
   return [
     ...entries,
     { ...guard, rules: parts.touched },
-    { prefix: 'rest.', role: 'ordinary', namespaces, rules: parts.untouched },
+    { prefix: REST_PREFIX, role: 'ordinary', namespaces, rules: parts.untouched },
   ];
 }
 
@@ -75,7 +79,7 @@ export function splitWebhook(webhook: FullWebhook, { lifelines, ownNamespace }: 
   const everywhere = named('NotIn', [ownNamespace]);
   const full = (webhook.matchConditions?.length ?? 0) >= MOST_CONDITIONS;
   if (full || (covered.length === 0 && inCluster.length === 0)) {
-    return [{ prefix: '', role: 'ordinary', namespaces: everywhere, rules: webhook.rules }];
+    return [{ prefix: TENANTS_PREFIX, role: 'ordinary', namespaces: everywhere, rules: webhook.rules }];
   }
 
   const system = namespacesOf(inNamespaces.filter(({ rule }) => coversPods(rule)));
@@ -92,7 +96,7 @@ export function splitWebhook(webhook: FullWebhook, { lifelines, ownNamespace }: 
     { name: 'cluster', namespaces: everywhere, rules: clusterScoped, lifelines: rulesOf(inCluster) },
   ];
   const tenants: Entry = {
-    prefix: '',
+    prefix: TENANTS_PREFIX,
     role: 'ordinary',
     namespaces: named('NotIn', [ownNamespace, ...covered]),
     rules: namespaced,

@@ -1,11 +1,11 @@
 import type { Config } from '../config/config.ts';
 import type { Configurations } from '../kube/configurations.ts';
-import { isManaged, isOnStandby, routeOf, sourceName } from './names.ts';
+import { isManaged, isOnStandby, proxiedEntries, routeOf, sourceName } from './names.ts';
 import { anyParked, isParked } from './parking.ts';
 import { callsEngine, type FoundMirror, mirrorsIn } from './source.ts';
 
 function wrongAddress({ object }: FoundMirror, { namespace, listen, mirrors }: Config): string | undefined {
-  for (const { clientConfig } of object.webhooks ?? []) {
+  for (const { clientConfig } of proxiedEntries(object)) {
     if (!clientConfig.service) continue;
     const { name, port = 443, namespace: home } = clientConfig.service;
     // A Service of the user's own may stand between a mirror that is kept by hand and the proxy.

@@ -1,7 +1,7 @@
 import { ENGINE_DEFAULTS, ENGINE_TYPES, type EngineType } from '../config/engine-types.ts';
 import type { Configurations } from '../kube/configurations.ts';
 import { WEBHOOK_KINDS, type WebhookKind } from '../kube/objects.ts';
-import { sourceName } from './names.ts';
+import { proxiedEntries, sourceName } from './names.ts';
 import { anyParked } from './parking.ts';
 import { isMirror, mirrorOf, mirrorsIn } from './source.ts';
 
@@ -44,6 +44,6 @@ export function releaseCommand(configurations: Configurations, kind: WebhookKind
 export function installedIn(configurations: Configurations): string | undefined {
   const mirrors = mirrorsIn(configurations);
   if (mirrors.length === 0) return undefined;
-  const services = mirrors.flatMap(({ object }) => object.webhooks?.[0]?.clientConfig.service ?? []);
+  const services = mirrors.flatMap(({ object }) => proxiedEntries(object)[0]?.clientConfig.service ?? []);
   return services[0]?.namespace ?? 'blackstart';
 }

@@ -65,14 +65,15 @@ function share(some: readonly string[], others: readonly string[]): boolean {
   return some.some((one) => others.some((other) => one === '*' || other === '*' || one === other));
 }
 
-/** Versions are not compared, since under `matchPolicy: Equivalent` one stands for all. */
-function intersect(one: WebhookRule, listed: string, other: WebhookRule): boolean {
+/** Under `matchPolicy: Equivalent` one version stands for all, and so does either of the two groups that serve Events. */
+export function intersect(one: WebhookRule, listed: string, other: WebhookRule): boolean {
   const [resource = '', subresource = ''] = listed.split('/');
   const sameResource = other.resources.some((each) => {
     const [otherResource = '', otherSubresource = ''] = each.split('/');
     return share([resource], [otherResource]) && share([subresource], [otherSubresource]);
   });
-  return sameResource && share(one.operations, other.operations) && share(one.apiGroups, other.apiGroups);
+  const sameGroup = resource === 'events' || share(one.apiGroups, other.apiGroups);
+  return sameResource && sameGroup && share(one.operations, other.operations);
 }
 
 /** A webhook may list both `*` and `pods`. Such rules must stay in one entry, or a pod would be sent to the engine twice. */

@@ -12,7 +12,7 @@ import {
   type WebhookKind,
 } from '../kube/objects.ts';
 import { Watch } from '../kube/watch.ts';
-import { ENGINE_CA_ANNOTATION, isOnStandby, pathOf, routeOf } from '../mirror/names.ts';
+import { ENGINE_CA_ANNOTATION, enginePathOf, isOnStandby, pathOf } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
 import { type Pair, pairsOf, proxiedWebhooks, trustOf } from '../mirror/source.ts';
 import { LIVE_ENTRIES_LINGER_MS, SeenSources } from '../verdict/duty.ts';
@@ -37,7 +37,7 @@ function kindNamedBy({ rules = [] }: Webhook): ObjectKind | undefined {
 export function knownWebhooks(pair: Pair): KnownWebhook[] {
   return (pair.source ? proxiedWebhooks(pair) : (pair.mirror?.webhooks ?? [])).map((webhook) => ({
     validating: pair.kind === 'validating',
-    path: pair.source ? pathOf(webhook) : (routeOf(webhook)?.path ?? '/'),
+    path: pair.source ? pathOf(webhook) : enginePathOf(webhook),
     timeoutMs: webhook.timeoutSeconds ? webhook.timeoutSeconds * 1000 : DEFAULT_TIMEOUT_MS,
     kind: kindNamedBy(webhook),
   }));

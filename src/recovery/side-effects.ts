@@ -4,7 +4,7 @@ import type { Configurations } from '../kube/configurations.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import type { Raw } from '../kube/schema.ts';
 import { rulesMatch } from '../kube/webhook-match.ts';
-import { pathOf, routeOf } from '../mirror/names.ts';
+import { enginePathOf, pathOf } from '../mirror/names.ts';
 import { pairsOf } from '../mirror/source.ts';
 import { printable } from '../text.ts';
 import { makesUpdateRequests } from '../wire/engine-paths.ts';
@@ -19,7 +19,7 @@ function riskyPath(engine: EngineConfig, { find }: Configurations): string | und
   return pairsOf(engine, find)
     .flatMap(({ source, mirror }) => [
       ...(source?.webhooks ?? []).map((webhook) => ({ rules: webhook.rules, path: pathOf(webhook) })),
-      ...(mirror?.webhooks ?? []).map((entry) => ({ rules: entry.rules, path: routeOf(entry)?.path ?? '/' })),
+      ...(mirror?.webhooks ?? []).map((entry) => ({ rules: entry.rules, path: enginePathOf(entry) })),
     ])
     .find(({ rules, path }) => makesUpdateRequests(path) && rulesMatch(rules, POD_CREATION))?.path;
 }

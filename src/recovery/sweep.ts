@@ -7,7 +7,7 @@ import { resourcePath } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { failedWebhook, policyDenial, saysUnavailable } from '../kube/webhook-failure.ts';
 import { rulesMatch } from '../kube/webhook-match.ts';
-import { routeOf } from '../mirror/names.ts';
+import { isDirect, routeOf } from '../mirror/names.ts';
 import { mirrorsIn } from '../mirror/source.ts';
 import { printable } from '../text.ts';
 import { IGNORE_RULE } from '../verdict/decide.ts';
@@ -55,7 +55,9 @@ function coverage({ config, configurations }: SweepOptions): (pod: KubeObject) =
   }));
   const entries = mirrorsIn(configurations).flatMap(({ object }) => object.webhooks ?? []);
   const ignoring = entries.some(
-    (entry) => routeOf(entry)?.policy === 'ignore' && rulesMatch(entry.rules, POD_CREATION),
+    (entry) =>
+      (isDirect(entry) ? entry.failurePolicy === 'Ignore' : routeOf(entry)?.policy === 'ignore') &&
+      rulesMatch(entry.rules, POD_CREATION),
   );
   return ({ metadata: { namespace = '', name, annotations } }) => {
     // The proxy's own pods never meet a mirror, and a static pod runs whatever admission says of its copy in the API.

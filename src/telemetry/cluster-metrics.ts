@@ -10,6 +10,10 @@ export function registerSourceMetrics(registry: Registry, sources: () => SourceS
       SOURCE_PROBLEMS.map((problem): Sample => [{ engine, kind, source: name, problem }, Number(problem in problems)]),
     ),
   );
+  const direct = '1 while a mirror has entries that call the engine itself, whose requests the proxy never sees.';
+  sampledGauge(registry, 'blackstart_mirror_direct', direct, ['engine', 'kind', 'source'], () =>
+    sources().map(({ engine, kind, name, route }) => [{ engine, kind, source: name }, Number(route === 'covered')]),
+  );
 }
 
 /** `expiries` gives milliseconds by certificate, and undefined for one that is not in use. */

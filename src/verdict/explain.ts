@@ -47,6 +47,15 @@ function whenSlow(matching: readonly Rule[]): Explanation {
   return { state: 'slow', verdict: 'failed_open', rule: verdict.rule, after: formatDuration(forMs) };
 }
 
+/** A request that the API server sends to the engine itself meets no rule, and does not need the proxy. */
+export const DIRECT_STATES: readonly Explanation[] = [
+  { state: 'healthy', verdict: 'passed' },
+  { state: 'slow', verdict: 'passed' },
+  { state: 'cold', verdict: 'failed_closed' },
+  { state: 'down', verdict: 'failed_closed' },
+  { state: 'proxy-unreachable', verdict: 'passed' },
+];
+
 /** For a fail-closed webhook. On an `ignore` route every failure is admitted. */
 export function explainStates(matching: readonly Rule[], registration: Registration): Explanation[] {
   const states: Explanation[] = [

@@ -21,6 +21,7 @@ config:
     port: 9744
   mirrors:
     service: blackstart
+    # With `route: covered`, namespaces that no rule covers call the engine itself. See docs/mirrors.md.
   certificates:
     issue: true
     secret: blackstart-tls

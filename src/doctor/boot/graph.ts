@@ -1,6 +1,6 @@
 import type { Configuration } from '../../kube/configurations.ts';
 import type { Webhook } from '../../kube/objects.ts';
-import { routeOf } from '../../mirror/names.ts';
+import { isDirect, routeOf } from '../../mirror/names.ts';
 import { RuleSet } from '../../verdict/match.ts';
 import { groupBy } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
@@ -38,10 +38,11 @@ function proxyRefuses(
 }
 
 function gateOf(hook: Hook, components: Components, snapshot: Snapshot): Gate | undefined {
-  if (!hook.failsClosed && !hook.engine) return undefined;
-  const server = components.behind(hook.webhook.clientConfig, hook.engine !== undefined);
+  const proxied = hook.engine !== undefined && !isDirect(hook.webhook);
+  if (!hook.failsClosed && !proxied) return undefined;
+  const server = components.behind(hook.webhook.clientConfig, proxied);
   const direct = server && hook.failsClosed ? [{ on: server }] : [];
-  const engine = hook.engine && components.behind(engineAddress(hook, snapshot));
+  const engine = proxied && components.behind(engineAddress(hook, snapshot));
   if (!engine) return () => direct;
   const refuses = proxyRefuses(hook, snapshot);
   const doubt = snapshot.server && !snapshot.config ? "Blackstart's config was not read" : undefined;

@@ -1,5 +1,5 @@
 import type { Configurations } from '../../kube/configurations.ts';
-import { PARKED_KEY, routeOf } from '../../mirror/names.ts';
+import { hasStandbyEntry, PARKED_KEY } from '../../mirror/names.ts';
 import { isParked, parkedPolicies } from '../../mirror/parking.ts';
 import { isMirror, mirrorOf, unmirroredWebhooks } from '../../mirror/source.ts';
 import { releaseCommand } from '../../mirror/traces.ts';
@@ -19,7 +19,7 @@ function sourceFindings(configurations: Configurations): Finding[] {
       const evidence = firstFew(uncovered.map(({ name }) => `"${name}" matches only objects labelled ${PARKED_KEY}`));
       return [{ check: 'parking', severity: 'error', summary, evidence, fix }];
     }
-    if (!object.webhooks.every(isParked) || !mirror?.webhooks?.some((entry) => routeOf(entry)?.standby)) return [];
+    if (!object.webhooks.every(isParked) || !hasStandbyEntry(mirror)) return [];
     const summary = `${titleOf(configuration)} is parked, but its mirror is still on standby`;
     const evidence = ['No controller has made the mirror live, so nothing is checked while the proxy is unreachable.'];
     return [{ check: 'parking', severity: 'error', summary, evidence, fix }];

@@ -1,5 +1,6 @@
 import { certificatesIn, expiryOf } from '../../certificates/read.ts';
 import { fromBase64 } from '../../kube/objects.ts';
+import { isDirect } from '../../mirror/names.ts';
 import { type Finding, firstFew, groupBy, listOf } from '../finding.ts';
 import { consequenceOf, type Hook, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
@@ -26,9 +27,10 @@ export function webhookCa({ now }: Snapshot, hooks: readonly Hook[]): Finding[] 
         `${last.subject} is valid until ${new Date(expiry).toISOString()}`,
         ...firstFew(group.map(({ webhook }) => `"${webhook.name}" trusts no later one`)),
       ],
-      fix: group[0].engine
-        ? "Blackstart's controller renews it. See `blackstart status`, or renew the Secret if you supply it."
-        : "Renew the server's certificate and the caBundle. Where a controller should do that, find out why it has not.",
+      fix:
+        group[0].engine && !isDirect(group[0].webhook)
+          ? "Blackstart's controller renews it. See `blackstart status`, or renew the Secret if you supply it."
+          : "Renew the server's certificate and the caBundle. Where a controller should do that, find out why it has not.",
     };
   });
 }

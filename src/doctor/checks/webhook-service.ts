@@ -1,4 +1,5 @@
 import { selectorMatches } from '../../kube/webhook-match.ts';
+import { isDirect } from '../../mirror/names.ts';
 import { type Finding, firstFew, groupBy, unique } from '../finding.ts';
 import { consequenceOf, type Hook, titleOf } from '../hooks.ts';
 import { idOf, isAiling, type Snapshot } from '../snapshot.ts';
@@ -46,6 +47,8 @@ function fixFor(group: readonly Hook[], { fix }: Trouble): string {
   const releases = unique(group.flatMap(({ engine }) => (engine ? `\`blackstart release ${engine} --force\`` : [])));
   if (releases.length === 0) return fix;
   const wayOut = `run ${releases.join(' and ')}. Do not delete the mirrors: that turns policy off.`;
+  if (group.every(({ engine, webhook }) => !engine || isDirect(webhook)))
+    return fix === REINSTALL ? `The engine is gone. Install it again, or ${wayOut}` : fix;
   return fix === REINSTALL ? `Blackstart is gone, so ${wayOut}` : `${fix} To do without Blackstart, ${wayOut}`;
 }
 

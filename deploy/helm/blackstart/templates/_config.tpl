@@ -12,12 +12,14 @@
 {{/* The names of the objects that the configured engines own, and of their mirrors. Gives JSON. */}}
 {{- define "blackstart.names" -}}
 {{- $types := .Files.Get "engine-types.json" | fromJson -}}
-{{- $names := dict "services" list "deployments" list "validating" list "mutating" list "mirrors" list "settings" list -}}
+{{- $names := dict "services" list "addresses" list "deployments" list "validating" list "mutating" list "mirrors" list "settings" list -}}
 {{- range $engine := include "blackstart.list" .Values.config.engines | fromJsonArray -}}
   {{- $defaults := get $types ($engine.type | default "generic") -}}
   {{- if not $engine.url -}}
     {{- $service := dig "service" "name" (dig "service" "name" "" $defaults) $engine -}}
     {{- $_ := set $names "services" (append $names.services $service | uniq) -}}
+    {{- $namespace := dig "service" "namespace" (dig "service" "namespace" "" $defaults) $engine -}}
+    {{- $_ := set $names "addresses" (append $names.addresses (print $namespace "/" $service) | uniq) -}}
   {{- end -}}
   {{- with $engine.deployment | default $defaults.deployment -}}
     {{- $_ := set $names "deployments" (append $names.deployments . | uniq) -}}
@@ -49,7 +51,7 @@
   {{- range $source := get $names $kind -}}
     {{- $mirror := lookup "admissionregistration.k8s.io/v1" (print (title $kind) "WebhookConfiguration") "" (print $source "-blackstart") -}}
     {{- range $mirror.webhooks -}}
-      {{- with .clientConfig.service -}}
+      {{- with and (not (hasPrefix "to-engine." .name)) .clientConfig.service -}}
         {{- if not (has (float64 .port) $ports) -}}
           {{- fail (printf "%s-blackstart still calls port %v. Set config.listen.previousPort to it until the mirrors have moved." $source .port) -}}
         {{- end -}}

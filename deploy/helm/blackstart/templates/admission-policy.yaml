@@ -16,11 +16,12 @@ mirrors:
         each.metadata.?labels["app.kubernetes.io/managed-by"].orValue("") == "blackstart")
     - message: the controller may write only the mirrors of configured sources
       expression: object == null || object.metadata.name in {{ toJson (append $names.mirrors "0-reach-blackstart") }}
-    - message: a mirror may call only the proxy
+    {{- /* Under either route, since the controller gets a new config up to a minute after this has changed. */}}
+    - message: a mirror may call only the proxy or the Service of a configured engine
       expression: >-
         object == null || object.?webhooks.orValue([]).all(each, has(each.clientConfig.service) &&
-        each.clientConfig.service.namespace == {{ quote .Release.Namespace }} &&
-        each.clientConfig.service.name == {{ quote $config.mirrors.service }})
+        each.clientConfig.service.namespace + "/" + each.clientConfig.service.name in
+        {{ toJson (prepend $names.addresses (print .Release.Namespace "/" $config.mirrors.service)) }})
 records:
   match:
     namespaceSelector:

@@ -27,6 +27,7 @@ cluster:
     resourceNames: {{ toJson (append $names.mirrors "0-reach-blackstart") }}
     verbs: [update]
   - { apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [namespaces], verbs: [get, list, watch] }
   {{- with $names.services }}
   - { apiGroups: [""], resources: [services], resourceNames: {{ toJson . }}, verbs: [get] }
   {{- end }}
