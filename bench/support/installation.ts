@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { configurationsPath } from '../../src/kube/objects.ts';
 import { REACH_CONFIGURATION } from '../../src/mirror/names.ts';
 import type { Json } from '../../test/cluster/support/api.ts';
 import type { Cluster } from '../../test/cluster/support/cluster.ts';
@@ -23,6 +24,21 @@ export type Way = 'direct' | 'covered' | 'all';
 
 /** The namespaces whose pods meet the proxy. */
 const PROXIED: Record<Way, string[]> = { direct: [], covered: [SYSTEM], all: [SYSTEM, TENANT] };
+
+const podIn = (namespace: string): Json => pod(namespace, 3);
+
+/** The API server shows this kind to no webhook and no policy, so the time of its create follows only the machine's speed. */
+const YARDSTICK = {
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind: 'ValidatingAdmissionPolicyBinding',
+  metadata: {
+    name: 'yardstick',
+    labels: Object.fromEntries(Array.from({ length: 20 }, (_, i) => [`key-${i}`, 'value'])),
+  },
+  spec: { policyName: 'yardstick', validationActions: ['Audit'] },
+};
+
+export type Timed = Record<'podMs' | 'yardstickMs', number>;
 
 /** Webhooks that catch every write, which is what gives a mirror the most entries. */
 function sources(rig: Rig, matchExpressions: object[]): Json[] {
@@ -89,23 +105,23 @@ export class Installation {
     await this.#routed(way);
   }
 
-  /** The times of a tenant's dry-run pod creates, one after another. Throws unless the counts show that they went `way`. */
-  async timeCreates(way: Way, seconds: number): Promise<number[]> {
-    const timesMs: number[] = [];
+  /**
+   * A tenant's dry-run pod creates, each followed by the yardstick's. Throws unless the counts show that they went `way`.
+   */
+  async timeCreates(way: Way, seconds: number): Promise<Timed[]> {
+    const times: Timed[] = [];
     const calls = await this.#callsDuring(async () => {
       const end = performance.now() + seconds * 1000;
-      do timesMs.push(await this.#create(TENANT));
+      do times.push({ podMs: await this.#create(podIn(TENANT)), yardstickMs: await this.#create(YARDSTICK) });
       while (performance.now() < end);
     });
-    this.#expectCalls(calls, timesMs.length, PROXIED[way].includes(TENANT), STRAY_CALLS);
-    return timesMs;
+    this.#expectCalls(calls, times.length, PROXIED[way].includes(TENANT), STRAY_CALLS);
+    return times;
   }
 
   async #record(way: Way): Promise<void> {
     await this.#routed(way);
-    await this.#cluster.api.read(
-      `/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/${REACH_CONFIGURATION}`,
-    );
+    await this.#cluster.api.read(configurationsPath('mutating', REACH_CONFIGURATION));
     this.#recorded.set(way, await readRegistrations(this.#cluster.api));
   }
 
@@ -114,7 +130,7 @@ export class Installation {
     await waitFor(`pods to go the way "${way}"`, async () => {
       for (const namespace of [SYSTEM, TENANT]) {
         this.#expectCalls(
-          await this.#callsDuring(() => this.#create(namespace)),
+          await this.#callsDuring(() => this.#create(podIn(namespace))),
           1,
           PROXIED[way].includes(namespace),
           0,
@@ -131,11 +147,10 @@ export class Installation {
     return String(body.message).includes('ValidatingAdmissionPolicy');
   }
 
-  async #create(namespace: string): Promise<number> {
-    const object = pod(namespace, 3);
+  async #create(object: Json): Promise<number> {
     const start = performance.now();
     const { status, body } = await this.#cluster.api.create(object, { dryRun: true });
-    if (status !== 201) throw new Error(`the pod was refused: ${body.message}`);
+    if (status !== 201) throw new Error(`a ${object.kind} was refused: ${body.message}`);
     return performance.now() - start;
   }
 

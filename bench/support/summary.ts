@@ -11,7 +11,7 @@ export function summarise(results: Record<string, { rows: Row[] }>): string {
       throw new Error(`The summary needs "${column}" for ${name}. Run ${scenario} with it.`);
     return value;
   };
-  const ms = (...place: Parameters<typeof cell>): string => `${Number((cell(...place) / 1000).toFixed(1))} ms`;
+  const ms = (...place: Parameters<typeof cell>): string => `${(cell(...place) / 1000).toFixed(1)} ms`;
   const traffic = (name: string, column: string): string => ms('real-traffic', name, column);
   const create = (name: string, column: string): string => ms('api-server', name, column);
   const { addedP50, cpu, p50, millicores, residentMb } = COLUMNS;
