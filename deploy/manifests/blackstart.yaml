@@ -223,7 +223,6 @@ rules:
     - pods
     verbs:
     - get
-    - create
   - apiGroups:
     - ""
     resources:
@@ -314,6 +313,12 @@ rules:
     verbs:
     - list
     - watch
+  - apiGroups:
+    - ""
+    resources:
+    - podtemplates
+    verbs:
+    - create
   - apiGroups:
     - ""
     resources:
@@ -417,7 +422,7 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       serviceAccountName: blackstart-controller
-      # It looks up no name but the API server's.
+      # It looks up no name but the API server's and that of an engine's `url`.
       dnsPolicy: Default
       priorityClassName: "system-cluster-critical"
       tolerations:
@@ -619,41 +624,15 @@ spec:
       resources:
       - secrets
       - configmaps
+      - podtemplates
   matchConditions:
     - name: controller
       expression: request.userInfo.?username.orValue("") == "system:serviceaccount:blackstart:blackstart-controller"
   validations:
   - expression: 'request.resource.resource == "secrets" ? request.name in ["blackstart-ca",
-      "blackstart-tls"] && dyn(object).type == "kubernetes.io/tls" : request.name in
-      ["blackstart-status", "blackstart-sweep"]'
+      "blackstart-tls"] && dyn(object).type == "kubernetes.io/tls" : request.resource.resource
+      == "podtemplates" ? request.dryRun : request.name in ["blackstart-status", "blackstart-sweep"]'
     message: the controller may create only its own certificates and records
----
-# Source: blackstart/templates/admission-policy.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: blackstart-sweep
-  labels:
-    app.kubernetes.io/name: blackstart
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - ""
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      resources:
-      - pods
-  matchConditions:
-    - name: controller
-      expression: request.userInfo.?username.orValue("") == "system:serviceaccount:blackstart:blackstart-controller"
-  validations:
-  - expression: request.dryRun
-    message: the controller may create pods only as a dry run
 ---
 # Source: blackstart/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -724,18 +703,6 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: blackstart-records
-  validationActions: [Deny]
----
-# Source: blackstart/templates/admission-policy.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: blackstart-sweep
-  labels:
-    app.kubernetes.io/name: blackstart
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  policyName: blackstart-sweep
   validationActions: [Deny]
 ---
 # Source: blackstart/templates/admission-policy.yaml

@@ -6,7 +6,7 @@ import { startAdmin } from '../telemetry/admin.ts';
 import { Daemon, stopSignal } from './daemon.ts';
 
 export async function run({ config: file, ...flags }: ClusterOptions & { config: string }): Promise<void> {
-  // The files that the config names are the proxy's, and the first of them is this command's to issue.
+  // The serving certificate is this command's to issue, and an engine's files are read at each sweep.
   const reloader = new Reloader(file, (config) => ({ config }));
   const { config } = reloader.initial;
   const api = await KubeApi.connect({ ...config.kubernetes, ...flags });

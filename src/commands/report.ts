@@ -5,8 +5,10 @@ import type { KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { CONFIG_MAP, readRecord } from '../kube/records.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
+import { dryRunTrial } from '../recovery/dry-run.ts';
 import { type Finding, type SweepRecord, stillStanding } from '../recovery/findings.ts';
-import { cannotCheck, sweep } from '../recovery/sweep.ts';
+import { sweep } from '../recovery/sweep.ts';
+import { cannotCheck } from '../recovery/trial.ts';
 import { printable } from '../text.ts';
 import { durationFlag, type InstallationOptions, openInstallation } from './installation.ts';
 import { count, type Format, print, printJson, printTable } from './output.ts';
@@ -40,7 +42,8 @@ async function checkNow(api: KubeApi, config: Config, backMs: number): Promise<R
   await refuseInOutage();
   const findings: Finding[] = [];
   const until = Date.now();
-  for await (const finding of sweep(api, { config, configurations, from: until - backMs, until, outage }))
+  const trial = dryRunTrial(api, configurations);
+  for await (const finding of sweep(api, { config, configurations, from: until - backMs, until, trial, outage }))
     findings.push(finding);
   // Had the proxy become unreachable meanwhile, the API server would have passed the dry runs unchecked.
   await refuseInOutage();

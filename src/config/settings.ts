@@ -1,7 +1,7 @@
 import { createSecureContext } from 'node:tls';
 import { checkKeyPair, type KeyPair, readCertificates } from '../certificates/read.ts';
 import { messageOf, UserError } from '../errors.ts';
-import type { Config } from './config.ts';
+import type { Config, EngineConfig } from './config.ts';
 import { readText } from './files.ts';
 import { loadConfig } from './load.ts';
 
@@ -38,11 +38,12 @@ function readMaterial(
   return { ca, ...pair };
 }
 
+export function engineMaterial(engine: EngineConfig, read: Read = readText): TlsMaterial {
+  return readMaterial(read, `engine "${engine.name}"`, engine, engine.caFile);
+}
+
 export function settingsOf(config: Config, read: Read = readText): Settings {
-  const engines = config.engines.map((engine) => [
-    engine.name,
-    readMaterial(read, `engine "${engine.name}"`, engine, engine.caFile),
-  ]);
+  const engines = config.engines.map((engine) => [engine.name, engineMaterial(engine, read)]);
   const serving = readMaterial(read, 'the proxy', config.tls ?? {}, config.tls?.clientCaFile);
   return { config, serving, engines: Object.fromEntries(engines) };
 }

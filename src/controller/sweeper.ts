@@ -1,10 +1,11 @@
 import { messageOf } from '../errors.ts';
 import { CONFIG_MAP, readRecord, writeRecord } from '../kube/records.ts';
 import { announce, type Finding, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
-import { cannotCheck, sweep } from '../recovery/sweep.ts';
-import { waitForWebhooks } from '../recovery/wake.ts';
+import { sweep } from '../recovery/sweep.ts';
+import { cannotCheck, type Trial } from '../recovery/trial.ts';
 import type { Context } from './context.ts';
 import { type Enforcement, Gate } from './enforcement.ts';
+import { EngineTrial } from './engine-trial.ts';
 
 const POLL_MS = 1000;
 const HEARTBEAT_MS = 30_000;
@@ -43,8 +44,11 @@ export class Sweeper {
 
     const current = this.record as SweepRecord;
     if (current.uncheckedSince) {
-      if (performance.now() >= this.#notBefore && (await this.#gate.isOpen()))
-        await this.#sweep(current, current.uncheckedSince);
+      if (performance.now() >= this.#notBefore && (await this.#gate.isOpen())) {
+        const { api, config, view } = this.#context;
+        const trial = new EngineTrial(api, config, view.pairs);
+        await this.#sweep(current, current.uncheckedSince, trial.submit).finally(() => trial.close());
+      }
     } else if (answering && Date.now() - Date.parse(current.enforcingAt) >= HEARTBEAT_MS) {
       const findings = await stillStanding(this.#context.api, current.findings);
       await this.#save({
@@ -71,14 +75,9 @@ export class Sweeper {
   }
 
   /** The findings and the end of the unchecked time are stored in one write, so a crash only means starting again. */
-  async #sweep(record: SweepRecord, since: string): Promise<void> {
+  async #sweep(record: SweepRecord, since: string, trial: Trial): Promise<void> {
     const { api, config, view, log, signal } = this.#context;
     const { setbacks } = this.#enforcement;
-    await waitForWebhooks(api, {
-      maxWaitMs: config.wake.maxWait,
-      signal,
-      waiting: (services) => log.info({ services }, 'waiting for webhooks before sweeping'),
-    });
     const until = Date.now();
     log.info({ since }, 'sweeping');
     const found = new Map<string, Finding>(
@@ -89,6 +88,7 @@ export class Sweeper {
       configurations: view.configurations,
       from: Date.parse(since) - BLIND_SPOT_MS,
       until,
+      trial,
       outage: () => this.#enforcement.outageSince(setbacks),
       signal,
     };
@@ -99,7 +99,7 @@ export class Sweeper {
         log.warn({ cause: messageOf(error) }, 'could not record an Event'),
       );
     }
-    // Had the proxy been unreachable meanwhile, the API server would have passed every dry run unchecked.
+    // An engine that restarted meanwhile may have answered before it had loaded its policies.
     const outage = await options.outage();
     if (outage) throw cannotCheck(outage);
     const findings = [...found.values()];

@@ -1,3 +1,4 @@
+import { type Answer, all, compileCondition } from '../kube/conditions.ts';
 import type { Configuration } from '../kube/configurations.ts';
 import { KIND_NAMES, type Selector, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
 import { requirementsOf, rulesMatch, selectorMatches } from '../kube/webhook-match.ts';
@@ -5,7 +6,6 @@ import { NAMESPACE_NAME_LABEL, REACH_CONFIGURATION } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
 import { asMirror, mirrorOf } from '../mirror/source.ts';
 import type { BootWrite } from './boot/write.ts';
-import { type Answer, all, compileCondition } from './conditions.ts';
 import type { Severity } from './finding.ts';
 import type { Snapshot } from './snapshot.ts';
 

@@ -32,3 +32,10 @@ export function endpointUrls(slices: readonly EndpointSlice[], portName: string)
   const ready = urlsWhere(isReady);
   return [...new Set(ready.length > 0 ? ready : urlsWhere((endpoint) => endpoint.conditions?.serving === true))].sort();
 }
+
+/** Where a Service's port leads. A Service with one port is taken to mean that one. */
+export function serviceUrls(service: Service | undefined, port: number, slices: readonly EndpointSlice[]): string[] {
+  const ports = service?.spec?.ports ?? [];
+  const servicePort = ports.find((each) => each.port === port) ?? (ports.length === 1 ? ports[0] : undefined);
+  return servicePort ? endpointUrls(slices, servicePort.name ?? '') : [];
+}

@@ -10,6 +10,7 @@ import {
 } from '../kube/objects.ts';
 import { isRecord } from '../wire/json.ts';
 import {
+  ENGINE_CA_ANNOTATION,
   ENGINE_LABEL,
   enginePathOf,
   mirrorName,
@@ -106,6 +107,13 @@ export function trustOf(pair: Pair): string {
   return [...new Set(proxiedWebhooks(pair).map(({ clientConfig }) => fromBase64(clientConfig.caBundle)))]
     .filter(Boolean)
     .join('\n');
+}
+
+/** The CAs of one engine's pairs. A source that is deleted or emptied says nothing of trust, and then its mirror does. */
+export function engineTrust(pairs: readonly Pair[]): string {
+  const kept = pairs.map(({ mirror }) => fromBase64(mirror?.metadata.annotations?.[ENGINE_CA_ANNOTATION]));
+  const joined = (bundles: string[]): string => [...new Set(bundles.filter(Boolean))].join('\n');
+  return joined(pairs.map(trustOf)) || joined(kept);
 }
 
 export type FullWebhook = Webhook &

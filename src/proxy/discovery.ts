@@ -1,20 +1,19 @@
 import type { EngineConfig, ServiceRef } from '../config/config.ts';
 import type { TlsMaterial } from '../config/settings.ts';
 import type { KubeApi } from '../kube/api.ts';
-import { type EndpointSlice, endpointUrls, type Service, slicesOf } from '../kube/endpoints.ts';
+import { type EndpointSlice, type Service, serviceUrls, slicesOf } from '../kube/endpoints.ts';
 import {
   apiPath,
   configurationsPath,
-  fromBase64,
   type KubeObject,
   type Webhook,
   type WebhookConfiguration,
   type WebhookKind,
 } from '../kube/objects.ts';
 import { Watch } from '../kube/watch.ts';
-import { ENGINE_CA_ANNOTATION, enginePathOf, isOnStandby, pathOf } from '../mirror/names.ts';
+import { enginePathOf, isOnStandby, pathOf } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
-import { type Pair, pairsOf, proxiedWebhooks, trustOf } from '../mirror/source.ts';
+import { engineTrust, type Pair, pairsOf, proxiedWebhooks } from '../mirror/source.ts';
 import { LIVE_ENTRIES_LINGER_MS, SeenSources } from '../verdict/duty.ts';
 import { DEFAULT_TIMEOUT_MS } from '../wire/route.ts';
 import { kindOfResource, type ObjectKind } from '../wire/synthetic.ts';
@@ -114,9 +113,7 @@ export class Discovery {
     }
     this.#learnFromWebhooks();
     const { namespace, name, port } = this.#service;
-    const ports = this.#services.items[0]?.spec?.ports ?? [];
-    const servicePort = ports.find((each) => each.port === port) ?? (ports.length === 1 ? ports[0] : undefined);
-    const urls = servicePort ? endpointUrls(this.#slices.items, servicePort.name ?? '') : [];
+    const urls = serviceUrls(this.#services.items[0], port, this.#slices.items);
     const servername = this.#config.serverName ?? `${name}.${namespace}.svc`;
     this.#engine.setTarget({
       urls,
@@ -125,12 +122,10 @@ export class Discovery {
     });
   }
 
-  /** A source that is deleted or emptied says nothing of trust. Then its mirror does, or what was last known. */
+  /** What was last known stays while neither sources nor mirrors say anything. */
   #learnFromWebhooks(): void {
     const pairs = this.#pairs();
-    const kept = pairs.map(({ mirror }) => fromBase64(mirror?.metadata.annotations?.[ENGINE_CA_ANNOTATION]));
-    const joined = (bundles: string[]): string => [...new Set(bundles.filter(Boolean))].join('\n');
-    this.#ca = joined(pairs.map(trustOf)) || joined(kept) || this.#ca;
+    this.#ca = engineTrust(pairs) || this.#ca;
 
     const webhooks = pairs.toSorted((a, b) => b.kind.localeCompare(a.kind)).flatMap(knownWebhooks);
     if (webhooks.length > 0) this.#webhooks = webhooks;

@@ -4,7 +4,7 @@ import { isRecord } from '../wire/json.ts';
 
 export type Pod = Raw<'pods'>;
 
-/** The pod as it was submitted, as nearly as can be told, under a name that is free. */
+/** The pod as it was submitted, as nearly as can be told. */
 export function asSubmitted({ metadata, spec = {} }: Pod): Pod {
   const { name, generateName, namespace, labels, annotations, ownerReferences, managedFields } = metadata;
   const { nodeName, ephemeralContainers: _added, ...authored } = spec;
@@ -14,8 +14,8 @@ export function asSubmitted({ metadata, spec = {} }: Pod): Pod {
     apiVersion: 'v1',
     kind: 'Pod',
     metadata: {
-      name: '',
-      generateName: generateName ?? `${name.slice(0, 200)}-`.replace(/\.-$/, '-'),
+      name,
+      generateName,
       namespace,
       labels,
       annotations,
@@ -24,6 +24,12 @@ export function asSubmitted({ metadata, spec = {} }: Pod): Pod {
     },
     spec: pinned ? { ...authored, nodeName } : authored,
   };
+}
+
+/** The API server refuses even a dry run under a name that is taken. */
+export function underFreeName(pod: Pod): Pod {
+  const { name, generateName = `${name.slice(0, 200)}-`.replace(/\.-$/, '-') } = pod.metadata;
+  return { ...pod, metadata: { ...pod.metadata, name: '', generateName } };
 }
 
 /** A pod with nothing of note in it, to submit beside one that failed. Pod Security lets it through to the webhooks. */
@@ -37,7 +43,7 @@ export function plainPodBeside({ metadata, spec }: Pod): Pod {
   return {
     apiVersion: 'v1',
     kind: 'Pod',
-    metadata: { name: '', generateName: 'blackstart-plain-', namespace: metadata.namespace },
+    metadata: { name: 'blackstart-plain', namespace: metadata.namespace },
     spec: {
       serviceAccountName: spec?.serviceAccountName,
       containers: [{ name: 'main', image: 'registry.k8s.io/pause:3.10', securityContext }],

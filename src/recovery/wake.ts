@@ -52,10 +52,7 @@ async function nudge(
 }
 
 /** Waits, for a bounded time, so that a woken pod is not refused again and does not miss its sidecar. */
-export async function waitForWebhooks(
-  api: KubeApi,
-  options: Pick<WakeOptions, 'maxWaitMs' | 'signal' | 'waiting'>,
-): Promise<void> {
+async function waitForWebhooks(api: KubeApi, options: WakeOptions): Promise<void> {
   const deadline = performance.now() + options.maxWaitMs;
   let reported = '';
   for (;;) {

@@ -3,6 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { GENERATED } from '../../scripts/generated.ts';
 import { parseConfig } from '../../src/config/load.ts';
+import { rulesMatch } from '../../src/kube/webhook-match.ts';
+import { POD_CREATION } from '../../src/recovery/webhooks.ts';
 import { configuration, webhook } from '../support/webhooks.ts';
 import { chart, helmApply, succeeded } from './support/blackstart.ts';
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
@@ -53,8 +55,8 @@ test('the config reaches the pods whole, and the proxy may only read what it nam
 });
 
 test.each([
-  [{}, ['create events', 'create pods', 'patch daemonsets', 'patch jobs', 'patch replicasets', 'patch statefulsets']],
-  [{ wake: { enabled: false } }, ['create events', 'create pods']],
+  [{}, ['create events', 'patch daemonsets', 'patch jobs', 'patch replicasets', 'patch statefulsets']],
+  [{ wake: { enabled: false } }, ['create events']],
   [{ wake: { enabled: false, flux: true }, sweep: { enabled: false } }, []],
 ])('with %j the controller may write %j beside its own objects', async (config, expected) => {
   const { rules } = find(await render({ config }), 'ClusterRole', 'blackstart-controller');
@@ -62,6 +64,21 @@ test.each([
     verbs.flatMap((verb) => resources.map((each) => `${verb} ${each}`)),
   );
   expect(rights.filter((right) => !/^(get|list|watch) |webhookconfigurations$/.test(right)).sort()).toEqual(expected);
+});
+
+test.each([
+  [{ caFile: '/engine/ca.crt' }, true, ['config', 'engine']],
+  [{ caFile: '/engine/ca.crt' }, false, ['config']],
+  [{}, true, ['config']],
+])("with an engine that has %j and the sweep's switch %s, the controller mounts %j", async (files, enabled, names) => {
+  const config = { engines: [{ name: 'kyverno', type: 'kyverno', ...files }], sweep: { enabled } };
+  const proxy = {
+    extraVolumes: [{ name: 'engine', secret: { secretName: 'engine' } }],
+    extraVolumeMounts: [{ name: 'engine', mountPath: '/engine' }],
+  };
+  const { spec } = find(await render({ config, proxy }), 'Deployment', 'blackstart-controller').spec.template;
+  for (const each of [spec.volumes, spec.containers[0].volumeMounts])
+    expect(each.map(({ name }) => name)).toEqual(names);
 });
 
 test('the monitoring objects carry the alerts and the dashboard unchanged, and select both Deployments', async () => {
@@ -129,10 +146,22 @@ describe('on a real API server', () => {
     expect(stdout).toContain('deployment.apps/blackstart-controller');
   });
 
-  test('the controller may create a pod only as a dry run', async () => {
-    expect((await controller.create(pod('default', 'p'), { dryRun: true })).status).toBe(201);
-    expect(await controller.create(pod('default', 'p'))).toMatchObject(refused('only as a dry run'));
-    expect((await cluster.api.create(pod('default', 'p'))).status).toBe(201);
+  test('the controller may create no pod, and a PodTemplate only as a dry run at home', async () => {
+    const { metadata, spec } = pod('blackstart', 'p');
+    const template = { apiVersion: 'v1', kind: 'PodTemplate', metadata, template: { spec } };
+    const dryCreate = (object) => controller.create(object, { dryRun: true });
+    expect((await dryCreate(pod('blackstart', 'p'))).status).toBe(403);
+    expect((await dryCreate(template)).status).toBe(201);
+    expect((await dryCreate({ ...template, metadata: { name: 'p', namespace: 'default' } })).status).toBe(403);
+    expect(await controller.create(template)).toMatchObject(refused('its own certificates'));
+  });
+
+  test('no admission policy of the chart looks at a pod create, as one does at a ConfigMap of its own', async () => {
+    const policies = await cluster.api.list('/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies');
+    const meeting = (write) =>
+      policies.filter(({ spec }) => rulesMatch(spec.matchConstraints.resourceRules, write)).map((p) => p.metadata.name);
+    expect(meeting(POD_CREATION)).toEqual([]);
+    expect(meeting({ ...POD_CREATION, resource: 'configmaps' })).toEqual(['blackstart-records']);
   });
 
   test('the controller may change only its own annotation on a workload', async () => {
@@ -159,8 +188,11 @@ describe('on a real API server', () => {
     const dryCreate = (object) => controller.create(object, { dryRun: true });
     expect((await dryCreate(mirror(ownName))).status).toBe(201);
     expect(await dryCreate(mirror('other-blackstart'))).toMatchObject(refused('configured sources'));
+    expect((await dryCreate(mirror(ownName, webhook({ rules: [] })))).status, "the engine's Service").toBe(201);
     for (const clientConfig of [
       { url: 'https://127.0.0.1' },
+      { service: { namespace: 'default', name: 'kyverno-svc' } },
+      { service: { namespace: 'kyverno', name: 'blackstart' } },
       { service: { namespace: 'default', name: 'blackstart' } },
     ])
       expect(await dryCreate(mirror(ownName, { ...proxyHook, clientConfig }))).toMatchObject(refused('only the proxy'));

@@ -19,9 +19,9 @@ export const deniedBy = (name, message, status = 400) =>
  * A cluster with one engine and its sources. The test plays the proxy: `state` is what it says of the engine, and
  * `intercept` sees every other call.
  */
-export async function startCluster({ sources = ['one'], ...keys } = {}) {
+export async function startCluster({ sources = ['one'], engineKeys, ...keys } = {}) {
   const server = await startApiServer();
-  const engine = { name: 'guard', type: 'gatekeeper', configurations: { validating: sources } };
+  const engine = { name: 'guard', type: 'gatekeeper', configurations: { validating: sources }, ...engineKeys };
   const config = configWith({
     engines: [engine],
     certificates: { issue: false },

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { Configurations } from '../../src/kube/configurations.ts';
+import { dryRunTrial } from '../../src/recovery/dry-run.ts';
 import { sweep } from '../../src/recovery/sweep.ts';
 import { pod } from '../cluster/support/objects.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
@@ -33,7 +34,8 @@ async function clusterWith({ tag, label, path = '/gpol/copy', rules = [pods] }) 
   const run = async (from = 0) => {
     const api = await server.connect();
     const configurations = await Configurations.read(api);
-    await sweep(api, { config: configWith(), configurations, from, until: Date.now(), outage: async () => {} }).next();
+    const options = { config: configWith(), configurations, trial: dryRunTrial(api, configurations) };
+    await sweep(api, { ...options, from, until: Date.now(), outage: async () => {} }).next();
   };
   return { server, run, dryRuns: () => server.calls.filter(({ query }) => query.has('dryRun')).length };
 }

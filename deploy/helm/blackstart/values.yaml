@@ -56,7 +56,8 @@ proxy:
   affinity: {}
   podLabels: {}
   podAnnotations: {}
-  # For files that the config names, such as an engine's client certificate.
+  # For files that the config names, such as an engine's client certificate. If an engine has any, the sweep
+  # needs them too, so the controller gets the same volumes.
   extraVolumes: []
   extraVolumeMounts: []
 

@@ -1,7 +1,7 @@
+import { partlyKnown, type Variables } from '../../kube/conditions.ts';
 import type { Write } from '../../kube/webhook-match.ts';
 import { parseResource } from '../../verdict/rule.ts';
 import type { Attributes } from '../../wire/review.ts';
-import { partlyKnown, type Variables } from '../conditions.ts';
 
 export interface Requester {
   user: string;

@@ -12,7 +12,7 @@
 {{/* The names of the objects that the configured engines own, and of their mirrors. Gives JSON. */}}
 {{- define "blackstart.names" -}}
 {{- $types := .Files.Get "engine-types.json" | fromJson -}}
-{{- $names := dict "services" list "addresses" list "deployments" list "validating" list "mutating" list "mirrors" list "settings" list -}}
+{{- $names := dict "services" list "addresses" list "files" list "deployments" list "validating" list "mutating" list "mirrors" list "settings" list -}}
 {{- range $engine := include "blackstart.list" .Values.config.engines | fromJsonArray -}}
   {{- $defaults := get $types ($engine.type | default "generic") -}}
   {{- if not $engine.url -}}
@@ -21,6 +21,7 @@
     {{- $namespace := dig "service" "namespace" (dig "service" "namespace" "" $defaults) $engine -}}
     {{- $_ := set $names "addresses" (append $names.addresses (print $namespace "/" $service) | uniq) -}}
   {{- end -}}
+  {{- $_ := set $names "files" (concat $names.files (compact (list $engine.caFile $engine.certFile))) -}}
   {{- with $engine.deployment | default $defaults.deployment -}}
     {{- $_ := set $names "deployments" (append $names.deployments . | uniq) -}}
   {{- end -}}

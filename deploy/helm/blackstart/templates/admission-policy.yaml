@@ -1,4 +1,5 @@
-{{- /* Each entry becomes a ValidatingAdmissionPolicy that applies to the controller's account alone. */ -}}
+{{- /* Each entry becomes a ValidatingAdmissionPolicy that applies to the controller's account alone. None may match
+pods: even one that a condition skips costs every tenant's pod create about 0.4 ms. */ -}}
 {{- define "blackstart.confinement" -}}
 {{- $config := .Values.config -}}
 {{- $names := include "blackstart.names" . | fromJson -}}
@@ -27,22 +28,14 @@ records:
     namespaceSelector:
       matchLabels: { kubernetes.io/metadata.name: {{ quote .Release.Namespace }} }
     resourceRules:
-      - { apiGroups: [""], apiVersions: ["*"], resources: [secrets, configmaps], operations: [CREATE] }
+      - { apiGroups: [""], apiVersions: ["*"], resources: [secrets, configmaps, podtemplates], operations: [CREATE] }
   validations:
     - message: the controller may create only its own certificates and records
       expression: >-
         request.resource.resource == "secrets"
         ? request.name in ["blackstart-ca", {{ quote $config.certificates.secret }}] && dyn(object).type == "kubernetes.io/tls"
+        : request.resource.resource == "podtemplates" ? request.dryRun
         : request.name in ["blackstart-status", "blackstart-sweep"]
-{{- if $config.sweep.enabled }}
-sweep:
-  match:
-    resourceRules:
-      - { apiGroups: [""], apiVersions: ["*"], resources: [pods], operations: [CREATE] }
-  validations:
-    - message: the controller may create pods only as a dry run
-      expression: request.dryRun
-{{- end }}
 {{- if $config.wake.enabled }}
 wake:
   match:

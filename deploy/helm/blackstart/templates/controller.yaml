@@ -1,4 +1,6 @@
 {{- $controller := .Values.controller -}}
+{{- /* The sweep calls each engine as the proxy does. */ -}}
+{{- $needsFiles := and .Values.config.sweep.enabled (include "blackstart.names" . | fromJson).files -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,7 +17,7 @@ spec:
     spec:
       {{- include "blackstart.podSpec" (list . $controller) | nindent 6 }}
       serviceAccountName: blackstart-controller
-      # It looks up no name but the API server's.
+      # It looks up no name but the API server's and that of an engine's `url`.
       dnsPolicy: Default
       priorityClassName: {{ $controller.priorityClassName | quote }}
       tolerations:
@@ -45,5 +47,11 @@ spec:
             {{- toYaml $controller.resources | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/blackstart, readOnly: true }
+            {{- with and $needsFiles .Values.proxy.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - { name: config, configMap: { name: blackstart } }
+        {{- with and $needsFiles .Values.proxy.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

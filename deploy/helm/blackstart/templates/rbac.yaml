@@ -49,7 +49,7 @@ cluster:
   {{- end }}
   {{- end }}
   {{- if $config.sweep.enabled }}
-  - { apiGroups: [""], resources: [pods], verbs: [get, create] }
+  - { apiGroups: [""], resources: [pods], verbs: [get] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
   {{- end }}
 namespace:
@@ -59,6 +59,9 @@ namespace:
   - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart-status, blackstart-sweep], verbs: [get, update] }
   - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart-released], verbs: [list, watch] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [{{ quote $config.certificates.secret }}], verbs: [list, watch] }
+  {{- if $config.sweep.enabled }}
+  - { apiGroups: [""], resources: [podtemplates], verbs: [create] }
+  {{- end }}
   {{- if $config.certificates.issue }}
   - { apiGroups: [""], resources: [secrets], verbs: [create] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [blackstart-ca, {{ quote $config.certificates.secret }}], verbs: [get, update] }
