@@ -1,6 +1,7 @@
 import { isUninstalled } from '../kube/engine.ts';
 import { configurationsPath, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
 import { keptByController, type MirrorPlan, planMirrors } from '../mirror/build.ts';
+import { untriedAddress } from '../mirror/direct.ts';
 import { EMPTIED_ANNOTATION, isDirect, isManaged, MANAGED_LABELS, pathOf, TARGET_ANNOTATION } from '../mirror/names.ts';
 import { anyParked } from '../mirror/parking.ts';
 import { type FoundMirror, mirrorsIn, type Pair } from '../mirror/source.ts';
@@ -60,6 +61,14 @@ export class MirrorKeeper {
     const { view, config, log } = this.#context;
     const { pairs } = view;
     const plan = planMirrors(pairs, config, keptByController, view.namespaces);
+    const waiting = pairs.filter(
+      (pair) => untriedAddress(pair, config) && !this.#prover.provenDirect.has(pair.engine.name),
+    );
+    // Until the API server has reached an engine by itself, its mirrors go on following their sources through the proxy.
+    const meanwhile =
+      waiting.length > 0
+        ? planMirrors(pairs, { ...config, mirrors: { ...config.mirrors, route: 'all' } }, keptByController)
+        : plan;
     for (const cause of plan.warnings)
       if (!this.#logged.includes(cause)) log.warn({ cause }, 'an entry gets less time than its source');
     for (const cause of plan.detours)
@@ -70,12 +79,16 @@ export class MirrorKeeper {
     );
     const needed = orphans.filter(({ source }) => anyParked(source));
     const retryMs = await this.#items.run([
-      ...pairs.map((pair) => this.#upkeepOf(pair, plan, pairs)),
+      ...pairs.map((pair) => this.#upkeepOf(pair, waiting.includes(pair) ? meanwhile : plan, pairs)),
       ...orphans.filter((each) => !needed.includes(each)).map((each) => this.#removalOf(each)),
     ]);
     this.warnings = [
       ...(plan.problem ? [plan.problem] : []),
       ...(view.namespacesError ? [`new namespaces do not get the rules that match them: ${view.namespacesError}`] : []),
+      ...[...this.#prover.directFailures].map(
+        ([engine, cause]) =>
+          `requests stay on the proxy until the API server can call engine "${engine}" itself: ${cause}`,
+      ),
       ...needed.map(
         ({ object, engine }) =>
           `${object.metadata.name} is no longer in the config, but stays because its source is parked. Put it back, or run \`blackstart release ${engine}\`.`,

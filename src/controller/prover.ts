@@ -1,9 +1,10 @@
 import { certificatesIn } from '../certificates/read.ts';
+import { untriedAddress } from '../mirror/direct.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
 import { reachConfiguration } from '../mirror/reach.ts';
 import { type ProxyTarget, serviceTarget } from '../mirror/target.ts';
 import type { Context } from './context.ts';
-import { type Reach, testReach } from './reach.ts';
+import { type Reach, testDirect, testReach } from './reach.ts';
 import { writeConfiguration } from './write.ts';
 
 const CALM_MS = 5000;
@@ -15,6 +16,10 @@ export class Prover {
   readonly latest = new Map<string, Reach>();
   /** By engine: the newest target that has been seen to work. */
   readonly proven = new Map<string, ProxyTarget>();
+  /** The engines that the API server has been seen to reach by itself, in this term. */
+  readonly provenDirect = new Set<string>();
+  /** By engine: why it has not been seen to. */
+  readonly directFailures = new Map<string, string>();
   /** Counts the tests that found something wrong, so that a task can tell whether any did while it worked. */
   setbacks = 0;
   readonly #context: Context;
@@ -33,7 +38,13 @@ export class Prover {
       return CALM_MS;
     }
     const target = serviceTarget(config, view.bundle);
-    const configuration = reachConfiguration(config, target);
+    const untried = new Map(
+      view.pairs.flatMap((pair) => {
+        const address = !this.provenDirect.has(pair.engine.name) && untriedAddress(pair, config);
+        return address ? [[pair.engine.name, address] as const] : [];
+      }),
+    );
+    const configuration = reachConfiguration(config, target, untried);
     const written = await writeConfiguration(
       api,
       'mutating',
@@ -46,6 +57,10 @@ export class Prover {
       config.engines.map(async ({ name }) => {
         const reach = await testReach(api, config.namespace, configuration, name);
         if (reach.reached) this.proven.set(name, target);
+        const failure = untried.has(name) ? await testDirect(api, config.namespace, configuration, name) : undefined;
+        if (failure) this.directFailures.set(name, failure);
+        else this.directFailures.delete(name);
+        if (untried.has(name) && !failure) this.provenDirect.add(name);
         this.#note(name, reach);
       }),
     );

@@ -1,7 +1,7 @@
 import { ApiError, type KubeApi } from '../kube/api.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import type { Webhook, WebhookConfiguration } from '../kube/objects.ts';
-import { reachEntriesOf } from '../mirror/reach.ts';
+import { directTestOf, reachEntriesOf } from '../mirror/reach.ts';
 import { type Reached, readReachMessage } from '../wire/reach.ts';
 
 /** What a dry run through the test webhook showed. */
@@ -13,7 +13,10 @@ export interface Reach {
   lastAdmittedAt?: string;
 }
 
-async function ask(api: KubeApi, namespace: string, entry: Webhook): Promise<Reached | string> {
+const NOT_LOADED = 'the API server has not loaded the test webhook yet';
+
+/** Resolves with the message of the refusal, if there is one. */
+async function dryRun(api: KubeApi, namespace: string, entry: Webhook): Promise<string | undefined> {
   const body = { metadata: { generateName: 'blackstart-reach-', labels: entry.objectSelector?.matchLabels } };
   try {
     await api.request('POST', resourcePath('leases', namespace), {
@@ -21,11 +24,35 @@ async function ask(api: KubeApi, namespace: string, entry: Webhook): Promise<Rea
       query: { dryRun: 'All' },
       timeoutMs: 5000,
     });
-    return 'the API server has not loaded the test webhook yet';
+    return undefined;
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    return readReachMessage(error.message) ?? error.message.replace(/^.*failed to call webhook: /, '');
+    return error.message;
   }
+}
+
+function causeIn(message: string): string {
+  return message.replace(/^.*failed to call webhook: /, '');
+}
+
+async function ask(api: KubeApi, namespace: string, entry: Webhook): Promise<Reached | string> {
+  const message = await dryRun(api, namespace, entry);
+  return message === undefined ? NOT_LOADED : (readReachMessage(message) ?? causeIn(message));
+}
+
+/** Why the API server cannot call the engine itself, if it cannot. Any HTTP response will do. */
+export async function testDirect(
+  api: KubeApi,
+  namespace: string,
+  configuration: WebhookConfiguration,
+  engine: string,
+): Promise<string | undefined> {
+  const entry = directTestOf(configuration, engine) as Webhook;
+  const outcome = await dryRun(api, namespace, entry);
+  if (outcome === undefined) return NOT_LOADED;
+  // Go's client names the method and the URL in every error that came before a response.
+  const answered = readReachMessage(outcome) || (outcome.includes(`"${entry.name}"`) && !outcome.includes('Post "'));
+  return answered ? undefined : causeIn(outcome);
 }
 
 export async function testReach(

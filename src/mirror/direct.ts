@@ -1,8 +1,9 @@
+import type { Config } from '../config/config.ts';
 import type { Webhook } from '../kube/objects.ts';
 import { requirementsOf } from '../kube/webhook-match.ts';
-import { PARKED_KEY } from './names.ts';
+import { hasStandbyEntry, isDirect, PARKED_KEY } from './names.ts';
 import { isParked } from './parking.ts';
-import type { FullWebhook, Pair } from './source.ts';
+import { type FullWebhook, type Pair, proxiedWebhooks } from './source.ts';
 import type { Entry } from './split.ts';
 import { splitOffConnect } from './split-off.ts';
 
@@ -27,4 +28,15 @@ export function sparingLabelled(entry: Entry, { objectSelector }: FullWebhook): 
     { ...entry, rules: rest, objects: { key: PARKED_KEY, operator: 'DoesNotExist' } },
     { ...entry, prefix: `${entry.prefix}connect.`, rules: apart },
   ].filter(({ rules }) => rules.length > 0);
+}
+
+/**
+ * The address that a live mirror would begin to call under `covered`. Since parking, nothing has shown that the API
+ * server can still reach it. A mirror that is on standby has its source to show that.
+ */
+export function untriedAddress(pair: Pair, { mirrors }: Config): Webhook['clientConfig'] | undefined {
+  const entries = pair.mirror?.webhooks ?? [];
+  if (mirrors.route !== 'covered' || entries.length === 0 || entries.some(isDirect) || hasStandbyEntry(pair.mirror))
+    return undefined;
+  return proxiedWebhooks(pair).find((webhook) => isParked(webhook) && !whyNotDirect(pair, webhook))?.clientConfig;
 }

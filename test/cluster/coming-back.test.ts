@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { plainPodBeside } from '../../src/recovery/replay.ts';
+import { KubeApi } from '../../src/kube/api.ts';
+import { comparable, withDefaults } from '../../src/recovery/defaults.ts';
+import { mutationsBetween, plainPodBeside } from '../../src/recovery/replay.ts';
 import { configuration, webhook } from '../support/webhooks.ts';
 import { POISON_LABEL } from './engine/server.ts';
 import { adopt, blackstart, blackstartJson, succeeded } from './support/blackstart.ts';
@@ -212,6 +214,18 @@ describe('after an outage', () => {
     ];
     await expect.poll(() => blackstartJson(cluster, 'report')).toMatchObject({ code: 1, findings });
     expect(await blackstartJson(cluster, 'report', '--since=1h')).toMatchObject({ code: 1, findings });
+  });
+
+  test('a mutation that only restates what the pod has, without its defaults, is no finding', async () => {
+    const containers = [...pod('', '').spec.containers, addSidecar.addSidecar];
+    const { body: stored } = await api.create(pod('shop', 'restated', { spec: { containers } }));
+    const restated = structuredClone(stored);
+    restated.spec.containers[1] = addSidecar.addSidecar;
+    restated.spec.hostNetwork = false;
+    const kubeconfig = await cluster.kubeconfigForServiceAccount('blackstart', 'blackstart-controller');
+    const filled = await withDefaults(await KubeApi.connect({ kubeconfig }), 'blackstart', restated);
+    expect(mutationsBetween(stored, restated)).not.toEqual([]);
+    expect(mutationsBetween(comparable(stored), comparable(filled))).toEqual([]);
   });
 
   test('the plain pod that tells such a pod from an outage passes the strictest Pod Security', async () => {

@@ -53,7 +53,7 @@ async function startPrometheus(cluster, ports) {
 test('a real Prometheus follows an outage, and every query of the dashboard returns data', async () => {
   const cluster = await clusterForTest(apiServerOnly);
   const engine = await startLocalEngine(cluster);
-  const local = await startLocalBlackstart(cluster);
+  const local = await startLocalBlackstart(cluster, { mirrors: { route: 'covered' } });
   await adopt(cluster);
   const { adminPort } = local.proxy;
   // The proxy's successor gets the next port.
@@ -61,9 +61,11 @@ test('a real Prometheus follows an outage, and every query of the dashboard retu
   const enforced = () => ask(targets[0].expr);
   const firing = (name) =>
     expect.poll(() => ask(`ALERTS{alertname="Blackstart${name}",alertstate="firing"}`)).not.toEqual([]);
-  keepWriting(cluster, () => tryForbiddenPod(cluster), 100);
+  for (const namespace of ['default', 'kube-system'])
+    keepWriting(cluster, () => tryForbiddenPod(cluster, namespace), 100);
   await expect.poll(() => ask('sum(up)')).toEqual([3]);
   await expect.poll(enforced).toEqual([1]);
+  expect(await ask('min(blackstart_mirror_direct)')).toEqual([1]);
   expect(await ask('ALERTS{alertstate="firing"}')).toEqual([]);
 
   await engine.stop();

@@ -7,6 +7,7 @@ import {
   helmApply,
   installBlackstart,
   mirrorPaths,
+  routesOf,
   succeeded,
 } from './support/blackstart.ts';
 import { engineNames, installEngine, waitForEnforcement } from './support/engine.ts';
@@ -28,9 +29,26 @@ async function adoptedCluster({ aggregatorRouting, values }) {
   await cluster.apply(tenants);
   await installBlackstart(cluster, values);
   await adopt(cluster);
+  await expectRoute(cluster, values.config.mirrors.route);
   await waitForTenants(cluster);
   expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ code: 0, restart: 'safe', findings: [] });
   return { cluster, forbidden };
+}
+
+/** A restart spares the wait for the kubelet to deliver the config. */
+async function reconfigure(cluster, values, config) {
+  succeeded(await helmApply(cluster, { ...values, config: { ...values.config, ...config } }));
+  succeeded(await cluster.kubectl('-n', 'blackstart', 'rollout', 'restart', 'deployment/blackstart-controller'));
+}
+
+const expectRoute = (cluster, route) => expect.poll(() => routesOf(cluster)).toEqual([route, route]);
+
+/** Each test has a night under each route. With ROUTES=swapped, each night has the other one. */
+const [oneRoute, otherRoute] = process.env.ROUTES === 'swapped' ? ['covered', 'all'] : ['all', 'covered'];
+
+async function switchRoute(cluster, values, route) {
+  await reconfigure(cluster, values, { mirrors: { route } });
+  await expectRoute(cluster, route);
 }
 
 /** A minute in which the dead endpoints drop packets, and at first are still listed. */
@@ -92,10 +110,8 @@ async function expectWoken(cluster, engineReadyAt) {
 test('with aggregator routing, the cluster comes back alone from two nights at zero nodes', {
   timeout: 600_000,
 }, async () => {
-  const { cluster, forbidden } = await adoptedCluster({
-    aggregatorRouting: true,
-    values: { config: { presets }, controller: { replicas: 1 } },
-  });
+  const values = { config: { presets, mirrors: { route: oneRoute } }, controller: { replicas: 1 } };
+  const { cluster, forbidden } = await adoptedCluster({ aggregatorRouting: true, values });
 
   await scaleToZero(cluster);
   await sleep(120_000);
@@ -116,6 +132,7 @@ test('with aggregator routing, the cluster comes back alone from two nights at z
       ]),
     );
 
+  await switchRoute(cluster, { ...values, checkConfig: false }, otherRoute);
   await nightOfDroppedPackets(cluster);
   await expectWoken(cluster, await morning(cluster));
   await releaseAndExpectNoneGotIn(cluster, forbidden);
@@ -124,7 +141,8 @@ test('with aggregator routing, the cluster comes back alone from two nights at z
 test('through the ClusterIP it comes back too, but tenants wait without wake, and it sticks without the preset', {
   timeout: 600_000,
 }, async () => {
-  const values = { config: { presets, wake: { enabled: false } }, controller: { replicas: 1 }, checkConfig: false };
+  const config = { presets, wake: { enabled: false }, mirrors: { route: otherRoute } };
+  const values = { config, controller: { replicas: 1 }, checkConfig: false };
   const { cluster, forbidden } = await adoptedCluster({ aggregatorRouting: false, values });
 
   await scaleToZero(cluster);
@@ -136,14 +154,14 @@ test('through the ClusterIP it comes back too, but tenants wait without wake, an
   // A ReplicaSet retries 82 s into an outage, and next at 164 s.
   expect(waitedMs).toBeGreaterThan(10_000);
 
+  await switchRoute(cluster, values, oneRoute);
   await nightOfDroppedPackets(cluster);
   await morning(cluster);
   await waitForEnforcement(cluster, 'shop');
   await releaseAndExpectNoneGotIn(cluster, forbidden);
   await adopt(cluster);
 
-  succeeded(await helmApply(cluster, { ...values, config: { presets: ['core'] } }));
-  succeeded(await cluster.kubectl('-n', 'blackstart', 'rollout', 'restart', 'deployment/blackstart-controller'));
+  await reconfigure(cluster, values, { presets: ['core'], mirrors: { route: 'all' } });
   await expect.poll(async () => JSON.stringify(await cluster.api.read(mirrorPaths.validating))).not.toContain('calico');
   const cure = { check: 'deadlock', fix: "Add the `calico` preset to Blackstart's config." };
   expect(await blackstartJson(cluster, 'doctor')).toMatchObject({

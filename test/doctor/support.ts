@@ -80,7 +80,7 @@ export function configMap(text) {
 
 export function mirrors(settings) {
   const config = parseConfig(configText(settings), 'config.yaml');
-  const sources = engineWebhooks();
+  const sources = engineWebhooks({ parked: true });
   const pairs = pairsOf(config.engines[0], (_kind, name) => sources.find((each) => each.metadata.name === name));
   const plan = planMirrors(pairs, config);
   return pairs.map((pair) => plan.mirrorOf(pair, serviceTarget(config, ca.cert)));

@@ -5,6 +5,7 @@ import type { Policies } from './policies.ts';
 import { overwrite, Reconciler, report } from './reconciler.ts';
 
 const configMaps = `/api/v1/namespaces/${names.namespace}/configmaps`;
+const secrets = `/api/v1/namespaces/${names.namespace}/secrets`;
 const leases = `/apis/coordination.k8s.io/v1/namespaces/${names.namespace}/leases`;
 const deployment = `/apis/apps/v1/namespaces/${names.namespace}/deployments/${names.deployment}`;
 
@@ -32,9 +33,11 @@ export class Controller {
     while (!(await this.#readConfigMaps().catch(report))) await sleep(200);
   }
 
-  start(): void {
+  /** Kyverno serves a renewed certificate without a restart, so `readPair` is called whenever a Secret changes. */
+  start(readPair: () => Promise<void>): void {
     const configurations = kinds.map(({ collection, name }) => `${collection}?fieldSelector=metadata.name=${name}`);
     this.#reconciler.onChange([configMaps, ...configurations], () => this.#reconcile());
+    this.#reconciler.onChange([secrets], () => readPair().then(() => this.#reconcile()));
     this.#reconciler.every(10_000, () => this.#reconcile());
     this.#reconciler.every(10_000, () => this.#renewLease());
   }

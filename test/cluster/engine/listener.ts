@@ -20,6 +20,8 @@ export interface ListenerOptions {
 
 export interface Listener {
   port: number;
+  /** For connections from now on. */
+  usePair(pair: { cert: string; key: string }): void;
   /** As Go's Server.Shutdown: stops listening, closes idle connections, and lets requests in flight finish. */
   close(): Promise<void>;
 }
@@ -47,6 +49,7 @@ export async function listen(
   await once(server.listen(port, host), 'listening');
   return {
     port: (server.address() as AddressInfo).port,
+    usePair: (pair) => server.setSecureContext({ ...pair, minVersion }),
     close() {
       setTimeout(() => server.closeAllConnections(), UNUSED_CONNECTION_MS).unref();
       return new Promise((resolve) => server.close(() => resolve()));

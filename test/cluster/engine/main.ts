@@ -26,11 +26,14 @@ const controller = new Controller(api, {
 });
 await controller.load();
 
-const { data: pair } = await api.read(`${secrets}-pair`);
+async function readPair(): Promise<{ cert: string; key: string }> {
+  const { data } = await api.read(`${secrets}-pair`);
+  return { cert: atob(data['tls.crt']), key: atob(data['tls.key']) };
+}
+
 const enforcesFrom = performance.now() + Number(options['allow-all-seconds']) * 1000;
 const server = await serveEngine({
-  cert: atob(pair['tls.crt']),
-  key: atob(pair['tls.key']),
+  ...(await readPair()),
   host: options.host,
   port: Number(options.port),
   policies: () => (performance.now() < enforcesFrom ? {} : controller.policies),
@@ -39,7 +42,7 @@ const server = await serveEngine({
   onReview: logReview,
   onSideEffect: logReview,
 });
-controller.start();
+controller.start(async () => server.usePair(await readPair()));
 console.log(`Listening on port ${server.port}`);
 
 process.once('SIGTERM', async () => {

@@ -58,6 +58,18 @@ export async function waitForMirrors({ api }: Cluster): Promise<void> {
   for (const path of Object.values(mirrorPaths)) await waitFor(path, () => api.read(path));
 }
 
+/** The route that each mirror has now. */
+export function routesOf({ api }: Cluster): Promise<string[]> {
+  return Promise.all(
+    Object.values(mirrorPaths).map(async (path) => {
+      const { webhooks } = await api.read(path);
+      return webhooks.some(({ clientConfig }: Json) => clientConfig.service.name === engineNames.service)
+        ? 'covered'
+        : 'all';
+    }),
+  );
+}
+
 export function podsOf({ api }: Cluster, component: 'proxy' | 'controller'): Promise<Json[]> {
   return api.list(`/api/v1/namespaces/blackstart/pods?labelSelector=app.kubernetes.io/component=${component}`);
 }

@@ -1,0 +1,97 @@
+import { Environment } from '@marcbachmann/cel-js';
+import fc from 'fast-check';
+import { rulesMatch, selectorMatches } from '../../src/kube/webhook-match.ts';
+import { isGlob } from '../../src/verdict/glob.ts';
+import { configWith } from '../support/config.ts';
+import { attributes, review } from '../support/reviews.ts';
+import { pods } from '../support/webhooks.ts';
+
+const cel = new Environment({ unlistedVariablesAreDyn: true });
+const writeOf = (request) => ({ ...request, version: 'v1', namespaced: request.namespace !== '' });
+
+/** The entries that the API server would call. The cluster suite checks this reading against a real one. */
+export function meeting(entries, request) {
+  const { group, resource, subresource } = request;
+  const namespace = resource === 'namespaces' ? request.name : request.namespace;
+  const sent = review({ ...request, namespace, resource: `${resource}${group && `.${group}`}/${subresource}` });
+  const variables = JSON.parse(JSON.stringify(sent));
+  return entries.filter(
+    (entry) =>
+      rulesMatch(entry.rules, writeOf(request)) &&
+      (!namespace || selectorMatches(entry.namespaceSelector, { 'kubernetes.io/metadata.name': namespace })) &&
+      (entry.matchConditions ?? []).every(({ expression }) => cel.evaluate(expression, variables)),
+  );
+}
+
+export const configMaps = { ...pods, resources: ['configmaps'] };
+
+const among = (...values) => fc.constantFrom(...values);
+const some = (...values) => fc.subarray(values, { minLength: 1, maxLength: 2 });
+const rarely = (arbitrary) => fc.oneof({ arbitrary: fc.constant(undefined), weight: 3 }, arbitrary);
+export const NAMESPACES = ['default', 'kube-system', 'storage', 'shop', 'blackstart'];
+const LEASES = 'leases.coordination.k8s.io';
+
+const anyRule = (globs) =>
+  fc
+    .record({
+      namespaces: fc.option(some(...NAMESPACES, ...globs), { nil: undefined, freq: 2 }),
+      resources: fc.option(some('pods', 'pods/*', 'configmaps', '*', '*/*', '*.apps', LEASES, 'nodes'), {
+        nil: undefined,
+      }),
+      scope: rarely(among('cluster', 'namespaced')),
+      exceptResources: rarely(some('pods/binding', 'configmaps')),
+      operations: rarely(some('CREATE', 'UPDATE', 'DELETE')),
+      names: rarely(some('web', 'k*s')),
+      users: rarely(some('alice', 'system:*')),
+      groups: rarely(some('devs', 'system:*')),
+      engines: rarely(some('kyverno', 'other')),
+      lifeline: among(true, true, false),
+    })
+    .filter(({ namespaces, resources, scope }) =>
+      namespaces ? scope !== 'cluster' : resources && scope !== 'namespaced',
+    )
+    .map((rule) => ({ ...rule, lifeline: rule.lifeline && !rule.namespaces?.some(isGlob) }));
+
+export const anyConfig = (route = 'all', globs = []) =>
+  fc
+    .record({
+      presets: among([], ['core'], ['core', 'calico']),
+      rules: fc
+        .array(anyRule(globs), { maxLength: 4 })
+        .map((rules) => rules.map((rule, n) => ({ name: `r${n}`, ...rule }))),
+      mirrors: fc.record({ strict: fc.nat(9).map((n) => n === 5), route: fc.constant(route) }),
+      engines: fc.constant([
+        { name: 'kyverno', type: 'kyverno' },
+        { name: 'other', type: 'gatekeeper' },
+      ]),
+    })
+    .map(configWith);
+
+export const anyRequest = fc
+  .tuple(
+    fc.oneof(
+      fc.record({
+        resource: among('pods', 'pods/binding', 'configmaps', 'services', 'deployments.apps', LEASES),
+        namespace: among(...NAMESPACES),
+      }),
+      fc.record({ resource: among('nodes', 'nodes/status', 'namespaces') }),
+    ),
+    fc.record({
+      operation: among('CREATE', 'UPDATE', 'DELETE'),
+      name: among('web', 'kubernetes', 'default', 'blackstart'),
+      user: among('alice', 'system:apiserver'),
+      groups: some('devs', 'system:nodes', 'ops'),
+    }),
+  )
+  .map(([where, who]) => attributes({ ...where, ...who }));
+
+/** A source that the request meets, from one that names nothing else to one that takes everything. */
+export function sourcesFor({ group, resource, subresource, operation }) {
+  const rule = fc.record({
+    apiGroups: among([group], ['*']),
+    apiVersions: among(['*']),
+    resources: among([subresource ? `${resource}/${subresource}` : resource], [`${resource}/*`], ['*/*']),
+    operations: among([operation], ['*']),
+  });
+  return fc.tuple(rule, fc.subarray([pods, configMaps])).map((rules) => rules.flat());
+}
