@@ -4,6 +4,7 @@ import {
   adopt,
   blackstart,
   blackstartJson,
+  chosenRoute,
   helmApply,
   installBlackstart,
   mirrorPaths,
@@ -43,8 +44,8 @@ async function reconfigure(cluster, values, config) {
 
 const expectRoute = (cluster, route) => expect.poll(() => routesOf(cluster)).toEqual([route, route]);
 
-/** Each test has a night under each route. With ROUTES=swapped, each night has the other one. */
-const [oneRoute, otherRoute] = process.env.ROUTES === 'swapped' ? ['covered', 'all'] : ['all', 'covered'];
+/** Each test has a night under each route. */
+const [oneRoute, otherRoute] = chosenRoute === 'covered' ? ['covered', 'all'] : ['all', 'covered'];
 
 async function switchRoute(cluster, values, route) {
   await reconfigure(cluster, values, { mirrors: { route } });

@@ -7,6 +7,7 @@ import { clusterForTest } from '../cluster/support/fixtures.ts';
 import { follow, installFor } from '../cluster/support/handover.ts';
 import { bootUntilEngineIsReady, podsIn, tenants, waitForTenants } from '../cluster/support/morning.ts';
 import { addNodes, scaleToZero } from '../cluster/support/nodes.ts';
+import { pod } from '../cluster/support/objects.ts';
 import { admitted, keepSubmittingForbiddenPods } from '../cluster/support/traffic.ts';
 import { chosenProfile, installRealEngine } from './support/real-engine.ts';
 
@@ -25,6 +26,7 @@ test('the cluster comes back alone from a night at zero nodes, and no forbidden 
 
   // Gatekeeper is asked about every deletion, so its tenants' dead pods stay listed until it is back.
   await scaleToZero(cluster, { exceptNamespaces: engine.name === 'gatekeeper' ? ['shop'] : [] });
+  await cluster.apply(pod('kube-system', 'slipped-in', { labels: FORBIDDEN, spec: { schedulerName: 'none' } }));
   await sleep(NIGHT_MS);
   const { node } = await bootUntilEngineIsReady(cluster, engine);
   for (const namespace of ['shop', 'kube-system']) await waitForDenial(cluster, FORBIDDEN, engine.denial, namespace);
@@ -35,6 +37,11 @@ test('the cluster comes back alone from a night at zero nodes, and no forbidden 
 
   expect((await podsIn(cluster, 'shop', node)).map(timesMutated)).toEqual(tenants.map(() => 1));
   await expect.poll(() => blackstartJson(cluster, 'status'), { interval: 1000 }).toMatchObject({ problems: [] });
+  const denied = async () =>
+    (await blackstartJson(cluster, 'report')).findings.filter((f) => f.verdict !== 'unmutated');
+  await expect
+    .poll(denied, { interval: 1000 })
+    .toMatchObject([{ pod: 'slipped-in', verdict: 'denied', detail: expect.stringMatching(engine.denial) }]);
   const replies = await forbidden.stop();
   expect(admitted(replies)).toEqual([]);
   expect(replies.map(({ body }) => body.message)).toContainEqual(expect.stringContaining('failed calling webhook'));

@@ -9,6 +9,9 @@ const root = join(import.meta.dirname, '../../..');
 export const chart = join(root, 'deploy/helm/blackstart');
 export const program = join(root, 'dist/cli.js');
 
+/** For the tests that can run under either route. Undefined for the default. */
+export const chosenRoute = process.env.BLACKSTART_ROUTE;
+
 const registration = '/apis/admissionregistration.k8s.io/v1';
 export const sourcePaths = {
   validating: `${registration}/validatingwebhookconfigurations/${engineNames.validating}`,

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import type { Json } from './api.ts';
-import { blackstart, blackstartJson, helmApply, succeeded } from './blackstart.ts';
+import { blackstart, blackstartJson, chosenRoute, helmApply, succeeded } from './blackstart.ts';
 import type { Cluster } from './cluster.ts';
 import { type EngineDriver, FORBIDDEN, FORBIDDEN_BY_GENERATED_POLICY } from './driver.ts';
 import { timesMutated, waitForDenial } from './enforcement.ts';
@@ -19,7 +19,12 @@ export async function readConfigurations({ api }: Cluster): Promise<{ mirrors: J
 
 export function valuesFor({ name }: EngineDriver, config: Json = {}): Json {
   return {
-    config: { engines: [{ name, type: name }], presets: ['core', 'calico'], ...config },
+    config: {
+      engines: [{ name, type: name }],
+      presets: ['core', 'calico'],
+      mirrors: { route: chosenRoute },
+      ...config,
+    },
     proxy: { replicas: 1 },
     controller: { replicas: 1 },
   };
