@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { applyPatch } from 'rfc6902';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { ApiError, type KubeApi } from '../kube/api.ts';
-import { type Answer, all, compileCondition } from '../kube/conditions.ts';
+import { all, compileCondition, inBoundedTime } from '../kube/conditions.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import { fromBase64, type KubeObject, type Webhook, type WebhookKind } from '../kube/objects.ts';
 import { rulesMatch, selectorMatches } from '../kube/webhook-match.ts';
@@ -133,7 +133,8 @@ export class EngineTrial {
       apiVersion: envelope.apiVersion,
     };
     const variables = { request: review.request, object: review.request.object, oldObject: null };
-    const applies: Answer = all(conditions.map((test) => () => test(variables)));
+    const applies =
+      conditions.length === 0 || inBoundedTime(() => all(conditions.map((test) => () => test(variables))));
     if (applies === false) return undefined;
     const doubt = applies === true ? undefined : `whether ${name} applies is unknown: a condition ${applies.unknown}`;
 

@@ -5,7 +5,6 @@ import { sweep } from '../recovery/sweep.ts';
 import { cannotCheck, type Trial } from '../recovery/trial.ts';
 import type { Context } from './context.ts';
 import { type Enforcement, Gate } from './enforcement.ts';
-import { EngineTrial } from './engine-trial.ts';
 
 const POLL_MS = 1000;
 const HEARTBEAT_MS = 30_000;
@@ -46,6 +45,8 @@ export class Sweeper {
     if (current.uncheckedSince) {
       if (performance.now() >= this.#notBefore && (await this.#gate.isOpen())) {
         const { api, config, view } = this.#context;
+        // It brings an HTTP client and CEL, which a follower and `blackstart status` can do without.
+        const { EngineTrial } = await import('./engine-trial.ts');
         const trial = new EngineTrial(api, config, view.pairs);
         await this.#sweep(current, current.uncheckedSince, trial.submit).finally(() => trial.close());
       }

@@ -1,3 +1,4 @@
+import { createContext, Script } from 'node:vm';
 import { type ASTNode, Environment, serialize } from '@marcbachmann/cel-js';
 import { messageOf } from '../errors.ts';
 
@@ -95,5 +96,18 @@ export function compileCondition(expression: string): Test {
     return compileNode(environment.parse(expression).ast);
   } catch (error) {
     return () => unreadable(error);
+  }
+}
+
+const LONGEST_EVALUATION_MS = 250;
+const call = new Script('ask()');
+const caller = createContext({});
+
+/** A tenant can write both a condition and the text that it matches, and JavaScript's regular expressions backtrack. */
+export function inBoundedTime(ask: () => Answer): Answer {
+  try {
+    return call.runInContext(Object.assign(caller, { ask }), { timeout: LONGEST_EVALUATION_MS });
+  } catch (error) {
+    return unreadable(error);
   }
 }

@@ -50,6 +50,12 @@ test.each([
     /asks the authorizer\. If it does: policy says no/,
   ],
   [
+    'a denial behind a condition that would backtrack for ever',
+    { validating: [hook('a', when(`"${'a'.repeat(60)}!".matches("^(a+)+$")`))] },
+    denies,
+    /timed out.*If it does: policy says no/,
+  ],
+  [
     'a patch that does not apply',
     { mutating: [hook('a')] },
     patches({ op: 'replace', path: '/spec/missing/field', value: 1 }),
