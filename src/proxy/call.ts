@@ -3,7 +3,8 @@ import type { Dispatcher } from 'undici';
 import { codeOf, messageOf } from '../errors.ts';
 import { printable } from '../text.ts';
 import type { Fault } from '../verdict/fault.ts';
-import { checkReply, isPlainAllow } from '../wire/engine-reply.ts';
+import { checkReply } from '../wire/engine-reply.ts';
+import { recognizeReply } from '../wire/familiar-reply.ts';
 import type { Envelope } from '../wire/review.ts';
 import { Body, LARGE_BYTES } from './body.ts';
 
@@ -35,7 +36,6 @@ export interface Pending {
 
 /** Room for a patch or a message beside an echo of the request. A patched object must fit in 3 MiB. */
 const REPLY_HEADROOM_BYTES = 16 * 1024 * 1024;
-const ALLOWED = { wellFormed: true, allowed: true, message: '' } as const;
 
 /** What the proxy breaks a connection with, so that this is not taken for the engine's doing. */
 export const CANCELLED = new Error('the call was given up');
@@ -162,7 +162,7 @@ export class Call implements Dispatcher.DispatchHandler, Pending {
   #check(status: number): void {
     const body = this.#reply.bytes();
     const { envelope, body: sent } = this.request;
-    const check = isPlainAllow(body, sent, envelope) ? ALLOWED : checkReply(body, envelope);
+    const check = recognizeReply(body, sent, envelope) ?? checkReply(body, envelope);
     if (check.wellFormed) {
       this.#finish({ ok: true, body, allowed: check.allowed, message: check.message });
     } else {

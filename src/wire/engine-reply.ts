@@ -85,7 +85,7 @@ interface Response {
 
 type Reply = Record<'kind' | 'apiVersion' | 'KIND' | 'APIVERSION', Text> & { response?: Response };
 
-const GO_MAX_DEPTH = 10_000;
+export const GO_MAX_DEPTH = 10_000;
 
 function isJsonPatch(base64: string): boolean {
   try {
@@ -113,26 +113,6 @@ function problemOf(reply: Reply, response: Response, sent: Envelope): string | u
   if (differs('AdmissionReview', reply.kind, reply.KIND)) return 'its kind is not AdmissionReview';
   if (differs(sent.apiVersion, reply.apiVersion, reply.APIVERSION)) return `it is not ${sent.apiVersion}`;
   return patchProblem(response, v1);
-}
-
-/** What follows the request's own bytes when Kyverno or Gatekeeper allows it and has nothing to add. */
-const PLAIN_ALLOW = /^,"response":\{"uid":"([\w-]+)","allowed":true(,"status":\{"metadata":\{\},"code":200\})?\}\}\n?$/;
-const LONGEST_PLAIN_ALLOW = 160;
-const REQUEST_ENDING = '}\n'.length;
-
-/**
- * Knows the commonest reply without parsing it: a fixed text after the request's opening, or after an exact echo. The
- * API server can decode what it wrote itself, unless that is long enough to be nested too deeply. Whatever this accepts,
- * checkReply would. With checkReply alone, a request with a 7 KB echo takes 40% more CPU.
- */
-export function isPlainAllow(reply: Buffer, request: Buffer, { uid, requestAt }: Envelope): boolean {
-  if (requestAt === undefined) return false;
-  const shared = reply.length > request.length ? request.length - REQUEST_ENDING : requestAt;
-  if (shared > 2 * GO_MAX_DEPTH || reply.length < shared || reply.length > shared + LONGEST_PLAIN_ALLOW) return false;
-  return (
-    PLAIN_ALLOW.exec(reply.toString('latin1', shared))?.[1] === uid &&
-    reply.compare(request, 0, shared, 0, shared) === 0
-  );
 }
 
 function decode(body: Buffer, maxDepth: number): { reply?: Reply; problem?: string } {

@@ -2,11 +2,11 @@
 // arrays take thirty times their size in heap. Here time is linear and memory flat.
 
 export const QUOTE = 0x22;
-const BACKSLASH = 0x5c;
+export const BACKSLASH = 0x5c;
 const COMMA = 0x2c;
 const COLON = 0x3a;
 export const OPEN_OBJECT = 0x7b;
-const CLOSE_OBJECT = 0x7d;
+export const CLOSE_OBJECT = 0x7d;
 export const OPEN_ARRAY = 0x5b;
 const CLOSER_DISTANCE = CLOSE_OBJECT - OPEN_OBJECT;
 /** Longer than any key of a shape, even with every character escaped. */

@@ -1,8 +1,6 @@
-import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
-import { checkReply, isPlainAllow } from '../../src/wire/engine-reply.ts';
+import { expect, test } from 'vitest';
+import { checkReply } from '../../src/wire/engine-reply.ts';
 import { deny } from '../../src/wire/reply.ts';
-import { readEnvelope } from '../../src/wire/review.ts';
 import { timeAllowed } from '../../src/wire/route.ts';
 import { bytesOf, replyTo, review } from '../support/reviews.ts';
 
@@ -36,40 +34,6 @@ test.each([
   ['no response', {}, { response: undefined }],
 ])('%s is not, since the API server would count it as a failed call', (_name, response, outer) => {
   expect(check(response, outer)).toEqual({ wellFormed: false, problem: expect.any(String) });
-});
-
-describe('a plain allow', () => {
-  const request = bytesOf(sent);
-  const quickly = (reply, to = request) => isPlainAllow(reply, to, readEnvelope(to));
-  const { kind, apiVersion } = sent;
-  const response = { uid: envelope.uid, allowed: true };
-  const replies = [
-    { kind, apiVersion, response },
-    { kind, apiVersion, response: { ...response, status: { metadata: {}, code: 200 } } },
-    { ...sent, response },
-  ].map(bytesOf);
-
-  test('is known without parsing, as Gatekeeper and Kyverno write it', () => {
-    expect(replies.map((reply) => quickly(reply))).toEqual([true, true, true]);
-  });
-
-  test('is never claimed of a reply that the full check would not take for one', () => {
-    const damage = [fc.constantFrom(...replies), fc.nat(), fc.nat(3), fc.string({ maxLength: 3 })];
-    const property = fc.property(...damage, (reply, place, removed, added) => {
-      const at = place % reply.length;
-      const damaged = Buffer.concat([reply.subarray(0, at), Buffer.from(added), reply.subarray(at + removed)]);
-      if (quickly(damaged))
-        expect(checkReply(damaged, envelope)).toEqual({ wellFormed: true, allowed: true, message: '' });
-    });
-    fc.assert(property, { seed: 1, numRuns: 20_000 });
-  });
-
-  test('is not claimed of an echo that is too deep for the API server to read back', () => {
-    const deep = request.toString().replace('"object":{', `"object":{"a":${'['.repeat(9998)}${']'.repeat(9998)},`);
-    const echo = Buffer.from(`${deep.slice(0, -2)},"response":${JSON.stringify(response)}}`);
-    expect(quickly(echo, Buffer.from(deep))).toBe(false);
-    expect(checkReply(echo, envelope).problem).toContain('too deeply');
-  });
 });
 
 test('v1beta1 may leave out the kind and the uid', () => {
