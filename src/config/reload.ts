@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { messageOf, UserError } from '../errors.ts';
@@ -10,6 +10,8 @@ import type { Parsed } from './parse-worker.ts';
 import type { Read } from './settings.ts';
 
 const POLL_MS = 500;
+/** A file's times may be as coarse as 2 s. For this many polls, a second change could leave them as they are. */
+const UNSETTLED_POLLS = 5;
 /** Between tries while no thread can be started. */
 const RETRY_MS = 5000;
 
@@ -25,8 +27,13 @@ async function parseAside(text: string, file: string): Promise<Parsed> {
   return (await once(worker, 'message'))[0];
 }
 
+/** Changes with the file, and costs a fraction of reading it. */
+function stampOf(path: string): Promise<string> {
+  return stat(path).then(({ dev, ino, size, ctimeMs }) => `${dev} ${ino} ${size} ${ctimeMs}`, messageOf);
+}
+
 /**
- * Loads a config and the files that it names, and again whenever one of them changes. It polls their contents, because
+ * Loads a config and the files that it names, and again whenever one of them changes. It polls them, because
  * a watch goes dead when the kubelet swaps `..data`. A failure is reported only if the files still read the same at the
  * next poll, so that a key and a certificate read on either side of a swap raise no alarm.
  */
@@ -36,6 +43,7 @@ export class Reloader<Loaded> {
   readonly #complete: (config: Config, read: Read) => Loaded;
   #seen = new Map<string, string | undefined>();
   #last: { text: string; parsed: Parsed };
+  #stamps = { text: '', polls: 0 };
   #stopped = false;
 
   constructor(file: string, complete: (config: Config, read: Read) => Loaded) {
@@ -93,7 +101,12 @@ export class Reloader<Loaded> {
   };
 
   async #changed(): Promise<boolean> {
+    const stamps = (await Promise.all([...this.#seen.keys()].map(stampOf))).join();
+    if (stamps !== this.#stamps.text) this.#stamps = { text: stamps, polls: 0 };
+    const settled = this.#stamps.polls++ >= UNSETTLED_POLLS;
     for (const [path, text] of this.#seen) {
+      // One that could not be read may have been kept from it by a shortage, which no stamp shows.
+      if (settled && text !== undefined) continue;
       if ((await readFile(path).then(decodeText, () => undefined)) !== text) return true;
     }
     return false;
