@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Server, Socket } from 'node:net';
+import { onHeartbeat } from './heartbeat.ts';
+import { TICK_MS } from './verdict/health.ts';
 
 /** At up to 100 KB each, these fit in the chart's memory limit. An API server keeps 25 for each webhook path. */
 const MOST_CONNECTIONS = 2048;
@@ -10,9 +12,9 @@ const DESCRIPTORS_PER_CONNECTION = 3;
 const NEWCOMERS_SHARE = 1 / 8;
 /** For the paths and headers of unfinished requests, each of which may have a megabyte. */
 const HEADS_BYTES = 32 * 1024 * 1024;
-const SWEEP_MS = 250;
+const DRAIN_POLL_MS = 25;
 /** No API server waits longer than this for a reply. */
-const UNREAD_SWEEPS = 30_000 / SWEEP_MS;
+const UNREAD_SWEEPS = 30_000 / TICK_MS;
 
 /** How many connections a process can hold without running out of memory or file descriptors. */
 export function mostConnections(): number {
@@ -55,7 +57,7 @@ const heldHeadBytes = (each: Connection): number => each.headBytes ?? each.socke
 export class Connections {
   readonly #most: number;
   readonly #all = new Map<Socket, Connection>();
-  readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
+  readonly #stopSweeping = onHeartbeat(() => this.#sweep());
   #uses = 0;
 
   constructor(most: number) {
@@ -102,13 +104,13 @@ export class Connections {
   async drain(): Promise<void> {
     while (this.#all.size > 0) {
       for (const each of this.#all.values()) if (each.visits.length === 0) this.#close(each);
-      await new Promise((resolve) => setTimeout(resolve, SWEEP_MS / 10));
+      await new Promise((resolve) => setTimeout(resolve, DRAIN_POLL_MS));
     }
     this.stop();
   }
 
   stop(): void {
-    clearInterval(this.#sweeper);
+    this.#stopSweeping();
   }
 
   #add(socket: Socket): Connection {

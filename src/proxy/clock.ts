@@ -1,8 +1,12 @@
+import { onHeartbeat } from '../heartbeat.ts';
+
 /** Monotonic time in milliseconds. The simulation supplies its own. */
 export interface Clock {
   now(): number;
   /** Returns a function that cancels the callback. */
   after(ms: number, callback: () => void): () => void;
+  /** Calls back every TICK_MS, until the returned function is called. */
+  onTick(callback: () => void): () => void;
 }
 
 export const systemClock: Clock = {
@@ -16,6 +20,7 @@ export const systemClock: Clock = {
       clearTimeout(timer);
     };
   },
+  onTick: onHeartbeat,
 };
 
 /** Nearly every request ends sooner, and so needs a single timer for all its waits. */

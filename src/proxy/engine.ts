@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { EngineConfig } from '../config/config.ts';
 import type { Logger } from '../telemetry/log.ts';
-import { type Thresholds, TICK_MS } from '../verdict/health.ts';
+import type { Thresholds } from '../verdict/health.ts';
 import { type EngineView, firstStanding, STARTUP_HOLD_MS, type Standing, standing } from '../verdict/standing.ts';
 import { DEFAULT_TIMEOUT_MS } from '../wire/route.ts';
 import type { Clock } from './clock.ts';
@@ -45,6 +45,7 @@ export class Engine implements EngineView<Endpoint>, Owner {
   readonly waiting = new Set<() => void>();
   readonly #options: EngineOptions;
   readonly #holdUntil: number;
+  readonly #stopTicking: () => void;
   #config: EngineConfig;
   #unlisted: string | undefined = 'its endpoints have not been listed yet';
   #rejectedPath: string | undefined;
@@ -58,7 +59,7 @@ export class Engine implements EngineView<Endpoint>, Owner {
     this.thresholds = thresholdsOf(config, []);
     this.standing = firstStanding(this.clock.now());
     this.#holdUntil = this.clock.now() + (options.startupHoldMs ?? STARTUP_HOLD_MS);
-    this.clock.after(TICK_MS, this.#tick);
+    this.#stopTicking = this.clock.onTick(() => this.#tick());
   }
 
   get hasCanary(): boolean {
@@ -100,6 +101,7 @@ export class Engine implements EngineView<Endpoint>, Owner {
 
   close(): void {
     this.removed = true;
+    this.#stopTicking();
     for (const endpoint of this.endpoints.splice(0)) endpoint.close();
     for (const wake of this.waiting) wake();
   }
@@ -124,12 +126,10 @@ export class Engine implements EngineView<Endpoint>, Owner {
     for (const wake of this.waiting) wake();
   }
 
-  readonly #tick = (): void => {
-    if (this.removed) return;
-    this.clock.after(TICK_MS, this.#tick);
+  #tick(): void {
     for (const endpoint of this.endpoints) endpoint.tick();
     if (this.standing.starting) this.assess();
-  };
+  }
 
   #warnOfPath(probePath: string, cause: string): void {
     if (probePath === this.#rejectedPath) return;

@@ -1,3 +1,5 @@
+import { TICK_MS } from '../../src/verdict/health.ts';
+
 /** A seeded generator (Lehmer's), so that every run meets the same worlds. */
 export function randomFrom(seed) {
   let state = (seed * 2_654_435_761) % 2_147_483_647 || 1;
@@ -21,7 +23,18 @@ export class Timeline {
   #queue = [];
 
   /** The clock that the proxy sees. */
-  clock = { now: () => this.time, after: (ms, callback) => this.#add(ms, callback, true) };
+  clock = {
+    now: () => this.time,
+    after: (ms, callback) => this.#add(ms, callback, true),
+    onTick: (callback) => {
+      const tick = () => {
+        cancel = this.clock.after(TICK_MS, tick);
+        callback();
+      };
+      let cancel = this.clock.after(TICK_MS, tick);
+      return () => cancel();
+    },
+  };
 
   /** For what happens outside the proxy. */
   after(ms, callback) {

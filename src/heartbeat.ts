@@ -1,0 +1,21 @@
+import { TICK_MS } from './verdict/health.ts';
+
+const listeners = new Set<() => void>();
+
+function beat(): void {
+  for (const listener of listeners) listener();
+}
+
+// Timers run before sockets are read. After a busy moment, what has come must be seen before it is judged late.
+setInterval(() => setImmediate(beat), TICK_MS).unref();
+
+/**
+ * Calls `listener` every TICK_MS, until the returned function is called. All periodic work shares one timer, because
+ * waking an idle process costs more than any of that work.
+ */
+export function onHeartbeat(listener: () => void): () => void {
+  listeners.add(listener);
+  return () => {
+    listeners.delete(listener);
+  };
+}
