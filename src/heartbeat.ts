@@ -19,3 +19,15 @@ export function onHeartbeat(listener: () => void): () => void {
     listeners.delete(listener);
   };
 }
+
+/** Resolves at the beat nearest to `ms` after the last one. It does not keep the process alive. */
+export function beatAfter(ms: number): Promise<void> {
+  let beatsLeft = Math.round(ms / TICK_MS);
+  return new Promise((resolve) => {
+    const stop = onHeartbeat(() => {
+      if (--beatsLeft > 0) return;
+      stop();
+      resolve();
+    });
+  });
+}

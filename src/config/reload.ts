@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { readFile, stat } from 'node:fs/promises';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { messageOf, UserError } from '../errors.ts';
+import { beatAfter } from '../heartbeat.ts';
 import type { Config } from './config.ts';
 import { decodeText, readText } from './files.ts';
 import { parseConfig } from './load.ts';
@@ -60,7 +60,7 @@ export class Reloader<Loaded> {
     let unreported: string | undefined;
     let retryAt = Number.POSITIVE_INFINITY;
     while (!this.#stopped) {
-      await sleep(POLL_MS, undefined, { ref: false });
+      await beatAfter(POLL_MS);
       if (!(performance.now() >= retryAt || (await this.#changed()))) {
         if (unreported) handlers.failed(unreported);
         unreported = undefined;
