@@ -3,7 +3,7 @@ import type { Canary, EngineConfig } from '../config/config.ts';
 import type { Fault } from '../verdict/fault.ts';
 import { showsLife } from '../verdict/probe.ts';
 import { generatesOrMutates, makesUpdateRequests } from '../wire/engine-paths.ts';
-import { InvalidReview, readKind } from '../wire/review.ts';
+import { InvalidReview, readEnvelope, readKind } from '../wire/review.ts';
 import { type Manifest, type ObjectKind, type Requester, reviewOfManifest } from '../wire/synthetic.ts';
 import type { Outbound, Result } from './call.ts';
 
@@ -43,10 +43,10 @@ export function synthetic(
   { user = PROBE_NAME, resource }: Partial<Pick<Requester, 'user' | 'resource'>>,
   timeoutMs: number,
 ): Outbound {
-  const envelope = { apiVersion: 'admission.k8s.io/v1', uid: randomUUID() } as const;
-  const body = Buffer.from(reviewOfManifest(object, { uid: envelope.uid, user, resource }));
+  // With the API server's final line feed, so that the reply is recognised as cheaply as any other.
+  const body = Buffer.from(`${reviewOfManifest(object, { uid: randomUUID(), user, resource })}\n`);
   const headers = ['content-type', 'application/json', 'user-agent', PROBE_NAME];
-  return { path: `${path}?timeout=${Math.ceil(timeoutMs / 1000)}s`, headers, body, envelope };
+  return { path: `${path}?timeout=${Math.ceil(timeoutMs / 1000)}s`, headers, body, envelope: readEnvelope(body) };
 }
 
 /** Chooses what an engine's endpoints are asked. It tries each candidate in turn, and keeps the first that works. */
