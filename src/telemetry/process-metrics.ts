@@ -1,4 +1,8 @@
 import { Counter, collectDefaultMetrics, Gauge, type Registry } from 'prom-client';
+import { sampleLoopLag } from './loop-lag.ts';
+
+/** prom-client's monitor of the event loop cannot be turned off. */
+const RARELY_MS = 3_600_000;
 
 export type Sample = [labels: Record<string, string>, value: number];
 
@@ -30,7 +34,8 @@ export class ProcessMetrics {
 
   constructor(registry: Registry) {
     const registers = [registry];
-    collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+    collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: RARELY_MS });
+    sampleLoopLag(registry);
     this.reloads = new Counter({
       name: 'blackstart_config_reloads_total',
       help: 'Reloads of the config and of the certificates that it names.',
