@@ -5,6 +5,7 @@ import type { ClusterOptions } from '../kube/credentials.ts';
 import type { Discover } from '../proxy/lanes.ts';
 import { AdmissionProxy } from '../proxy/proxy.ts';
 import { Daemon, stopSignal } from './daemon.ts';
+import { tuneV8ForProxy } from './v8-settings.ts';
 
 /** Reads credentials but makes no call, so the proxy starts whether or not the API server is there. */
 async function discoveryFor(config: Config, flags: ClusterOptions): Promise<Discover | undefined> {
@@ -15,6 +16,7 @@ async function discoveryFor(config: Config, flags: ClusterOptions): Promise<Disc
 }
 
 export async function run({ config: file, ...flags }: ClusterOptions & { config: string }): Promise<void> {
+  tuneV8ForProxy();
   const reloader = new Reloader(file, (config, read) => requireServingCertificate(settingsOf(config, read)));
   const { config } = reloader.initial;
   const discover = await discoveryFor(config, flags);
