@@ -5,7 +5,7 @@ import { bundleExpiry } from '../certificates/read.ts';
 import type { Config } from '../config/config.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Election } from '../kube/leader.ts';
-import { assess, type SourceStatus } from '../mirror/assess.ts';
+import { rememberingAssess, type SourceStatus } from '../mirror/assess.ts';
 import { parkedPolicies } from '../mirror/parking.ts';
 import { VERDICTS } from '../recovery/findings.ts';
 import { WAKE_KINDS } from '../recovery/search.ts';
@@ -25,6 +25,7 @@ export class Controller implements AdminSource {
   readonly #log: Logger;
   readonly #metrics: ControllerMetrics;
   readonly #election: Election;
+  readonly #assess = rememberingAssess();
   #config: Config;
   #view: View;
   #term: Term | undefined;
@@ -77,7 +78,7 @@ export class Controller implements AdminSource {
   }
 
   #sources(): SourceStatus[] {
-    return this.#view.blind ? [] : assess(this.#view.pairs, this.#config);
+    return this.#view.blind ? [] : this.#assess(this.#view.pairs, this.#config);
   }
 
   #registerGauges(registry: Registry): void {

@@ -1,11 +1,14 @@
 import { messageOf } from '../errors.ts';
+import { beatAfter } from '../heartbeat.ts';
 import { hasStatus } from '../kube/api.ts';
 import { Backoff } from '../recovery/backoff.ts';
+import { TICK_MS } from '../verdict/health.ts';
 
 const FIRST_RETRY_MS = 1000;
 /** A conflict mostly means that a watch has not caught up yet, so the first few are retried soon and not reported. */
 const FIRST_CONFLICT_RETRY_MS = 100;
 const QUIET_CONFLICTS = 5;
+const LONGEST_POLL_MS = 5000;
 
 export type Failed = (cause: string, repeated: boolean) => void;
 
@@ -71,9 +74,12 @@ export class Loop {
     }
   }
 
+  /** Polls fall on the heartbeat, so that they wake the process together. A back-off keeps its own time. */
   #rest(ms: number): Promise<void> {
     return new Promise((resolve) => {
-      const timer = setTimeout(resolve, ms);
+      const polling = ms > 0 && ms <= LONGEST_POLL_MS && ms % TICK_MS === 0;
+      if (polling) void beatAfter(ms).then(resolve);
+      const timer = polling ? undefined : setTimeout(resolve, ms);
       this.#endRest = () => {
         clearTimeout(timer);
         resolve();

@@ -24,6 +24,7 @@ export class Prover {
   setbacks = 0;
   readonly #context: Context;
   readonly #changed: () => void;
+  #announced = '';
 
   constructor(context: Context, changed: () => void) {
     this.#context = context;
@@ -62,6 +63,7 @@ export class Prover {
         else this.directFailures.delete(name);
         if (untried.has(name) && !failure) this.provenDirect.add(name);
         this.#note(name, reach);
+        this.#announce();
       }),
     );
     return [...this.latest.values()].every(({ healthy }) => healthy) ? CALM_MS : EAGER_MS;
@@ -78,6 +80,13 @@ export class Prover {
         reach.healthy ? 'the engine is reachable through the proxy' : 'the engine is out of reach',
       );
     }
-    this.#changed();
+  }
+
+  /** Planning the mirrors again is dear, and most tests find what the last one did. */
+  #announce(): void {
+    const healthy = [...this.latest].map(([engine, reach]) => [engine, reach.healthy]);
+    const findings = JSON.stringify([healthy, [...this.proven], [...this.provenDirect], [...this.directFailures]]);
+    if (findings !== this.#announced) this.#changed();
+    this.#announced = findings;
   }
 }

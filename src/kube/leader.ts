@@ -39,6 +39,8 @@ export class Election {
   readonly #leases: string;
   readonly #stopped = new AbortController();
   readonly #running: Promise<void>;
+  /** As the last renewal left it. */
+  #held: Lease | undefined;
   #seen = { version: '', at: 0 };
   #leadsUntil = 0;
   #announced = false;
@@ -86,6 +88,8 @@ export class Election {
   /** Resolves with the time until which this candidate may lead, which is 0 if another holds the Lease. */
   async #claim(): Promise<number> {
     const { identity } = this.#candidate;
+    const renewedUntil = await this.#renew();
+    if (renewedUntil) return renewedUntil;
     const lease = await this.#read();
     const version = lease?.metadata.resourceVersion ?? '';
     if (version !== this.#seen.version) this.#seen = { version, at: performance.now() };
@@ -95,8 +99,24 @@ export class Election {
       Date.now() - Date.parse(lease?.spec?.renewTime ?? '') > ABANDONED_MS;
     if (holder && holder !== identity && !expired) return 0;
     if (this.#stopped.signal.aborted) return this.#leadsUntil;
+    return this.#take(lease);
+  }
+
+  /** A leader writes on its own last version without reading first. If that is out of date, the write is refused. */
+  async #renew(): Promise<number | undefined> {
+    const held = this.leading && this.#held;
+    this.#held = undefined;
+    try {
+      return held ? await this.#take(held) : undefined;
+    } catch (error) {
+      if (hasStatus(error, 404, 409)) return undefined;
+      throw error;
+    }
+  }
+
+  async #take(lease: Lease | undefined): Promise<number> {
     const sentAt = performance.now();
-    await this.#write(lease, identity);
+    this.#held = await this.#write(lease, this.#candidate.identity);
     return sentAt + this.#timing.standDownMs;
   }
 
@@ -109,14 +129,14 @@ export class Election {
     return this.#api.get<Lease>(`${this.#leases}/${this.#candidate.name}`, { timeoutMs: this.#timing.retryMs });
   }
 
-  async #write(lease: Lease | undefined, holderIdentity: string): Promise<void> {
+  #write(lease: Lease | undefined, holderIdentity: string): Promise<Lease> {
     const { leaseMs, standDownMs } = this.#timing;
     // The API server wants microseconds.
     const renewTime = new Date().toISOString().replace('Z', '000Z');
     const spec = { ...lease?.spec, holderIdentity, leaseDurationSeconds: leaseMs / 1000, renewTime };
     const next = { metadata: { name: this.#candidate.name }, ...lease, spec };
     // Half of the time, so that one lost renewal leaves room for another.
-    await this.#api.save<Lease>(this.#leases, next, { timeoutMs: standDownMs / 2 });
+    return this.#api.save<Lease>(this.#leases, next, { timeoutMs: standDownMs / 2 });
   }
 
   #leadUntil(time: number): void {

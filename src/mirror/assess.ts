@@ -78,3 +78,14 @@ export function assess(
 ): SourceStatus[] {
   return pairs.map((pair) => statusOf(pair, plan));
 }
+
+/** Assesses again only when the config or an object has been replaced. Planning a thousand webhooks would slow each scrape. */
+export function rememberingAssess(): (pairs: readonly Pair[], config: Config) => SourceStatus[] {
+  let last: { basis: unknown[]; statuses: SourceStatus[] } = { basis: [], statuses: [] };
+  return (pairs, config) => {
+    const basis = [config, ...pairs.flatMap(({ source, mirror }) => [source, mirror])];
+    if (basis.length !== last.basis.length || basis.some((each, index) => each !== last.basis[index]))
+      last = { basis, statuses: assess(pairs, config) };
+    return last.statuses;
+  };
+}

@@ -1,7 +1,7 @@
 import type { Config, EngineConfig } from '../config/config.ts';
 import type { Settings, TlsMaterial } from '../config/settings.ts';
 import { UserError } from '../errors.ts';
-import { assess, type SourceStatus } from '../mirror/assess.ts';
+import { rememberingAssess, type SourceStatus } from '../mirror/assess.ts';
 import { RuleSet } from '../verdict/match.ts';
 import type { Discovery } from './discovery.ts';
 import { Engine, type EngineOptions } from './engine.ts';
@@ -33,7 +33,7 @@ export class Lanes {
   /** What each engine was last located from. */
   readonly #located = new Map<string, string>();
   #config: Config | undefined;
-  #assessed = { basis: [] as unknown[], statuses: [] as SourceStatus[] };
+  readonly #assess = rememberingAssess();
 
   constructor(options: LanesOptions) {
     this.#options = options;
@@ -71,12 +71,7 @@ export class Lanes {
 
   sources(): SourceStatus[] {
     const pairs = [...this.byName.values()].flatMap(({ discovery }) => discovery?.pairs ?? []);
-    // Planning a thousand webhooks would hold up reviews at every scrape.
-    const basis = [this.#config, ...pairs.flatMap(({ source, mirror }) => [source, mirror])];
-    const last = this.#assessed;
-    if (basis.length !== last.basis.length || basis.some((each, index) => each !== last.basis[index]))
-      this.#assessed = { basis, statuses: this.#config ? assess(pairs, this.#config) : [] };
-    return this.#assessed.statuses;
+    return this.#config ? this.#assess(pairs, this.#config) : [];
   }
 
   close(): void {

@@ -89,3 +89,13 @@ test("stopping leaves alone a Lease that has become another's, however old", asy
   await stopped;
   expect(lease().spec.holderIdentity).toBe('b');
 });
+
+test('a leader renews without reading, and still learns at its next renewal that another has the Lease', async () => {
+  const { server, first, lease } = await elections();
+  const soFar = server.calls.length;
+  const methods = () => server.calls.slice(soFar).map(({ method }) => method);
+  await expect.poll(() => methods().slice(0, 3)).toEqual(['PUT', 'PUT', 'PUT']);
+  server.store.put('leases', { ...lease(), spec: { ...lease().spec, holderIdentity: 'b' } });
+  await expect.poll(() => first.leading).toBe(false);
+  expect([lease().spec.holderIdentity, methods().includes('GET')]).toEqual(['b', true]);
+});
