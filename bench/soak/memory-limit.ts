@@ -6,6 +6,7 @@ import { CHART } from '../support/rig.ts';
 
 const values = parse(readFileSync(join(CHART, 'values.yaml'), 'utf8'));
 export const LIMIT_BYTES = size.parse(values.proxy.resources.limits.memory);
+const DYING_MS = 5000;
 
 /**
  * A command to put before another, which then runs in a child of this process's cgroup with the chart's memory limit.
@@ -23,8 +24,14 @@ export function underChartLimit(): string[] | undefined {
   } catch {
     return undefined;
   }
-  process.on('exit', () => rmdirSync(folder));
+  const members = join(folder, 'cgroup.procs');
+  process.on('exit', () => {
+    // After a signal the proxy has only just been killed, and a cgroup cannot be removed until it is empty.
+    const deadline = performance.now() + DYING_MS;
+    while (readFileSync(members, 'utf8') !== '' && performance.now() < deadline);
+    rmdirSync(folder);
+  });
   if (!existsSync(limit)) return undefined;
   writeFileSync(limit, `${LIMIT_BYTES}`);
-  return ['sh', '-c', 'echo $$ >"$0" && exec "$@"', join(folder, 'cgroup.procs')];
+  return ['sh', '-c', 'echo $$ >"$0" && exec "$@"', members];
 }
