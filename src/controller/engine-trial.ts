@@ -146,7 +146,9 @@ export class EngineTrial {
     if (denial !== undefined) return doubted({ verdict: 'denied', detail: denial.trim() }, doubt ?? passage.doubt);
     if (!reply.ok) return unanswered(engine, reply);
 
-    const patch = JSON.parse(fromBase64(JSON.parse(reply.body.toString()).response?.patch ?? '') || 'null');
+    const patch = JSON.parse(
+      fromBase64(JSON.parse(Buffer.concat(reply.parts).toString()).response?.patch ?? '') || 'null',
+    );
     if (!patch?.length) return undefined;
     passage.pod = structuredClone(passage.pod);
     passage.doubt ??= doubt;

@@ -4,8 +4,9 @@ export const SMALL_BYTES = 16 * 1024;
 export const LARGE_BYTES = 64 * 1024;
 
 /** TLS encrypts each write whole, into a buffer that the connection then keeps. So a large body is written in slices. */
-export function* slices(body: Buffer): Generator<Buffer> {
-  for (let at = 0; at < body.length; at += LARGE_BYTES) yield body.subarray(at, at + LARGE_BYTES);
+export function* slices(...parts: Buffer[]): Generator<Buffer> {
+  for (const part of parts)
+    for (let at = 0; at < part.length; at += LARGE_BYTES) yield part.subarray(at, at + LARGE_BYTES);
 }
 
 /** A body that is arriving in chunks. */

@@ -3,10 +3,8 @@ import type { Dispatcher } from 'undici';
 import { codeOf, messageOf } from '../errors.ts';
 import { printable } from '../text.ts';
 import type { Fault } from '../verdict/fault.ts';
-import { checkReply } from '../wire/engine-reply.ts';
-import { recognizeReply } from '../wire/familiar-reply.ts';
 import type { Envelope } from '../wire/review.ts';
-import { Body, LARGE_BYTES } from './body.ts';
+import { ReplyBody } from './reply-body.ts';
 
 export interface Outbound {
   /** With its query. */
@@ -19,7 +17,8 @@ export interface Outbound {
 
 export interface Answer {
   ok: true;
-  body: Buffer;
+  /** Joined, they are the engine's reply. */
+  parts: Buffer[];
   allowed: boolean;
   message: string;
 }
@@ -81,13 +80,14 @@ export class Call implements Dispatcher.DispatchHandler, Pending {
   #fallback: ((call: Call) => void) | undefined;
   #status = 0;
   #retryAfterMs: number | undefined;
-  readonly #reply = new Body();
+  readonly #reply: ReplyBody;
 
   /** `fallback` takes over, once, if undici cannot parse the response. */
   constructor(request: Outbound, done: (result: Result) => void, fallback?: (call: Call) => void) {
     this.#fallback = fallback;
     this.request = request;
     this.#done = done;
+    this.#reply = new ReplyBody(request.body);
   }
 
   cancel(): void {
@@ -115,15 +115,10 @@ export class Call implements Dispatcher.DispatchHandler, Pending {
   }
 
   onResponseData(_controller: unknown, chunk: Buffer): void {
-    const reply = this.#reply;
-    const sent = this.request.body.length;
-    reply.add(chunk);
-    if (reply.size > sent + REPLY_HEADROOM_BYTES) {
+    this.#reply.add(chunk);
+    if (this.#reply.size > this.request.body.length + REPLY_HEADROOM_BYTES) {
       this.#fail({ kind: 'local', cause: 'its reply is over the size limit' });
       this.#controller?.abort(CANCELLED);
-    } else if (reply.size > LARGE_BYTES) {
-      // A reply this long is almost always an echo, and Go does not announce its length.
-      reply.expect(sent + LARGE_BYTES);
     }
   }
 
@@ -160,11 +155,9 @@ export class Call implements Dispatcher.DispatchHandler, Pending {
   }
 
   #check(status: number): void {
-    const body = this.#reply.bytes();
-    const { envelope, body: sent } = this.request;
-    const check = recognizeReply(body, sent, envelope) ?? checkReply(body, envelope);
+    const check = this.#reply.check(this.request.envelope);
     if (check.wellFormed) {
-      this.#finish({ ok: true, body, allowed: check.allowed, message: check.message });
+      this.#finish({ ok: true, parts: this.#reply.parts(), allowed: check.allowed, message: check.message });
     } else {
       const cause = `its reply is not a valid review: ${printable(check.problem)}`;
       this.#fail({ kind: 'reply', cause, status, denial: check.denial });

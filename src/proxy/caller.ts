@@ -86,16 +86,21 @@ export class Caller implements Visit, Asker {
     while (!this.upload.settled && systemClock.now() < deadline) await this.alarm.until(deadline);
   }
 
-  reply(status: number, body: Buffer | string): void {
+  reply(status: number, body: Buffer[] | string): void {
     const { request, response, upload } = this;
     if (this.#door.draining || !upload.settled) response.shouldKeepAlive = false;
     response.sendDate = false;
-    response.writeHead(status, ['content-type', 'application/json', 'content-length', `${Buffer.byteLength(body)}`]);
-    if (typeof body !== 'string' && body.length > LARGE_BYTES) {
-      const moved = upload.holdForReply(() => response.destroy());
-      Readable.from(slices(body)).on('data', moved).pipe(response);
-    } else {
+    const size = typeof body === 'string' ? Buffer.byteLength(body) : body.reduce((sum, { length }) => sum + length, 0);
+    response.writeHead(status, ['content-type', 'application/json', 'content-length', `${size}`]);
+    if (typeof body === 'string') {
       response.end(body);
+    } else if (size <= LARGE_BYTES && body.length === 1) {
+      response.end(body[0]);
+    } else {
+      const moved = upload.holdForReply(() => response.destroy());
+      Readable.from(slices(...body))
+        .on('data', moved)
+        .pipe(response);
     }
     if (!request.complete) discardRest(request);
   }

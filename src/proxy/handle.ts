@@ -69,7 +69,7 @@ export async function handle(caller: Caller, lanes: Lanes): Promise<void> {
 
     // Decide, unless the engine has, and reply.
     if (result.do === 'end') return conclude(caller, lane, task, parsed(), result);
-    caller.reply(200, result.answer.body);
+    caller.reply(200, result.answer.parts);
     lane.recorder.metrics.passed(caller.seconds, result.engineMs / 1000);
   } catch (error) {
     if (error instanceof InvalidReview)

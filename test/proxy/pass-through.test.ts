@@ -19,6 +19,19 @@ describe('with a healthy engine', () => {
     expect(await proxy.metric('blackstart_engine_duration_seconds_count')).toBe(1);
   });
 
+  test.each([
+    ['repeats the request', (echo) => echo],
+    ['strays from the request half way', (echo) => echo.replace('middle', 'centre')],
+  ])('a large reply that %s passes byte for byte', async (_how, alter) => {
+    const sent = review({ uid: 'u' });
+    sent.request.object = { data: `${'é'.repeat(100_000)}middle${'x'.repeat(200_000)}` };
+    const reply = alter(JSON.stringify({ ...sent, response: { uid: 'u', allowed: true } }));
+    const { proxy } = await startPair({
+      behave: (call) => (call.review.request.uid === 'u' ? call.res.end(reply) : allows(call)),
+    });
+    expect(await proxy.post('/policy/fail/validate', bytesOf(sent))).toMatchObject({ status: 200, text: reply });
+  });
+
   test('each scrape counts every review so far, once', async () => {
     const { proxy } = await startPair();
     let sent = 0;

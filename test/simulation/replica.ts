@@ -1,6 +1,6 @@
 const fault = (kind, cause, more) => ({ ok: false, kind, cause, ...more });
 const httpError = (status) => fault('reply', `it answered HTTP ${status}`, { status });
-const verdict = (allowed) => ({ ok: true, allowed, message: '', body: Buffer.alloc(0) });
+const verdict = (allowed) => ({ ok: true, allowed, message: '', parts: [] });
 const NETWORK_MS = 1;
 
 /**
