@@ -10,7 +10,7 @@ git clone --quiet "$repository" "$work/clone"
 cd "$work/clone"
 setsid npm start >"$work/demo.log" 2>&1 &
 demo=$!
-until grep -q 'curl .*/status' "$work/demo.log"; do
+until grep -qs 'curl .*/status' "$work/demo.log"; do
   if ((SECONDS > 300)) || ! kill -0 "$demo"; then
     cat "$work/demo.log"
     exit 1
