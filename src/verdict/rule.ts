@@ -17,7 +17,11 @@ export interface Rule {
   maxDuration: number;
   /** Milliseconds. */
   orSlowerThan?: number;
+  /** Milliseconds since 1970. From then on it matches nothing. */
+  until?: number;
   lifeline: boolean;
+  /** A lifeline that reaches into every namespace. Only a preset can be one. */
+  everywhere?: boolean;
 }
 
 export const DEFAULT_MAX_DURATION_MS = 30 * 60_000;
