@@ -12,7 +12,7 @@ type Preset = (context: PresetContext) => Record<string, Match>;
 const WRITES = ['CREATE', 'UPDATE', 'DELETE'] as const;
 
 /** No cluster needs a shell in a pod in order to start. */
-function inside(...namespaces: string[]): Match {
+export function inside(...namespaces: string[]): Match {
   return { namespaces, operations: WRITES, exceptResources: ['pods/ephemeralcontainers'] };
 }
 
