@@ -1,11 +1,11 @@
 import { Reloader } from '../config/reload.ts';
 import { Controller } from '../controller/controller.ts';
 import { KubeApi } from '../kube/api.ts';
-import type { ClusterOptions } from '../kube/credentials.ts';
+import { followConfigMap } from '../kube/live-config.ts';
 import { startAdmin } from '../telemetry/admin.ts';
-import { Daemon, stopSignal } from './daemon.ts';
+import { Daemon, type DaemonOptions, stopSignal } from './daemon.ts';
 
-export async function run({ config: file, ...flags }: ClusterOptions & { config: string }): Promise<void> {
+export async function run({ config: file, configMap, ...flags }: DaemonOptions): Promise<void> {
   // The serving certificate is this command's to issue, and an engine's files are read at each sweep.
   const reloader = new Reloader(file, (config) => ({ config }));
   const { config } = reloader.initial;
@@ -13,10 +13,17 @@ export async function run({ config: file, ...flags }: ClusterOptions & { config:
   const daemon = new Daemon(config);
   const stopped = stopSignal();
   const controller = new Controller(api, config, daemon.log, daemon.registry);
+  if (configMap) {
+    reloader.live = followConfigMap(api, config.namespace, configMap);
+    controller.configDigest = reloader.initialDigest;
+  }
   try {
     const admin = await startAdmin(config.admin, daemon.registry, controller);
     daemon.log.info({ adminPort: admin.port }, 'listening');
-    daemon.follow(reloader, (next) => controller.reload(next.config));
+    daemon.follow(reloader, (next, digest) => {
+      if (configMap) controller.configDigest = digest;
+      controller.reload(next.config);
+    });
     await stopped;
   } finally {
     reloader.stop();

@@ -1,8 +1,14 @@
 import { Registry } from 'prom-client';
 import type { Config } from '../config/config.ts';
 import type { Reloader } from '../config/reload.ts';
+import type { ClusterOptions } from '../kube/credentials.ts';
 import { Log, type Logger } from '../telemetry/log.ts';
 import { ProcessMetrics } from '../telemetry/process-metrics.ts';
+
+export interface DaemonOptions extends ClusterOptions {
+  config: string;
+  configMap?: string;
+}
 
 /** What `serve` and `controller` share: a logger, a registry, reloads and a stop signal. */
 export class Daemon {
@@ -26,13 +32,13 @@ export class Daemon {
 
   follow<Loaded extends { config: Config }>(
     reloader: Reloader<Loaded>,
-    apply: (loaded: Loaded) => void,
+    apply: (loaded: Loaded, digest: string) => void,
     failed?: (cause: string) => void,
   ): void {
     const { reloads, lastReloadSuccessful } = this.#metrics;
     void reloader.follow({
-      apply: (loaded) => {
-        apply(loaded);
+      apply: (loaded, digest) => {
+        apply(loaded, digest);
         this.log.level = loaded.config.logLevel;
         reloads.inc({ result: 'success' });
         lastReloadSuccessful.set(1);

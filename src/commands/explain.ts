@@ -70,10 +70,11 @@ function withFlags(base: Attributes | undefined, options: Options, namespaceIsKn
   };
 }
 
-function inWords({ verdict, rule, for: duration, after }: Explanation): string {
+function inWords({ verdict, rule, for: duration, until, after }: Explanation): string {
   if (verdict === 'passed') return 'the engine decides';
   if (verdict === 'failed_closed') return 'refused: no rule is open';
-  const when = after ? `after ${after}` : duration === 'unlimited' ? 'with no time limit' : `for the first ${duration}`;
+  const limits = [duration !== 'unlimited' && `for the first ${duration}`, until && `until ${until}`].filter(Boolean);
+  const when = after ? `after ${after}` : limits.join(', ') || 'with no time limit';
   return `admitted unchecked under rule ${rule}, ${when}`;
 }
 

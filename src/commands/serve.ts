@@ -1,32 +1,27 @@
-import type { Config } from '../config/config.ts';
 import { Reloader } from '../config/reload.ts';
 import { requireServingCertificate, settingsOf } from '../config/settings.ts';
-import type { ClusterOptions } from '../kube/credentials.ts';
-import type { Discover } from '../proxy/lanes.ts';
 import { AdmissionProxy } from '../proxy/proxy.ts';
-import { Daemon, stopSignal } from './daemon.ts';
+import { Daemon, type DaemonOptions, stopSignal } from './daemon.ts';
 import { tuneV8ForProxy } from './v8-settings.ts';
 
-/** Reads credentials but makes no call, so the proxy starts whether or not the API server is there. */
-async function discoveryFor(config: Config, flags: ClusterOptions): Promise<Discover | undefined> {
-  if (!config.engines.some((engine) => engine.service)) return undefined;
-  const [{ KubeApi }, { Discovery }] = await Promise.all([import('../kube/api.ts'), import('../proxy/discovery.ts')]);
-  const api = await KubeApi.connect({ ...config.kubernetes, ...flags });
-  return (engineConfig, material, engine) => new Discovery(api, engineConfig, material, engine);
-}
-
-export async function run({ config: file, ...flags }: ClusterOptions & { config: string }): Promise<void> {
+export async function run({ config: file, configMap, ...flags }: DaemonOptions): Promise<void> {
   tuneV8ForProxy();
   const reloader = new Reloader(file, (config, read) => requireServingCertificate(settingsOf(config, read)));
   const { config } = reloader.initial;
-  const discover = await discoveryFor(config, flags);
+  const clustered = configMap !== undefined || config.engines.some((engine) => engine.service);
+  const cluster = clustered ? await (await import('../proxy/cluster.ts')).openCluster(config, flags) : undefined;
+  if (configMap) reloader.live = cluster?.followConfigMap(configMap);
   const daemon = new Daemon(config);
-  const proxy = new AdmissionProxy(reloader.initial, { log: daemon.log, registry: daemon.registry, discover });
+  const proxy = new AdmissionProxy(reloader.initial, { log: daemon.log, registry: daemon.registry, ...cluster });
+  proxy.configDigest = reloader.initialDigest;
   const stopped = stopSignal();
   await proxy.start();
   daemon.follow(
     reloader,
-    (settings) => proxy.reload(settings),
+    (settings, digest) => {
+      proxy.reload(settings);
+      proxy.configDigest = digest;
+    },
     (cause) => {
       proxy.reloadError = cause;
     },

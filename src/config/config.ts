@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { type Allowance, ruleOf } from '../verdict/allowance.ts';
 import { presetRules } from '../verdict/presets.ts';
 import type { Rule } from '../verdict/rule.ts';
 import { ENGINE_DEFAULTS } from './engine-types.ts';
@@ -48,6 +49,12 @@ function resolveEngine(entry: EngineEntry, locate: Locate): EngineConfig {
     certFile: locate(entry.certFile),
     keyFile: locate(entry.keyFile),
   };
+}
+
+/** Allowances follow the rules, so that one is named only where it made the difference. */
+export function withAllowances(config: Config, allowances: readonly Allowance[], now: number): Config {
+  if (!config.allow.enabled || allowances.length === 0) return config;
+  return { ...config, rules: [...config.rules, ...allowances.map((each) => ruleOf(each, now))] };
 }
 
 export function resolveConfig(file: ConfigFile, directory: string): Config {

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { readFile, stat } from 'node:fs/promises';
 import { Worker } from 'node:worker_threads';
@@ -17,8 +18,19 @@ const RETRY_MS = 5000;
 
 export interface ReloadHandlers<Loaded> {
   /** May throw to refuse what was loaded. */
-  apply(loaded: Loaded): void;
+  apply(loaded: Loaded, digest: string): void;
   failed(message: string): void;
+}
+
+/** The config as its source has it now, which the file may lag behind. */
+export type LiveText = () => { text: string | undefined; inTouch: boolean };
+
+/** Tells one config's text from another. */
+export function digestOf(text: string): string {
+  return createHash('sha256')
+    .update(decodeText(Buffer.from(text)))
+    .digest('hex')
+    .slice(0, 16);
 }
 
 /** Ten thousand rules take seconds to parse, and no review may wait for that. */
@@ -39,12 +51,19 @@ function stampOf(path: string): Promise<string> {
  */
 export class Reloader<Loaded> {
   readonly initial: Loaded;
+  readonly initialDigest: string;
+  /** Once it has been read, it comes before the file. */
+  live: LiveText | undefined;
   readonly #file: string;
   readonly #complete: (config: Config, read: Read) => Loaded;
   #seen = new Map<string, string | undefined>();
   #last: { text: string; parsed: Parsed };
   #stamps = { text: '', polls: 0 };
   #stopped = false;
+  #liveInUse: string | undefined;
+  #fileWhileInTouch: string | undefined;
+  /** All that the last load read, unless it failed. */
+  #applied: string | undefined;
 
   constructor(file: string, complete: (config: Config, read: Read) => Loaded) {
     this.#file = file;
@@ -53,6 +72,8 @@ export class Reloader<Loaded> {
     const config = parseConfig(text, file);
     this.#last = { text, parsed: { config } };
     this.initial = complete(config, this.#read);
+    this.initialDigest = digestOf(text);
+    this.#applied = this.#basis();
   }
 
   /** Resolves after `stop`. */
@@ -61,7 +82,7 @@ export class Reloader<Loaded> {
     let retryAt = Number.POSITIVE_INFINITY;
     while (!this.#stopped) {
       await beatAfter(POLL_MS);
-      if (!(performance.now() >= retryAt || (await this.#changed()))) {
+      if (!(performance.now() >= retryAt || this.#liveText() !== this.#liveInUse || (await this.#changed()))) {
         if (unreported) handlers.failed(unreported);
         unreported = undefined;
         continue;
@@ -69,9 +90,12 @@ export class Reloader<Loaded> {
       try {
         retryAt = Number.POSITIVE_INFINITY;
         const loaded = await this.#load();
-        if (!this.#stopped) handlers.apply(loaded);
+        // A file that only catches up with the live text changes nothing.
+        if (!this.#stopped && this.#basis() !== this.#applied) handlers.apply(loaded, digestOf(this.#last.text));
+        this.#applied = this.#basis();
         unreported = undefined;
       } catch (error) {
+        this.#applied = undefined;
         unreported = messageOf(error);
         if (!(error instanceof UserError)) retryAt = performance.now() + RETRY_MS;
       }
@@ -85,11 +109,29 @@ export class Reloader<Loaded> {
   async #load(): Promise<Loaded> {
     const file = this.#file;
     this.#seen = new Map();
-    const text = file === '-' ? this.#last.text : this.#read(file, 'the config file');
+    let saved: string;
+    try {
+      saved = file === '-' ? this.#last.text : this.#read(file, 'the config file');
+    } finally {
+      this.#liveInUse = this.#liveText();
+    }
+    const text = this.#liveInUse ?? saved;
     if (text !== this.#last.text) this.#last = { text, parsed: await parseAside(text, file) };
     const { parsed } = this.#last;
     if ('problem' in parsed) throw new UserError(parsed.problem);
     return this.#complete(parsed.config, this.#read);
+  }
+
+  /** A file that changes while the source is out of touch is the newer of the two. */
+  #liveText(): string | undefined {
+    const { text, inTouch } = this.live?.() ?? {};
+    const saved = this.#seen.get(this.#file);
+    if (inTouch) this.#fileWhileInTouch = saved;
+    return saved === this.#fileWhileInTouch ? text : undefined;
+  }
+
+  #basis(): string {
+    return JSON.stringify([this.#last.text, [...this.#seen].filter(([path]) => path !== this.#file)]);
   }
 
   readonly #read: Read = (path, what) => {

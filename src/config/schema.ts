@@ -18,6 +18,7 @@ import {
   section,
   size,
   text,
+  timestamp,
   urlPath,
 } from './values.ts';
 
@@ -49,9 +50,16 @@ const rule = section({
   during: choice('value', ['cold-start', 'any-outage']).default('cold-start'),
   maxDuration: durationOrUnlimited.prefault('30m').describe('Counted from the start of the cold or down state.'),
   orSlowerThan: duration.optional().describe('Also admits a request that a healthy engine has held this long.'),
+  until: timestamp.optional().describe('From this time on, the rule matches nothing.'),
   lifeline: z.boolean().default(false).describe('The API server admits matches while the proxy is unreachable.'),
 })
-  .superRefine(({ name, namespaces, resources, scope, lifeline }, context) => {
+  .superRefine(({ name, namespaces, resources, scope, lifeline, until }, context) => {
+    if (lifeline && until !== undefined)
+      complain(
+        context,
+        ['until'],
+        `the API server would go on applying lifeline rule "${name}" after its end. Remove until or lifeline.`,
+      );
     if (name === IGNORE_RULE) complain(context, ['name'], `"${name}" is reserved. Choose another name.`);
     if (!namespaces && !resources) {
       complain(
@@ -175,6 +183,10 @@ export const configSchema = section({
     maxWait: duration.prefault('2m').describe('How long to wait for other pod-mutating webhooks.'),
   }).prefault({}),
   sweep: section({ enabled: z.boolean().default(true) }).prefault({}),
+  allow: section({
+    enabled: z.boolean().default(true).describe('If false, allowances are ignored and `blackstart allow` refuses.'),
+    maxDuration: duration.prefault('4h').describe('The longest that an allowance lasts.'),
+  }).prefault({}),
 }).superRefine(({ engines, rules, limits, listen, admin }, context) => {
   const names = engines.map((each) => each.name);
   refuseDuplicates(context, 'engines', names);

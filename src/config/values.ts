@@ -63,6 +63,11 @@ export const durationOrUnlimited = durationMatching(
   'must be a duration with a unit, such as 10s, 30m or 2h, or "unlimited"',
 );
 
+/** A time without a zone would mean something else on each machine. */
+export const timestamp = z.iso
+  .datetime({ offset: true, error: 'must be a time with seconds and a zone, such as 2030-01-31T18:00:00Z' })
+  .transform((value) => Date.parse(value));
+
 const SIZE_ERROR = 'must be a size with a unit, such as 512Ki or 32Mi';
 export const size = z
   .string({ error: SIZE_ERROR })

@@ -9,6 +9,7 @@ export interface Context {
   /** Makes no call once this replica has stopped leading. */
   api: KubeApi;
   config: Config;
+  configDigest?: string;
   view: View;
   log: Logger;
   metrics: ControllerMetrics;

@@ -13,6 +13,7 @@ import type { AdminSource } from '../telemetry/admin.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { sampledGauge } from '../telemetry/process-metrics.ts';
+import { registerHistoryMetrics } from './history-metrics.ts';
 import { ControllerMetrics } from './metrics.ts';
 import { TASKS, Term } from './term.ts';
 import { View } from './view.ts';
@@ -21,6 +22,8 @@ export const CONTROLLER_NAME = 'blackstart-controller';
 
 /** One replica of the controller. It watches and reports always, and writes only while it leads. */
 export class Controller implements AdminSource {
+  /** Set before each `reload`, if the config comes from a ConfigMap. */
+  configDigest: string | undefined;
   readonly #api: KubeApi;
   readonly #log: Logger;
   readonly #metrics: ControllerMetrics;
@@ -73,7 +76,14 @@ export class Controller implements AdminSource {
 
   #restartTerm(): void {
     this.#term?.end();
-    const parts = { api: this.#api, config: this.#config, view: this.#view, log: this.#log, metrics: this.#metrics };
+    const parts = {
+      api: this.#api,
+      config: this.#config,
+      configDigest: this.configDigest,
+      view: this.#view,
+      log: this.#log,
+      metrics: this.#metrics,
+    };
     this.#term = this.#election.leading ? new Term(parts, () => this.#election.leading) : undefined;
   }
 
@@ -83,6 +93,7 @@ export class Controller implements AdminSource {
 
   #registerGauges(registry: Registry): void {
     const record = () => this.#term?.sweeper?.record;
+    registerHistoryMetrics(registry, () => this.#term?.historian.books?.outages.at(-1));
     registerSourceMetrics(registry, () => this.#sources());
     sampledGauge(
       registry,

@@ -3,11 +3,13 @@ import { resourcePath } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { assess } from '../mirror/assess.ts';
 import { EMPTIED_ANNOTATION } from '../mirror/names.ts';
+import { versionOf } from '../recovery/kyverno-version.ts';
 import type { Context } from './context.ts';
 import type { Prover } from './prover.ts';
 
 /** Kyverno stamps this Lease every 10 s, and up to 1.18.2 empties its webhooks while the stamp is over 100 s old. */
 const KYVERNO_HEALTH = { lease: 'kyverno-health', annotation: 'kyverno.io/last-request-time', freshMs: 60_000 };
+const EMPTIES_ITS_WEBHOOKS = /^(0|1\.(\d|1[0-8]))\./;
 
 /** A way to the engines, as it was last seen. */
 export interface Answering {
@@ -55,16 +57,17 @@ export class Enforcement implements Answering {
 
   /** Why an engine that answers may still not be enforcing. Each reason can also be permanent, so waits are bounded. */
   async doubt(): Promise<string | undefined> {
-    const { view, config } = this.#context;
+    const { api, view, config } = this.#context;
     for (const pair of view.pairs.filter(({ mirror }) => mirror)) {
       const emptiedAt = Date.parse(pair.mirror?.metadata.annotations?.[EMPTIED_ANNOTATION] ?? '');
       if (Date.now() - emptiedAt < config.wake.maxWait) return `${pair.name} has just lost all its webhooks`;
     }
     const behind = assess(view.pairs, config).find((each) => each.mirrored && (!each.exists || each.problems.stale));
     if (behind) return `the mirror of ${behind.name} is not current`;
-    for (const { type, namespace } of this.engines) {
-      if (type !== 'kyverno') continue;
-      const lease = await this.#context.api.get<KubeObject>(resourcePath('leases', namespace, KYVERNO_HEALTH.lease));
+    for (const engine of this.engines.filter(({ type }) => type === 'kyverno')) {
+      const found = await versionOf(api, engine);
+      if ('version' in found && !EMPTIES_ITS_WEBHOOKS.test(found.version)) continue;
+      const lease = await api.get<KubeObject>(resourcePath('leases', engine.namespace, KYVERNO_HEALTH.lease));
       const fresh =
         Date.now() - Date.parse(lease?.metadata.annotations?.[KYVERNO_HEALTH.annotation] ?? '') <
         KYVERNO_HEALTH.freshMs;

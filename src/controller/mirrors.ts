@@ -6,6 +6,7 @@ import { EMPTIED_ANNOTATION, isDirect, isManaged, MANAGED_LABELS, pathOf, TARGET
 import { anyParked } from '../mirror/parking.ts';
 import { type FoundMirror, mirrorsIn, type Pair } from '../mirror/source.ts';
 import { clientConfigFor, type ProxyTarget, targetOf } from '../mirror/target.ts';
+import { isInForce } from '../verdict/allowance.ts';
 import type { Context } from './context.ts';
 import { type Failed, type WorkItem, WorkItems } from './loop.ts';
 import type { Prover } from './prover.ts';
@@ -60,7 +61,8 @@ export class MirrorKeeper {
   async run(): Promise<number> {
     const { view, config, log } = this.#context;
     const { pairs } = view;
-    const plan = planMirrors(pairs, config, keptByController, view.namespaces);
+    const allowed = view.allowances?.filter((each) => isInForce(each, Date.now())).flatMap((each) => each.namespaces);
+    const plan = planMirrors(pairs, config, keptByController, view.namespaces, allowed);
     const waiting = pairs.filter(
       (pair) => untriedAddress(pair, config) && !this.#prover.provenDirect.has(pair.engine.name),
     );

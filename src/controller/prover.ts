@@ -22,16 +22,31 @@ export class Prover {
   readonly directFailures = new Map<string, string>();
   /** Counts the tests that found something wrong, so that a task can tell whether any did while it worked. */
   setbacks = 0;
+  /** Those of them in which the proxy was out of reach. */
+  misses = 0;
+  lastSetback = '';
+  /** When the last whole round of tests began. 0 before the first has ended. */
+  testedAt = 0;
   readonly #context: Context;
   readonly #changed: () => void;
+  readonly #tested: () => void;
   #announced = '';
 
-  constructor(context: Context, changed: () => void) {
+  constructor(context: Context, changed: () => void, tested: () => void) {
     this.#context = context;
     this.#changed = changed;
+    this.#tested = tested;
   }
 
   async run(): Promise<number> {
+    const startedAt = Date.now();
+    const restMs = await this.#test();
+    this.testedAt = startedAt;
+    this.#tested();
+    return restMs;
+  }
+
+  async #test(): Promise<number> {
     const { api, config, view } = this.#context;
     if (certificatesIn(view.bundle).length === 0) {
       const cause = `Secret ${config.namespace}/${config.certificates.secret} has no certificate in ca.crt`;
@@ -72,8 +87,11 @@ export class Prover {
   #note(engine: string, reach: Reach): void {
     const before = this.latest.get(engine);
     this.latest.set(engine, reach);
-    if (!reach.healthy && this.#context.view.pairs.some((pair) => pair.engine.name === engine && pair.mirror))
+    if (!reach.healthy && this.#context.view.pairs.some((pair) => pair.engine.name === engine && pair.mirror)) {
       this.setbacks++;
+      if (!reach.reached) this.misses++;
+      this.lastSetback = reach.cause ?? '';
+    }
     if (before?.reached !== reach.reached || before.healthy !== reach.healthy) {
       this.#context.log.info(
         { engine, cause: reach.cause },

@@ -1,8 +1,10 @@
+import { withAllowances } from '../config/config.ts';
 import { messageOf } from '../errors.ts';
 import { CONFIG_MAP, readRecord, writeRecord } from '../kube/records.ts';
 import { announce, type Finding, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
 import { sweep } from '../recovery/sweep.ts';
 import { cannotCheck, type Trial } from '../recovery/trial.ts';
+import { overlaps } from '../verdict/allowance.ts';
 import type { Context } from './context.ts';
 import { type Enforcement, Gate } from './enforcement.ts';
 
@@ -43,7 +45,7 @@ export class Sweeper {
 
     const current = this.record as SweepRecord;
     if (current.uncheckedSince) {
-      if (performance.now() >= this.#notBefore && (await this.#gate.isOpen())) {
+      if (performance.now() >= this.#notBefore && !this.#context.view.reading && (await this.#gate.isOpen())) {
         const { api, config, view } = this.#context;
         // It brings an HTTP client and CEL, which a follower and `blackstart status` can do without.
         const { EngineTrial } = await import('./engine-trial.ts');
@@ -84,10 +86,12 @@ export class Sweeper {
     const found = new Map<string, Finding>(
       (await stillStanding(api, record.findings)).map((finding) => [finding.uid, finding]),
     );
+    const from = Date.parse(since) - BLIND_SPOT_MS;
+    const allowances = view.allowances?.filter((each) => overlaps(each, from, until)) ?? [];
     const options = {
-      config,
+      config: withAllowances(config, allowances, until),
       configurations: view.configurations,
-      from: Date.parse(since) - BLIND_SPOT_MS,
+      from,
       until,
       trial,
       outage: () => this.#enforcement.outageSince(setbacks),

@@ -3,6 +3,7 @@ import { CertificateKeeper } from './certificates.ts';
 import type { Context } from './context.ts';
 import { DirectWay } from './direct-way.ts';
 import { Enforcement } from './enforcement.ts';
+import { Historian } from './historian.ts';
 import { type Failed, Loop } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
 import { Prover } from './prover.ts';
@@ -10,7 +11,7 @@ import type { Reach } from './reach.ts';
 import { Sweeper } from './sweeper.ts';
 import { Waker } from './waker.ts';
 
-export const TASKS = ['certificates', 'reach', 'mirrors', 'wake', 'sweep', 'status'] as const;
+export const TASKS = ['certificates', 'reach', 'mirrors', 'wake', 'sweep', 'history', 'status'] as const;
 type Task = (typeof TASKS)[number];
 
 /** What the leader publishes for `blackstart status`. */
@@ -18,6 +19,10 @@ export interface ControllerStatus {
   updatedAt: string;
   engines: Record<string, Pick<Reach, 'reached' | 'healthy' | 'cause'>>;
   warnings: string[];
+  /** What keeps the history from being whole. Absent in an earlier release. */
+  notes?: string[];
+  /** Of the config in force, if the controller follows its ConfigMap. */
+  configDigest?: string;
 }
 
 export const STATUS_HEARTBEAT_MS = 30_000;
@@ -28,6 +33,7 @@ const BLIND_POLL_MS = 1000;
 export class Term {
   readonly prover: Prover;
   readonly sweeper: Sweeper | undefined;
+  readonly historian: Historian;
   readonly #context: Context;
   readonly #ended = new AbortController();
   readonly #loops = new Map<Task, Loop>();
@@ -40,16 +46,25 @@ export class Term {
     const context = { ...parts, signal, api: parts.api.fenced({ signal, holds: () => !signal.aborted && leading() }) };
     const { config } = context;
     this.#context = context;
-    this.prover = new Prover(context, () => this.#loops.get('mirrors')?.poke());
+    this.prover = new Prover(
+      context,
+      () => this.#loops.get('mirrors')?.poke(),
+      () => this.#loops.get('history')?.poke(),
+    );
     this.#mirrors = new MirrorKeeper(context, this.prover, this.#reporterFor('mirrors'));
     const enforcement = new Enforcement(context, this.prover);
     this.sweeper = config.sweep.enabled ? new Sweeper(context, enforcement) : undefined;
+    this.historian = new Historian(context, enforcement, this.prover, () => this.sweeper?.record);
+    const woke = (workload: string): void => this.historian.woke(workload);
     const tasks: Record<Task, { run(): Promise<number> } | undefined> = {
       certificates: config.certificates.issue ? new CertificateKeeper(context) : undefined,
       reach: this.prover,
       mirrors: this.#mirrors,
-      wake: config.wake.enabled ? new Waker(context, enforcement, new DirectWay(context, this.prover)) : undefined,
+      wake: config.wake.enabled
+        ? new Waker(context, enforcement, new DirectWay(context, this.prover), woke)
+        : undefined,
       sweep: this.sweeper,
+      history: this.historian,
       status: { run: () => this.#publishStatus() },
     };
     for (const name of TASKS) this.#start(name, tasks[name]);
@@ -78,6 +93,8 @@ export class Term {
     return {
       engines: Object.fromEntries(engines),
       warnings: [...(blind ? [blind] : []), ...this.#mirrors.warnings, ...errors],
+      notes: this.historian.problems,
+      configDigest: this.#context.configDigest,
     };
   }
 

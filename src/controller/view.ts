@@ -1,4 +1,5 @@
 import type { Config } from '../config/config.ts';
+import { allowancesIn, watchAllowances } from '../kube/allowances.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { resourcePath } from '../kube/kinds.ts';
@@ -10,12 +11,13 @@ import {
   type WebhookConfiguration,
   type WebhookKind,
 } from '../kube/objects.ts';
-import { CONFIG_MAP, configMapPath } from '../kube/records.ts';
+import { CONFIG_MAP, configMapPath, PROXY_PODS } from '../kube/records.ts';
 import type { Raw } from '../kube/schema.ts';
 import { Watch } from '../kube/watch.ts';
 import type { AdmissionPolicy } from '../mirror/parking.ts';
 import { expandsGlobs } from '../mirror/routes.ts';
 import { allPairs, type Pair } from '../mirror/source.ts';
+import type { Allowance } from '../verdict/allowance.ts';
 
 /** What the controller watches. Every replica keeps it, so that a new leader can act at once. */
 export class View {
@@ -26,6 +28,8 @@ export class View {
   readonly #released: Watch<Raw<'configmaps'>>;
   readonly #policies: Watch<AdmissionPolicy>;
   readonly #namespaces: Watch<KubeObject> | undefined;
+  readonly #allowances: Watch<Raw<'configmaps'>>;
+  readonly #proxyPods: Watch<Raw<'pods'>>;
 
   constructor(api: KubeApi, config: Config, changed: () => void) {
     this.#config = config;
@@ -45,6 +49,11 @@ export class View {
     this.#released = watch(configMapPath(config.namespace), CONFIG_MAP.released);
     if (expandsGlobs(config)) this.#namespaces = new Watch(api, resourcePath('namespaces'), { changed });
     this.#policies = new Watch(api, resourcePath('validatingadmissionpolicies'), { changed: () => undefined });
+    this.#allowances = watchAllowances(api, config.namespace, changed);
+    this.#proxyPods = new Watch(api, resourcePath('pods', config.namespace), {
+      query: PROXY_PODS,
+      changed: () => undefined,
+    });
   }
 
   /** Why it cannot be trusted to be current, if it cannot. */
@@ -78,6 +87,26 @@ export class View {
     return this.#namespaces?.error;
   }
 
+  /** With those that have ended. Undefined until they have been read. */
+  get allowances(): Allowance[] | undefined {
+    if (!this.#config.allow.enabled) return [];
+    return this.#allowances.synced ? allowancesIn(this.#allowances.items, this.#config) : undefined;
+  }
+
+  get proxyPods(): Raw<'pods'>[] {
+    return this.#proxyPods.items;
+  }
+
+  /** Whether the first answer about allowances or the proxy's pods is still to come. */
+  get reading(): boolean {
+    return [this.#allowances, this.#proxyPods].some(({ synced, error }) => !synced && !error);
+  }
+
+  /** What only the history and allowances would miss. */
+  get unread(): string[] {
+    return [this.#allowances, this.#proxyPods].flatMap(({ error }) => error ?? []);
+  }
+
   get servingSecret(): Raw<'secrets'> | undefined {
     return this.#secret.items[0];
   }
@@ -92,6 +121,7 @@ export class View {
   }
 
   stop(): void {
-    for (const watch of [...this.#watches, this.#policies, this.#namespaces]) watch?.stop();
+    for (const watch of [...this.#watches, this.#policies, this.#namespaces, this.#allowances, this.#proxyPods])
+      watch?.stop();
   }
 }

@@ -48,10 +48,12 @@ export class Waker {
   readonly #context: Context;
   readonly #direct: DirectWay;
   readonly #rounds: Round[];
+  readonly #woke: (workload: string) => void;
 
-  constructor(context: Context, enforcement: Enforcement, direct: DirectWay) {
+  constructor(context: Context, enforcement: Enforcement, direct: DirectWay, woke: (workload: string) => void) {
     this.#context = context;
     this.#direct = direct;
+    this.#woke = woke;
     this.#rounds = [enforcement, direct].map((way) => new Round(context, enforcement, way));
   }
 
@@ -80,6 +82,7 @@ export class Waker {
         metrics.woken.inc({ kind: rest.kind, result: error ? 'refused' : 'woken' });
         if (error) log.warn({ ...rest, objectName, cause: error }, 'could not wake');
         else log.info({ ...rest, objectName }, 'woke');
+        if (!error) this.#woke(`${rest.kind} ${rest.namespace}/${objectName}`);
       },
     });
   }

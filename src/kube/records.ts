@@ -10,6 +10,7 @@ export const CONFIG_MAP = {
   sweep: 'blackstart-sweep',
   released: 'blackstart-released',
 };
+export const PROXY_PODS = { labelSelector: 'app.kubernetes.io/name=blackstart,app.kubernetes.io/component=proxy' };
 export const CONFIG_KEY = 'config.yaml';
 const RECORD_KEY = 'record.json';
 const RECORD_VERSION = 1;

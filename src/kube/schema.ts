@@ -119,12 +119,20 @@ const podSpec = z.object({
 const pod = z.object({
   metadata,
   spec: orEmpty(dropping(podSpec, 'serviceAccountName', 'containers', 'ephemeralContainers')),
-  status: section({
-    phase: text,
-    conditions: conditions.transform((all) => all.filter(({ type }) => type === 'Ready' || type === 'PodScheduled')),
-    containerStatuses,
-    initContainerStatuses: containerStatuses,
-  }),
+  status: orEmpty(
+    dropping(
+      z.object({
+        phase: text,
+        podIP: text,
+        conditions: conditions.transform((all) =>
+          all.filter(({ type }) => type === 'Ready' || type === 'PodScheduled'),
+        ),
+        containerStatuses,
+        initContainerStatuses: containerStatuses,
+      }),
+      'podIP',
+    ),
+  ),
 });
 
 const endpoint = z.object({ addresses: strings, conditions: section({ ready: flag, serving: flag }) });

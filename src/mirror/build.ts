@@ -1,8 +1,11 @@
 import type { Config } from '../config/config.ts';
 import { KIND_NAMES, toBase64, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
+import { ruleFor } from '../verdict/allowance.ts';
 import { BUDGET_SECONDS, share } from './budget.ts';
 import { type Draft, draftMirror } from './draft.ts';
 import {
+  ALLOWED_ANNOTATION,
+  allowedIn,
   ENGINE_CA_ANNOTATION,
   ENGINE_LABEL,
   isManaged,
@@ -15,7 +18,7 @@ import { type Pair, sourceHash, trustOf } from './source.ts';
 import { clientConfigFor, type ProxyTarget } from './target.ts';
 
 /** Nothing of the source's metadata is copied: engines delete by label, and CA injectors act on annotations. */
-function toMirror(pair: Pair, webhooks: Webhook[]): WebhookConfiguration {
+function toMirror(pair: Pair, allowed: readonly string[], webhooks: Webhook[]): WebhookConfiguration {
   const ca = toBase64(trustOf(pair)) || pair.mirror?.metadata.annotations?.[ENGINE_CA_ANNOTATION];
   return {
     apiVersion: 'admissionregistration.k8s.io/v1',
@@ -28,6 +31,7 @@ function toMirror(pair: Pair, webhooks: Webhook[]): WebhookConfiguration {
         [SOURCE_ANNOTATION]: pair.name,
         [SOURCE_HASH_ANNOTATION]: sourceHash(pair),
         ...(ca ? { [ENGINE_CA_ANNOTATION]: ca } : {}),
+        ...(allowed.length > 0 ? { [ALLOWED_ANNOTATION]: allowed.join() } : {}),
       },
     },
     webhooks,
@@ -63,24 +67,30 @@ export function keptByController({ mirror }: Pair): boolean {
 
 /**
  * Mirrors are planned together, because the entries that one request can meet share one budget of time. Without the
- * cluster's `namespaces`, globs stand for those that each mirror has now.
+ * cluster's `namespaces`, globs stand for those that each mirror has now, and likewise for the `allowed` ones.
  */
 export function planMirrors(
   pairs: readonly Pair[],
   config: Config,
   mayStandBy: (pair: Pair) => boolean = () => false,
   namespaces?: readonly string[],
+  allowed?: readonly string[],
 ): MirrorPlan {
-  const drafted = pairs.map((pair) => ({
-    pair,
-    ...draftMirror(pair, config, mayStandBy(pair), namespaces ?? namespacesIn(pair.mirror?.webhooks)),
-  }));
+  const allowedFor = ({ mirror }: Pair): string[] =>
+    config.mirrors.route === 'covered' ? [...new Set(allowed ?? allowedIn(mirror))].sort() : [];
+  const drafted = pairs.map((pair) => {
+    const opened = allowedFor(pair);
+    const rules = opened.length > 0 ? [...config.rules, ruleFor('any', opened)] : config.rules;
+    const existing = namespaces ?? namespacesIn(pair.mirror?.webhooks);
+    return { pair, ...draftMirror(pair, { ...config, rules }, mayStandBy(pair), existing) };
+  });
   const drafts = new Map(drafted.map((each) => [each.pair, each.drafts]));
   const { secondsOf, worst } = share([...drafts.values()].flat());
   return {
     mirrorOf: (pair, target) =>
       toMirror(
         pair,
+        allowedFor(pair),
         (drafts.get(pair) ?? []).map((draft) => ({
           ...draft.webhook,
           clientConfig: draft.role === 'direct' ? draft.source.clientConfig : clientConfigFor(target, draft.route),

@@ -13,6 +13,8 @@ export const SOURCE_HASH_ANNOTATION = 'blackstart.io/source-hash';
 export const ENGINE_CA_ANNOTATION = 'blackstart.io/engine-ca';
 /** When the source went from having webhooks to having none. */
 export const EMPTIED_ANNOTATION = 'blackstart.io/emptied-at';
+/** The namespaces that an allowance keeps on the proxy, so that anyone can tell whether the mirror is current. */
+export const ALLOWED_ANNOTATION = 'blackstart.io/allowed';
 export const CONDITION_NAME = 'blackstart.io/lifeline';
 export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 /** The controller's test webhook. Its name sorts early, so that no other mutating webhook fails the test first. */
@@ -65,6 +67,10 @@ export function hasStandbyEntry(mirror: WebhookConfiguration | undefined): boole
 /** Whether nothing depends on a mirror: none of its entries stands in for a parked webhook. */
 export function isOnStandby({ webhooks = [] }: WebhookConfiguration): boolean {
   return webhooks.every((entry) => routeOf(entry)?.standby);
+}
+
+export function allowedIn(mirror: WebhookConfiguration | undefined): string[] {
+  return mirror?.metadata.annotations?.[ALLOWED_ANNOTATION]?.split(',') ?? [];
 }
 
 export function isManaged({ metadata }: KubeObject): boolean {

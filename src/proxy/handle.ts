@@ -3,6 +3,7 @@ import { PARKED_KEY } from '../mirror/names.ts';
 import { printable } from '../text.ts';
 import { decide } from '../verdict/decide.ts';
 import { type Duty, dutyOf } from '../verdict/duty.ts';
+import { lapseAmong } from '../verdict/lapsed.ts';
 import { patienceOf } from '../verdict/match.ts';
 import { atLimit, type Ending } from '../verdict/next.ts';
 import { reachReply } from '../wire/reach.ts';
@@ -95,8 +96,11 @@ function conclude(caller: Caller, lane: Lane, { route, duty }: Task, review: Rev
     return;
   }
   const policy = duty === 'overlap-unseen' ? 'ignore' : route.policy;
-  const verdict = decide(ending.situation, lane.rules.matching(review), policy);
-  const cause = causeOf(ending, lane);
+  const now = Date.now();
+  const verdict = decide(ending.situation, lane.rules.matching(review, now), policy);
+  const lapse =
+    verdict.outcome === 'failed_closed' && lapseAmong(lane.rules.everMatching(review), ending.situation, now);
+  const cause = causeOf(ending, lane) + (lapse ? `. ${lapse}` : '');
   const body =
     verdict.outcome === 'failed_open'
       ? lane.recorder.failOpen(review, verdict.rule, verdict.reason, cause)

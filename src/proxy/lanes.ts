@@ -1,10 +1,13 @@
-import type { Config, EngineConfig } from '../config/config.ts';
+import { isDeepStrictEqual } from 'node:util';
+import { type Config, type EngineConfig, withAllowances } from '../config/config.ts';
 import type { Settings, TlsMaterial } from '../config/settings.ts';
 import { UserError } from '../errors.ts';
 import { rememberingAssess, type SourceStatus } from '../mirror/assess.ts';
+import type { Allowance } from '../verdict/allowance.ts';
 import { RuleSet } from '../verdict/match.ts';
 import type { Discovery } from './discovery.ts';
 import { Engine, type EngineOptions } from './engine.ts';
+import { Journal } from './journal.ts';
 import { EngineMetrics, type ProxyMetrics, UNKNOWN_ENGINE } from './metrics.ts';
 import { Recorder } from './recorder.ts';
 
@@ -20,16 +23,23 @@ export interface Lane {
 
 export type Discover = (config: EngineConfig, material: TlsMaterial, engine: Engine) => Discovery;
 
+export type FollowAllowances = (changed: () => void) => { under(config: Config): Allowance[]; stop(): void };
+
 export interface LanesOptions extends EngineOptions {
   metrics: ProxyMetrics;
   /** Absent when the process started with no cluster to read. */
   discover?: Discover;
+  followAllowances?: FollowAllowances;
 }
 
 /** The engines being served. One that keeps its name across a reload keeps its state, its connections and its records. */
 export class Lanes {
   readonly byName = new Map<string, Lane>();
+  readonly journal = new Journal();
+  /** With those that have ended, so that a refusal can name them. */
+  allowances: Allowance[] = [];
   readonly #options: LanesOptions;
+  readonly #allowanceSource: ReturnType<FollowAllowances> | undefined;
   /** What each engine was last located from. */
   readonly #located = new Map<string, string>();
   #config: Config | undefined;
@@ -37,6 +47,10 @@ export class Lanes {
 
   constructor(options: LanesOptions) {
     this.#options = options;
+    this.#allowanceSource = options.followAllowances?.(() => {
+      if (this.#config && !isDeepStrictEqual(this.#allowancesUnder(this.#config), this.allowances))
+        this.#useRules(this.#config);
+    });
   }
 
   apply({ config, engines: materials }: Settings): void {
@@ -49,18 +63,16 @@ export class Lanes {
     for (const name of this.byName.keys()) if (!Object.hasOwn(materials, name)) this.#remove(name);
     for (const engineConfig of config.engines) {
       const { name } = engineConfig;
-      const rules = new RuleSet(config.rules, name);
       const lane = this.byName.get(name) ?? {
         engine: new Engine(engineConfig, this.#options),
-        recorder: new Recorder(name, new EngineMetrics(metrics, name), log),
-        rules,
+        recorder: new Recorder(name, new EngineMetrics(metrics, name), log, this.journal),
+        rules: new RuleSet([], name),
       };
-      lane.rules = rules;
-      lane.recorder.metrics.useRules(rules.rules);
       lane.engine.reconfigure(engineConfig);
       this.byName.set(name, lane);
       this.#locate(engineConfig, materials[name] ?? {}, lane);
     }
+    this.#useRules(config);
   }
 
   /** Records a request that names no engine. */
@@ -75,7 +87,21 @@ export class Lanes {
   }
 
   close(): void {
+    this.#allowanceSource?.stop();
     for (const name of this.byName.keys()) this.#remove(name);
+  }
+
+  #allowancesUnder(config: Config): Allowance[] {
+    return (config.allow.enabled && this.#allowanceSource?.under(config)) || [];
+  }
+
+  #useRules(config: Config): void {
+    this.allowances = this.#allowancesUnder(config);
+    const { rules } = withAllowances(config, this.allowances, Date.now());
+    for (const [name, lane] of this.byName) {
+      lane.rules = new RuleSet(rules, name);
+      lane.recorder.metrics.useRules(lane.rules.rules);
+    }
   }
 
   #locate(config: EngineConfig, material: TlsMaterial, lane: Lane): void {

@@ -9,16 +9,17 @@ import type { Logger } from '../telemetry/log.ts';
 import type { Door } from './caller.ts';
 import { systemClock } from './clock.ts';
 import { Intake } from './intake.ts';
-import { type Discover, Lanes } from './lanes.ts';
+import { type Discover, type FollowAllowances, Lanes } from './lanes.ts';
 import { TlsLink } from './link.ts';
 import { startListener, type TlsListener } from './listener.ts';
 import { ProxyMetrics } from './metrics.ts';
-import { proxyStatus, registerStateMetrics } from './status.ts';
+import { failOpens, proxyStatus, registerStateMetrics } from './status.ts';
 
 export interface ProxyOptions {
   log: Logger;
   registry: Registry;
   discover?: Discover;
+  followAllowances?: FollowAllowances;
   startupHoldMs?: number;
 }
 
@@ -30,6 +31,8 @@ const FIXED_AT_START = ['listen', 'admin', 'kubernetes'] as const satisfies (key
 export class AdmissionProxy {
   /** Why the files on disk are not the ones in force. */
   reloadError: string | undefined;
+  /** Of the text of the config that is in force. */
+  configDigest: string | undefined;
   readonly #options: ProxyOptions;
   readonly #lanes: Lanes;
   readonly #door: Door;
@@ -64,7 +67,8 @@ export class AdmissionProxy {
       }
       this.#admin = await startAdmin(config.admin, this.#options.registry, {
         unready: () => this.#unready(),
-        status: () => proxyStatus(this.#lanes, this.#unready() === undefined, this.reloadError),
+        status: () => proxyStatus(this.#lanes, this.#unready() === undefined, this),
+        failOpens: (run, cursor) => failOpens(this.#lanes, this.#unready() === undefined, run, cursor),
       });
     } catch (error) {
       await this.#close();

@@ -3,6 +3,7 @@ import { printable } from '../text.ts';
 import type { FailOpenReason } from '../verdict/decide.ts';
 import { allow, deny, plainAllow } from '../wire/reply.ts';
 import { type Envelope, type Review, resourceName } from '../wire/review.ts';
+import type { Journal } from './journal.ts';
 import type { EngineMetrics } from './metrics.ts';
 
 const RECENT_FAIL_OPENS = 100;
@@ -47,20 +48,25 @@ export class Recorder {
   lastAdmittedAt: string | undefined;
   readonly #engine: string;
   readonly #log: Logger;
+  readonly #journal: Journal;
 
-  constructor(engine: string, metrics: EngineMetrics, log: Logger) {
+  constructor(engine: string, metrics: EngineMetrics, log: Logger, journal: Journal) {
     this.#engine = engine;
     this.metrics = metrics;
     this.#log = log;
+    this.#journal = journal;
   }
 
   failOpen(review: Review, rule: string, reason: FailOpenReason, cause: string): string {
-    const at = new Date();
+    const now = new Date();
+    const at = now.toISOString();
     const entry = { engine: this.#engine, rule, reason, ...summarize(review) };
-    this.metrics.failedOpen(rule, reason, at);
+    this.metrics.failedOpen(rule, reason, now);
     this.#log.warn({ outcome: 'failed_open', ...entry, cause }, 'failed open');
-    if (this.recent.push({ at: at.toISOString(), ...entry }) > RECENT_FAIL_OPENS) this.recent.shift();
-    if (!review.dryRun) this.lastAdmittedAt = at.toISOString();
+    if (this.recent.push({ at, ...entry }) > RECENT_FAIL_OPENS) this.recent.shift();
+    const { engine, user, operation, resource, namespace, objectName: name, dryRun } = entry;
+    this.#journal.add({ at, count: 1, engine, rule, reason, user, operation, resource, namespace, name }, dryRun);
+    if (!dryRun) this.lastAdmittedAt = at;
     // The API server may cut a warning at 256 characters.
     const warning = printable(`under rule "${rule}": ${cause}`, 220);
     return allow(review, warning, { 'failed-open': 'true', engine: this.#engine, rule, reason });

@@ -4,11 +4,14 @@ import type { TlsMaterial } from '../config/settings.ts';
 import type { SourceStatus } from '../mirror/assess.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
 import { type Sample, sampledGauge } from '../telemetry/process-metrics.ts';
+import { isInForce } from '../verdict/allowance.ts';
 import { isOpen } from '../verdict/decide.ts';
 import type { EndpointState } from '../verdict/health.ts';
+import { hasEnded } from '../verdict/rule.ts';
 import { outageOf } from '../verdict/standing.ts';
 import type { EngineStateName } from '../wire/reach.ts';
 import type { Intake } from './intake.ts';
+import type { JournalPage } from './journal.ts';
 import type { Lane, Lanes } from './lanes.ts';
 import type { FailOpen } from './recorder.ts';
 
@@ -31,13 +34,23 @@ export interface ProxyStatus {
   /** Newest first. */
   recentFailOpens: FailOpen[];
   reloadError?: string;
+  /** Absent from replicas of an earlier release, as is `allowances`. */
+  configDigest?: string;
+  /** The ids of those in force. */
+  allowances?: string[];
+}
+
+/** The body of /fail-opens. */
+export interface FailOpenPage extends JournalPage {
+  ready: boolean;
+  engines: Pick<EngineStatus, 'name' | 'state' | 'since'>[];
 }
 
 function engineStatus({ engine, rules }: Lane): EngineStatus {
   const { name, canaryMissed } = engine;
   const { state, cause, starting } = engine.standing;
   const outage = outageOf(engine, engine.clock.now());
-  const open = outage ? rules.rules.filter((rule) => isOpen(rule, outage)) : [];
+  const open = outage ? rules.rules.filter((rule) => isOpen(rule, outage) && !hasEnded(rule, Date.now())) : [];
   return {
     name,
     state,
@@ -50,12 +63,27 @@ function engineStatus({ engine, rules }: Lane): EngineStatus {
   };
 }
 
-export function proxyStatus(lanes: Lanes, ready: boolean, reloadError: string | undefined): ProxyStatus {
+export function proxyStatus(
+  lanes: Lanes,
+  ready: boolean,
+  { reloadError, configDigest }: Pick<ProxyStatus, 'reloadError' | 'configDigest'>,
+): ProxyStatus {
   const all = [...lanes.byName.values()];
   const recentFailOpens = all
     .flatMap(({ recorder }) => recorder.recent.toReversed())
     .sort((a, b) => b.at.localeCompare(a.at));
-  return { ready, engines: all.map(engineStatus), sources: lanes.sources(), recentFailOpens, reloadError };
+  const allowances = lanes.allowances.filter((each) => isInForce(each, Date.now())).map(({ id }) => id);
+  const engines = all.map(engineStatus);
+  return { ready, engines, sources: lanes.sources(), recentFailOpens, reloadError, configDigest, allowances };
+}
+
+export function failOpens(lanes: Lanes, ready: boolean, run: string | undefined, cursor: number): FailOpenPage {
+  const engines = [...lanes.byName.values()].map(({ engine: { name, standing, since } }) => ({
+    name,
+    state: standing.state,
+    since: since.toISOString(),
+  }));
+  return { ...lanes.journal.page(run, cursor), ready, engines };
 }
 
 export function registerStateMetrics(

@@ -44,6 +44,7 @@ const FIRST_RETRY_MS = 500;
 function coverage({ config, configurations }: SweepOptions): (pod: KubeObject) => string | undefined {
   const rules = config.rules.map((rule) => ({
     name: rule.name,
+    until: rule.until ?? Number.POSITIVE_INFINITY,
     matches: compileRule({ ...rule, users: undefined, groups: undefined }),
   }));
   const entries = mirrorsIn(configurations).flatMap(({ object }) => object.webhooks ?? []);
@@ -52,11 +53,14 @@ function coverage({ config, configurations }: SweepOptions): (pod: KubeObject) =
       (isDirect(entry) ? entry.failurePolicy === 'Ignore' : routeOf(entry)?.policy === 'ignore') &&
       rulesMatch(entry.rules, POD_CREATION),
   );
-  return ({ metadata: { namespace = '', name, annotations } }) => {
+  return ({ metadata: { namespace = '', name, annotations, creationTimestamp = '' } }) => {
     // The proxy's own pods never meet a mirror, and a static pod runs whatever admission says of its copy in the API.
     if (namespace === config.namespace || annotations?.['kubernetes.io/config.mirror']) return undefined;
     const request = { ...POD_CREATION, namespace, name, user: '', groups: [] };
-    return rules.find(({ matches }) => matches(request))?.name ?? (ignoring ? IGNORE_RULE : undefined);
+    return (
+      rules.find(({ until, matches }) => Date.parse(creationTimestamp) <= until && matches(request))?.name ??
+      (ignoring ? IGNORE_RULE : undefined)
+    );
   };
 }
 

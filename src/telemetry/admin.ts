@@ -51,6 +51,8 @@ export interface AdminSource {
   /** Why the process is not ready, if it is not. */
   unready(): string | undefined;
   status(): object;
+  /** The proxy's, from a cursor on. */
+  failOpens?(run: string | undefined, cursor: number): object;
 }
 
 /** It gets an eighth as many connections as reviews do, so that a flood here cannot use up their descriptors. */
@@ -67,6 +69,10 @@ export function startAdmin(address: Address, registry: Registry, source: AdminSo
     return reply.code(cause ? 503 : 200).send(`${cause ?? 'ok'}\n`);
   });
   app.get('/status', () => source.status());
+  if (source.failOpens)
+    app.get<{ Querystring: { run?: string; cursor?: string } }>('/fail-opens', ({ query }) =>
+      source.failOpens?.(query.run, Number(query.cursor)),
+    );
   app.get('/metrics', async (_request, reply) => reply.type(registry.contentType).send(await registry.metrics()));
   return listen(app, address, 'admin');
 }

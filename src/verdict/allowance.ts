@@ -24,15 +24,22 @@ export function isAllowanceRule(name: string): boolean {
 }
 
 /** An allowance does nothing while the engine is healthy, and the API server never applies it alone. */
-export function ruleOf({ id, namespaces, until, revokedBy }: Allowance, now: number): Rule {
+export function ruleFor(id: string, namespaces: readonly string[]): Rule {
+  const name = allowanceRuleName(id);
   return {
-    name: allowanceRuleName(id),
+    name,
     ...inside(...namespaces),
     during: 'any-outage',
     maxDuration: Number.POSITIVE_INFINITY,
-    // A revocation holds at once, whatever this machine's clock says.
-    until: revokedBy === undefined ? Date.parse(until) : Math.min(Date.parse(until), now),
     lifeline: false,
+  };
+}
+
+export function ruleOf({ id, namespaces, until, revokedBy }: Allowance, now: number): Rule {
+  // A revocation holds at once, whatever its author's clock said.
+  return {
+    ...ruleFor(id, namespaces),
+    until: Math.min(Date.parse(until), revokedBy === undefined ? Number.POSITIVE_INFINITY : now),
   };
 }
 

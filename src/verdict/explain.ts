@@ -9,6 +9,8 @@ export interface Explanation {
   rule?: string;
   /** How long into the state some rule stays open. */
   for?: string;
+  /** When the last of those rules ends, if each has an end. */
+  until?: string;
   /** How long a slow request waits before it is admitted. */
   after?: string;
 }
@@ -31,12 +33,15 @@ function duringOutage(state: 'cold' | 'down', matching: readonly Rule[]): Explan
   const situation = { kind: state, forMs: 0 };
   const verdict = decide(situation, matching, 'fail');
   if (verdict.outcome === 'failed_closed') return { state, verdict: 'failed_closed' };
-  const longest = Math.max(...matching.filter((rule) => isOpen(rule, situation)).map((rule) => rule.maxDuration));
+  const open = matching.filter((rule) => isOpen(rule, situation));
+  const longest = Math.max(...open.map((rule) => rule.maxDuration));
+  const latest = Math.max(...open.map((rule) => rule.until ?? Number.POSITIVE_INFINITY));
   return {
     state,
     verdict: 'failed_open',
     rule: verdict.rule,
     for: Number.isFinite(longest) ? formatDuration(longest) : 'unlimited',
+    ...(Number.isFinite(latest) ? { until: new Date(latest).toISOString() } : {}),
   };
 }
 

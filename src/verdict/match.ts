@@ -1,6 +1,6 @@
 import type { Attributes } from '../wire/review.ts';
 import { compileGlob, compileGlobs, isGlob } from './glob.ts';
-import { appliesToEngine, parseResource, type Rule } from './rule.ts';
+import { appliesToEngine, hasEnded, parseResource, type Rule } from './rule.ts';
 
 type Test = (request: Attributes) => boolean;
 
@@ -69,8 +69,13 @@ export class RuleSet {
     }
   }
 
-  /** In the order of the configuration: presets first. */
-  matching(request: Attributes): Rule[] {
+  /** In the order of the configuration: presets first. `now` is by the wall clock. */
+  matching(request: Attributes, now = Date.now()): Rule[] {
+    return this.everMatching(request).filter((rule) => !hasEnded(rule, now));
+  }
+
+  /** With those that have ended, which open nothing. */
+  everMatching(request: Attributes): Rule[] {
     return [...(this.#byNamespace.get(request.namespace) ?? []), ...this.#anywhere]
       .filter((candidate) => candidate.matches(request))
       .sort((a, b) => a.position - b.position)

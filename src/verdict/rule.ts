@@ -40,6 +40,10 @@ export function parseResource(text: string): ResourcePattern {
   return { resource, group: qualified === '*' ? '*' : group.join('.'), subresource };
 }
 
+export function hasEnded({ until }: Rule, now: number): boolean {
+  return until !== undefined && now >= until;
+}
+
 export function appliesToEngine(rule: Rule, engine: string): boolean {
   return rule.engines === undefined || rule.engines.includes(engine);
 }

@@ -1,0 +1,170 @@
+import { once } from 'node:events';
+import { get } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { z } from 'zod';
+import { hostAndPort } from '../addresses.ts';
+import { messageOf } from '../errors.ts';
+import { type Admission, admissionSchema, type Tally, tallyKey, tallySchema, totalOf } from '../history/admission.ts';
+import type { Cursor, Gap } from '../history/outage.ts';
+import { readySince } from '../history/steps.ts';
+import type { Raw } from '../kube/schema.ts';
+import { printable } from '../text.ts';
+
+type Pod = Raw<'pods'>;
+
+const TIMEOUT_MS = 2000;
+/** Twice what a replica holds. One that is flooded faster than it can be read must not keep the others waiting. */
+const MOST_PAGES = 20;
+const MOST_CURSORS = 20;
+/** A replica that is starting or stopping is unreadable for a moment. */
+const COMPLAIN_AFTER_MS = 30_000;
+
+const pageSchema = z.object({
+  run: z.string().max(64),
+  startedAt: z.iso.datetime(),
+  admissions: z.array(admissionSchema),
+  dropped: z.number(),
+  next: z.number(),
+  more: z.boolean(),
+  tallies: z.array(tallySchema),
+  ready: z.boolean(),
+  engines: z.array(z.object({ name: z.string(), state: z.string(), since: z.iso.datetime() })),
+});
+type Page = z.output<typeof pageSchema>;
+
+/** What has happened since the last collection. */
+export interface Harvest {
+  admissions: Admission[];
+  tallies: Tally[];
+  gaps: Gap[];
+  /** Each engine as each replica in service sees it. */
+  engines: Page['engines'];
+}
+
+interface Replica {
+  run?: string;
+  /** When it was last read, or else first seen. */
+  readAt: string;
+  error?: string;
+}
+
+function addressOf({ spec, status }: Pod, defaultPort: number): string | undefined {
+  const ports = (spec?.containers ?? []).flatMap((each) => (each.ports ?? []) as Record<string, unknown>[]);
+  const port = Number(ports.find(({ name }) => name === 'admin')?.containerPort ?? defaultPort);
+  return status?.podIP && hostAndPort(status.podIP, port);
+}
+
+async function readPage(address: string, cursor: Cursor | undefined): Promise<Page> {
+  const query = new URLSearchParams(cursor ? { run: cursor.run, cursor: `${cursor.next}` } : {});
+  const request = get(`http://${address}/fail-opens?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const [response] = await once(
+    request.on('error', () => undefined),
+    'response',
+  );
+  const body = await json(response);
+  if (response.statusCode !== 200) throw new Error(`HTTP ${response.statusCode}, as from an earlier release`);
+  const page = pageSchema.safeParse(body);
+  if (!page.success) throw new Error('its answer is no list of fail-opens');
+  return page.data;
+}
+
+function added(now: readonly Tally[], before: readonly Tally[] = []): Tally[] {
+  const counts = new Map(before.map((each) => [tallyKey(each), each.count]));
+  return now
+    .map((each) => ({ ...each, count: each.count - (counts.get(tallyKey(each)) ?? 0) }))
+    .filter(({ count }) => count > 0);
+}
+
+/** Reads each proxy replica's fail-opens from its admin port, every one once. */
+export class Collector {
+  /** By run, the most recently advanced last. */
+  readonly #cursors = new Map<string, Cursor>();
+  /** By pod. */
+  readonly #replicas = new Map<string, Replica>();
+  readonly #adminPort: number;
+
+  constructor(stored: readonly Cursor[], adminPort: number) {
+    this.#adminPort = adminPort;
+    for (const cursor of stored) {
+      if (totalOf(cursor.tallies) >= totalOf(this.#cursors.get(cursor.run)?.tallies ?? [])) this.#keep(cursor);
+    }
+  }
+
+  get cursors(): Cursor[] {
+    return [...this.#cursors.values()];
+  }
+
+  get problems(): string[] {
+    return [...this.#replicas]
+      .filter(([, { error, readAt }]) => error && Date.now() - Date.parse(readAt) > COMPLAIN_AFTER_MS)
+      .map(
+        ([pod, { error }]) =>
+          `the history lacks the fail-opens of ${pod}: ${error}. Let the controller's pods reach its admin port.`,
+      );
+  }
+
+  async collect(pods: readonly Pod[]): Promise<Harvest> {
+    const harvest: Harvest = { admissions: [], tallies: [], gaps: [], engines: [] };
+    for (const [name, replica] of this.#replicas) {
+      if (pods.some(({ metadata }) => metadata.name === name)) continue;
+      if (replica.run) harvest.gaps.push(unread(replica, `${name} has gone`));
+      this.#replicas.delete(name);
+    }
+    await Promise.all(pods.map((pod) => this.#visit(pod, harvest)));
+    return harvest;
+  }
+
+  async #visit(pod: Pod, harvest: Harvest): Promise<void> {
+    const { name } = pod.metadata;
+    const address = addressOf(pod, this.#adminPort);
+    if (!address) return;
+    const now = new Date().toISOString();
+    const known = this.#replicas.get(name) ?? { readAt: now };
+    try {
+      const page = await this.#drain(address, known, harvest);
+      if (known.run && known.run !== page.run) harvest.gaps.push(unread(known, `${name} has restarted`));
+      if (page.ready) harvest.engines.push(...page.engines);
+      this.#replicas.set(name, { run: page.run, readAt: now });
+    } catch (error) {
+      const inService = readySince(pod) !== undefined;
+      if (known.run || inService) harvest.gaps.push(unread(known, `${name} does not answer on its admin port`));
+      if (inService) this.#replicas.set(name, { ...known, error: printable(messageOf(error)) });
+      else this.#replicas.delete(name);
+    }
+  }
+
+  /** Resolves with the last page. */
+  async #drain(address: string, known: Replica, harvest: Harvest): Promise<Page> {
+    let { run } = known;
+    let from = known.run && known.readAt;
+    for (let pages = 1; ; pages++) {
+      const asked = this.#cursors.get(run ?? '');
+      const page = await readPage(address, asked);
+      const cursor = this.#cursors.get(page.run);
+      run = page.run;
+      // Only a first page says which run this is, and so which cursor applies.
+      if (cursor !== asked && cursor && pages < MOST_PAGES) continue;
+      const to = new Date().toISOString();
+      if (page.dropped > 0) harvest.gaps.push({ kind: 'dropped', from: from ?? page.startedAt, to });
+      from = page.admissions.at(-1)?.at ?? from;
+      const tallies = added(page.tallies, cursor?.tallies);
+      harvest.admissions.push(...page.admissions);
+      harvest.tallies.push(...tallies);
+      if (tallies.length > 0 || page.next > (cursor?.next ?? 0))
+        this.#keep({ run, next: page.next, tallies: page.tallies });
+      if (!page.more || pages >= MOST_PAGES) return page;
+    }
+  }
+
+  #keep(cursor: Cursor): void {
+    this.#cursors.delete(cursor.run);
+    this.#cursors.set(cursor.run, cursor);
+    const live = new Set([...this.#replicas.values()].map(({ run }) => run));
+    const oldest = [...this.#cursors.keys()].find((run) => !live.has(run) && run !== cursor.run);
+    if (oldest && this.#cursors.size > MOST_CURSORS) this.#cursors.delete(oldest);
+  }
+}
+
+function unread({ readAt }: Replica, detail: string): Gap {
+  return { kind: 'replica-unread', from: readAt, to: new Date().toISOString(), detail };
+}

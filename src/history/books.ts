@@ -1,0 +1,95 @@
+import { hasStatus, type KubeApi } from '../kube/api.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import { writeRecord } from '../kube/records.ts';
+import type { Raw } from '../kube/schema.ts';
+import { type Cursor, emptyLedger, type Ledger, newOutage, type Outage } from './outage.ts';
+import { BETWEEN_OUTAGES, lastWatchedAt, OUTAGE_SLOTS, readStored, type Stored, VOUCH_LEASE } from './store.ts';
+
+/** The leading controller's copy of the history, and what of it has yet to be written. */
+export class Books {
+  readonly between: Ledger;
+  /** When the controller last looked, as far as that is stored. 0 if none ever has. */
+  watchedAt: number;
+  readonly #api: KubeApi;
+  readonly #namespace: string;
+  readonly #stored: Stored;
+  readonly #unwritten = new Set<Ledger>();
+
+  private constructor(api: KubeApi, namespace: string, stored: Stored) {
+    this.#api = api;
+    this.#namespace = namespace;
+    this.#stored = stored;
+    this.between = stored.between ?? emptyLedger();
+    this.watchedAt = lastWatchedAt(stored);
+  }
+
+  static async open(api: KubeApi, namespace: string): Promise<Books> {
+    return new Books(api, namespace, await readStored(api, namespace));
+  }
+
+  /** Oldest first. */
+  get outages(): Outage[] {
+    return [...this.#stored.outages.values()];
+  }
+
+  get current(): Outage | undefined {
+    const last = this.outages.at(-1);
+    return last?.endedAt ? undefined : last;
+  }
+
+  get cursors(): Cursor[] {
+    return [...this.outages, this.between].flatMap(({ cursors }) => cursors);
+  }
+
+  get problems(): string[] {
+    return this.#stored.unreadable.map(({ problem }) => problem);
+  }
+
+  /** With no free slot, the oldest outage that lists nothing makes room, and failing that the oldest. */
+  begin(lastInForceAt: string, cause: string): Outage {
+    const { outages } = this.#stored;
+    const forgotten = Math.max(0, ...this.outages.map((each) => each.forgotten));
+    const free = OUTAGE_SLOTS.find((name) => !outages.has(name) && this.#isWritable(name));
+    const older = [...outages].slice(0, -OUTAGE_SLOTS.length / 4);
+    const dull = older.find(([, { admissions, firstNodeAt }]) => admissions.length === 0 && !firstNodeAt);
+    const name = free ?? (dull ?? [...outages][0])?.[0];
+    if (!name) throw new Error(this.problems.join(' '));
+    const outage = newOutage(lastInForceAt, cause, forgotten + (free ? 0 : 1));
+    outages.delete(name);
+    outages.set(name, outage);
+    this.changed(outage);
+    return outage;
+  }
+
+  changed(record: Ledger): void {
+    this.#unwritten.add(record);
+  }
+
+  /** Oldest first, so that only the last stored outage can be open. */
+  async write(): Promise<void> {
+    for (const [name, record] of [[BETWEEN_OUTAGES, this.between] as const, ...this.#stored.outages]) {
+      if (this.#unwritten.has(record) && this.#isWritable(name))
+        await writeRecord(this.#api, this.#namespace, name, record);
+    }
+    this.#unwritten.clear();
+  }
+
+  /** Call it only after `write`: it vouches that nothing before this time is missing from the records. */
+  async vouch(at: number): Promise<void> {
+    const path = resourcePath('leases', this.#namespace);
+    const lease = this.#stored.lease ?? (await this.#api.get<Raw<'leases'>>(`${path}/${VOUCH_LEASE}`));
+    // The API server wants microseconds.
+    const spec = { renewTime: new Date(at).toISOString().replace('Z', '000Z') };
+    this.#stored.lease = undefined;
+    try {
+      this.#stored.lease = await this.#api.save(path, { metadata: { name: VOUCH_LEASE }, ...lease, spec });
+      this.watchedAt = at;
+    } catch (error) {
+      if (!hasStatus(error, 404)) throw error;
+    }
+  }
+
+  #isWritable(name: string): boolean {
+    return !this.#stored.unreadable.some((each) => each.name === name);
+  }
+}

@@ -1,0 +1,38 @@
+import { type Admission, fairShare, fold, lastTimeOf, sumTallies, type Tally, totalOf } from './admission.ts';
+import type { Gap, Ledger } from './outage.ts';
+
+/** About 3,000 lines. With the rest of a record that stays below a ConfigMap's 1 MiB. */
+export const LINE_BYTES = 640 * 1024;
+const RECORD_BYTES = 960 * 1024;
+const MOST_GAPS = 50;
+/** Gaps of one sort that are closer than this are one. */
+const JOIN_MS = 10_000;
+
+export function bytesOf(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value));
+}
+
+/** A gap only ever grows: past the limit, the last one of its kind takes in the new one. */
+export function noteGap({ gaps }: Ledger, gap: Gap): void {
+  const full = gaps.length >= MOST_GAPS;
+  const known = gaps.findLast(({ kind, detail }) => kind === gap.kind && (full || detail === gap.detail));
+  if (known && (full || Date.parse(gap.from) - Date.parse(known.to) <= JOIN_MS)) {
+    known.from = known.from < gap.from ? known.from : gap.from;
+    known.to = known.to > gap.to ? known.to : gap.to;
+  } else {
+    gaps.push({ ...gap });
+  }
+}
+
+/** Adds fail-opens, and notes the time of any that have to make room. */
+export function enter(ledger: Ledger, admissions: readonly Admission[], tallies: readonly Tally[]): void {
+  ledger.tallies = sumTallies([...ledger.tallies, ...tallies]);
+  const lines = fold([...ledger.admissions, ...admissions]);
+  const room = Math.min(LINE_BYTES, RECORD_BYTES - bytesOf({ ...ledger, admissions: [] }));
+  ledger.admissions = fairShare(lines, room, (line) => bytesOf(line) + 1);
+  if (totalOf(ledger.admissions) === totalOf(lines)) return;
+  const kept = new Set(ledger.admissions);
+  const lost = lines.filter((line) => !kept.has(line));
+  const to = lost.map(lastTimeOf).reduce((latest, time) => (time > latest ? time : latest));
+  noteGap(ledger, { kind: 'dropped', from: (lost[0] as Admission).at, to });
+}
