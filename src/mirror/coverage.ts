@@ -25,12 +25,16 @@ export interface Lifeline {
 export class Coverage {
   readonly ownNamespace: string;
   readonly lifelines: readonly Lifeline[];
+  /** The lifeline rules that reach into every namespace. They are not among `lifelines`. */
+  readonly drain: readonly Rule[];
 
   constructor(rules: readonly Rule[], { strict, namespace }: MirrorSettings) {
     this.ownNamespace = namespace;
     const marked = strict ? [] : rules.filter(({ lifeline }) => lifeline);
     const named = [...new Set(marked.flatMap((rule) => rule.namespaces ?? []))];
-    this.lifelines = marked.map((rule) => ({
+    this.drain = marked.filter(({ everywhere }) => everywhere);
+    const local = marked.filter(({ everywhere }) => !everywhere);
+    this.lifelines = local.map((rule) => ({
       rule,
       // To reach any further, a rule with no namespaces would need a condition on every tenant's entry.
       namespaces: rule.scope === 'cluster' ? [] : (rule.namespaces ?? named).filter((each) => each !== namespace),
@@ -38,7 +42,10 @@ export class Coverage {
     }));
   }
 
-  /** The sort of entry that takes a request, in the mirror of any webhook that the request meets. */
+  /**
+   * The sort of entry that takes a request, in the mirror of any webhook that the request meets. Two kinds of webhook
+   * fall short of it: one with no room for a condition, and one whose wildcard binds evictions to pod creates.
+   */
   entryFor(request: Attributes): Registration {
     const { group, resource, namespace, name } = request;
     // A namespaceSelector reads a Namespace's own labels.
@@ -48,7 +55,8 @@ export class Coverage {
       ({ rule, namespaces, clusterScoped }) =>
         (namespace === '' ? clusterScoped : namespaces.includes(namespace)) && compileRule(rule)(request),
     );
-    return lifeline ? { entry: 'lifeline', rule: lifeline.rule.name } : { entry: 'ordinary' };
+    const rule = lifeline?.rule ?? this.drain.find((each) => compileRule(each)(request));
+    return rule ? { entry: 'lifeline', rule: rule.name } : { entry: 'ordinary' };
   }
 }
 

@@ -4,6 +4,7 @@ import { compileGlobs, isGlob } from '../verdict/glob.ts';
 import { appliesToEngine, type Rule } from '../verdict/rule.ts';
 import { DIRECT_PREFIX, NAMESPACE_NAME_LABEL } from './names.ts';
 import { type Entry, named, REST_PREFIX, TENANTS_PREFIX } from './split.ts';
+import { DRAIN_PREFIX } from './split-drain.ts';
 import { splitOff } from './split-off.ts';
 import { partition, touches, withinScope, withoutOverlap } from './webhook-rules.ts';
 
@@ -36,40 +37,48 @@ export class Routes {
     this.covered = [...new Set([...this.#named.values()].flat())];
   }
 
+  /** The rules that can still match once a drain's requests have, or have not, gone to entries of their own. */
+  rulesFor(drainApart: boolean): readonly Rule[] {
+    return drainApart ? this.rules.filter(({ everywhere }) => !everywhere) : this.rules;
+  }
+
   /** Takes what no rule can admit out of one webhook's entries. Every request still meets exactly one. */
   divide(entries: readonly Entry[]): Entry[] {
     return entries
       .flatMap((entry) => {
-        if (entry.prefix === TENANTS_PREFIX) return this.#divideTenants(entry);
-        return entry.prefix === REST_PREFIX ? this.#divideCovered(entry) : entry;
+        const stem = entry.prefix.startsWith(DRAIN_PREFIX) ? DRAIN_PREFIX : '';
+        const rules = this.rulesFor(stem === DRAIN_PREFIX);
+        if (entry.prefix === stem + TENANTS_PREFIX) return this.#divideTenants(entry, rules);
+        return entry.prefix === stem + REST_PREFIX ? this.#divideCovered(entry, rules) : entry;
       })
       .filter(takesAnything);
   }
 
-  #divideTenants(entry: Entry): Entry[] {
+  #divideTenants(entry: Entry, rules: readonly Rule[]): Entry[] {
     const taken = entry.namespaces.values ?? [];
     const namespaced = withinScope(entry.rules, 'Namespaced');
     const { apart, rest } = splitOff(
       namespaced,
-      this.rules.filter(({ namespaces }) => !namespaces),
+      rules.filter(({ namespaces }) => !namespaces),
     );
-    const covered = this.rules
+    const covered = rules
       .filter((rule) => touches(rule, rest))
       .flatMap((rule) => this.#named.get(rule) ?? this.covered)
       .filter((each) => !taken.includes(each));
     const elsewhere = { ...entry, namespaces: named('NotIn', [...taken, ...covered]) };
+    const part = (name: string): Entry => ({ ...entry, prefix: `${entry.prefix}${name}.` });
     return [
       direct(elsewhere, rest),
-      { ...entry, prefix: 'anywhere.', rules: apart },
-      ...this.#divideCovered({ ...entry, prefix: 'covered.', namespaces: named('In', covered), rules: rest }),
-      { ...entry, prefix: 'cluster.', rules: withinScope(entry.rules, 'Cluster') },
+      { ...part('anywhere'), rules: apart },
+      ...this.#divideCovered({ ...part('covered'), namespaces: named('In', covered), rules: rest }, rules),
+      { ...part('cluster'), rules: withinScope(entry.rules, 'Cluster') },
     ];
   }
 
-  #divideCovered(entry: Entry): Entry[] {
+  #divideCovered(entry: Entry, rules: readonly Rule[]): Entry[] {
     const members = new Set(entry.namespaces.values);
-    const rules = this.rules.filter((rule) => this.#named.get(rule)?.some((each) => members.has(each)) ?? true);
-    const { touched, untouched } = withoutOverlap(partition(entry.rules, rules));
+    const inside = rules.filter((rule) => this.#named.get(rule)?.some((each) => members.has(each)) ?? true);
+    const { touched, untouched } = withoutOverlap(partition(entry.rules, inside));
     return [{ ...entry, rules: touched }, direct(entry, untouched)];
   }
 }

@@ -5,21 +5,21 @@ import { OPERATIONS } from '../wire/review.ts';
 import { intersect, touches } from './webhook-rules.ts';
 
 /** One group, resource and operation of a webhook's rule: the least that can be registered by itself. */
-interface Cell {
+export interface Cell {
   of: WebhookRule;
   group: string;
   listed: string;
   operation: string;
 }
 
-function cellsOf(of: WebhookRule): Cell[] {
+export function cellsOf(of: WebhookRule): Cell[] {
   const operations = of.operations.includes('*') ? OPERATIONS : of.operations;
   return of.apiGroups.flatMap((group) =>
     of.resources.flatMap((listed) => operations.map((operation) => ({ of, group, listed, operation }))),
   );
 }
 
-function asRule({ of, group, listed, operation }: Cell): WebhookRule {
+export function asRule({ of, group, listed, operation }: Cell): WebhookRule {
   return { ...of, apiGroups: [group], resources: [listed], operations: [operation] };
 }
 
@@ -35,7 +35,7 @@ function holds({ resources = ['*/*'], operations }: Pick<Rule, 'resources' | 'op
 }
 
 /** A rule that keeps all of its cells stays as it was written. */
-function rulesOf(webhookRules: readonly WebhookRule[], cells: readonly Cell[]): WebhookRule[] {
+export function rulesOf(webhookRules: readonly WebhookRule[], cells: readonly Cell[]): WebhookRule[] {
   return webhookRules.flatMap((rule) => {
     const own = cells.filter(({ of }) => of === rule);
     if (own.length === cellsOf(rule).length) return rule;

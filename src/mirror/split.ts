@@ -4,6 +4,7 @@ import { resourcesToCel, rulesToCel } from './cel.ts';
 import type { Coverage, Lifeline } from './coverage.ts';
 import { NAMESPACE_NAME_LABEL } from './names.ts';
 import type { FullWebhook } from './source.ts';
+import { onlyDrain, splitDrain } from './split-drain.ts';
 import { LEASES, onlyLeases, partition, touches, withinScope, withoutOverlap } from './webhook-rules.ts';
 
 /** One of the parts of a source webhook. Every request that met the source meets exactly one. */
@@ -42,34 +43,41 @@ function coversPods({ namespaces, resources }: Rule): boolean {
   return namespaces !== undefined && (resources?.includes('pods') ?? true);
 }
 
-function splitZone({ name, namespaces, rules, lifelines }: Zone): Entry[] {
+export function hasRoomForCondition({ matchConditions = [] }: Pick<FullWebhook, 'matchConditions'>): boolean {
+  return matchConditions.length < MOST_CONDITIONS;
+}
+
+function splitZone({ name, namespaces, rules, lifelines }: Zone, drain: readonly Rule[]): Entry[] {
   const infix = name === 'system' ? '' : `${name}.`;
   const { touched, untouched } = partition(rules, lifelines);
   const leaseRules = lifelines.filter((rule) => touches(rule, onlyLeases(touched)));
   const leases = name !== 'cluster' && leaseRules.length > 0 ? onlyLeases(touched) : [];
-  const matches = rulesToCel(lifelines);
+  // Tenants run pods in a shared namespace such as `default`, so what no lifeline can match is kept clear of conditions.
+  const parts = name === 'shared' ? withoutOverlap({ touched, untouched }) : { touched: rules, untouched: [] };
+  // Where there is a condition anyway, a drain needs no entries of its own.
+  const joining = name === 'cluster' ? [] : drain.filter((rule) => touches(rule, parts.touched));
+  const opened = [...touched, ...onlyDrain(partition(parts.touched, lifelines).untouched, joining)];
+  const matches = rulesToCel([...lifelines, ...joining]);
   const notLease = leases.length > 0 ? `!(${resourcesToCel([LEASES])}) && ` : '';
   const entries: Entry[] = [
     { prefix: `lifeline.${infix}leases.`, role: 'lease', namespaces, rules: leases, condition: rulesToCel(leaseRules) },
-    { prefix: `lifeline.${infix}`, role: 'lifeline', namespaces, rules: touched, condition: notLease + matches },
+    { prefix: `lifeline.${infix}`, role: 'lifeline', namespaces, rules: opened, condition: notLease + matches },
   ];
   const guard = { prefix: `${name}.`, role: 'ordinary', namespaces, condition: `!(${matches})` } as const;
   if (name !== 'shared')
-    return [...entries, { ...guard, rules, condition: touched.length > 0 ? guard.condition : undefined }];
-  // Tenants run pods in a shared namespace such as `default`, so what no lifeline can match is kept clear of conditions.
-  const parts = withoutOverlap({ touched, untouched });
+    return [...entries, { ...guard, rules, condition: opened.length > 0 ? guard.condition : undefined }];
   return [
     ...entries,
     { ...guard, rules: parts.touched },
-    { prefix: REST_PREFIX, role: 'ordinary', namespaces, rules: parts.untouched },
+    ...splitDrain({ prefix: REST_PREFIX, role: 'ordinary', namespaces, rules: parts.untouched }, drain),
   ];
 }
 
 /**
- * Splits by namespaceSelector and scope first, and by matchConditions only inside lifeline namespaces and cluster scope:
- * each condition that the API server evaluates costs more than the whole trip through the proxy.
+ * Splits by namespaceSelector, scope and rules first, and by matchConditions only where a lifeline rule may match: each
+ * condition that the API server evaluates costs more than the whole trip through the proxy.
  */
-export function splitWebhook(webhook: FullWebhook, { lifelines, ownNamespace }: Coverage): Entry[] {
+export function splitWebhook(webhook: FullWebhook, { lifelines, drain, ownNamespace }: Coverage): Entry[] {
   const namespaced = withinScope(webhook.rules, 'Namespaced');
   const clusterScoped = withinScope(webhook.rules, 'Cluster');
   const inNamespaces = lifelines.filter(({ rule, namespaces }) => namespaces.length > 0 && touches(rule, namespaced));
@@ -77,8 +85,8 @@ export function splitWebhook(webhook: FullWebhook, { lifelines, ownNamespace }: 
   const covered = namespacesOf(inNamespaces);
 
   const everywhere = named('NotIn', [ownNamespace]);
-  const full = (webhook.matchConditions?.length ?? 0) >= MOST_CONDITIONS;
-  if (full || (covered.length === 0 && inCluster.length === 0)) {
+  const hasLifeline = covered.length > 0 || inCluster.length > 0 || drain.some((rule) => touches(rule, namespaced));
+  if (!hasLifeline || !hasRoomForCondition(webhook)) {
     return [{ prefix: TENANTS_PREFIX, role: 'ordinary', namespaces: everywhere, rules: webhook.rules }];
   }
 
@@ -101,5 +109,7 @@ export function splitWebhook(webhook: FullWebhook, { lifelines, ownNamespace }: 
     namespaces: named('NotIn', [ownNamespace, ...covered]),
     rules: namespaced,
   };
-  return [tenants, ...zones.flatMap(splitZone)].filter((entry) => entry.rules.length > 0);
+  return [...splitDrain(tenants, drain), ...zones.flatMap((zone) => splitZone(zone, drain))].filter(
+    (entry) => entry.rules.length > 0,
+  );
 }

@@ -2,42 +2,56 @@ import type { Config } from '../config/config.ts';
 import type { Webhook, WebhookRule } from '../kube/objects.ts';
 import { rulesMatch, satisfies } from '../kube/webhook-match.ts';
 import { compileRule } from '../verdict/match.ts';
+import type { Rule } from '../verdict/rule.ts';
 import type { Attributes } from '../wire/review.ts';
 import { coverageOf } from './coverage.ts';
 import { whyNotDirect } from './direct.ts';
 import { withParking } from './parking.ts';
-import { Routes } from './routes.ts';
+import { namespacesIn, Routes } from './routes.ts';
 import { normalize, type Pair, proxiedWebhooks } from './source.ts';
-import { splitWebhook } from './split.ts';
+import { hasRoomForCondition, splitWebhook } from './split.ts';
 
 /** How a request gets to the engine. */
 export interface Way {
   /** `either` if that depends on source webhooks which were not given. */
   route: 'proxy' | 'direct' | 'either';
-  /** Under `covered`, the reason in words. */
+  /** The reason in words, under `covered` or where a rule has an exception. */
   why?: string;
   /** The source webhooks that send it this way, if sources were given. */
   webhooks?: string[];
 }
 
-/** What the config alone settles. */
-function wayByRules(routes: Routes, request: Attributes): Way {
+/** A drain's only create is an eviction, which no entry can take out of a wildcard without the pod creates. */
+function exceptionFor({ name, everywhere }: Rule, { operation }: Attributes): string | undefined {
+  if (!everywhere || operation !== 'CREATE') return undefined;
+  return `rule ${name} covers it, but is no lifeline where a webhook matches CREATE on */* or pods/*`;
+}
+
+/** What the config alone settles. `drain` holds the rules that get entries in every namespace. */
+function wayByRules(routes: Routes, request: Attributes, drain: readonly Rule[]): Way {
   const { namespace } = request;
   if (namespace === '') return { route: 'proxy', why: 'it is cluster-scoped' };
   if (routes.covered.includes(namespace)) {
     const rule = routes.rules.find((each) => compileRule(each)(request));
     return rule
-      ? { route: 'proxy', why: `rule ${rule.name} covers it` }
+      ? { route: 'proxy', why: exceptionFor(rule, request) ?? `rule ${rule.name} covers it` }
       : { route: 'either', why: `no rule matches it, but one covers other requests in ${namespace}` };
   }
+  const draining = drain.find((each) => compileRule(each)(request));
+  if (draining) {
+    const exception = exceptionFor(draining, request);
+    return exception ? { route: 'either', why: exception } : { route: 'proxy', why: `rule ${draining.name} covers it` };
+  }
   // Only these fields can be told apart without a condition.
-  const near = routes.rules.filter(
-    (rule) =>
-      !rule.namespaces &&
-      compileRule({ ...rule, names: undefined, users: undefined, groups: undefined, exceptResources: undefined })(
-        request,
-      ),
-  );
+  const near = routes
+    .rulesFor(drain.length > 0)
+    .filter(
+      (rule) =>
+        !rule.namespaces &&
+        compileRule({ ...rule, names: undefined, users: undefined, groups: undefined, exceptResources: undefined })(
+          request,
+        ),
+    );
   const rule = near.find((each) => compileRule(each)(request)) ?? near[0];
   if (!rule) return { route: 'direct', why: `no rule covers ${namespace}` };
   return {
@@ -58,19 +72,29 @@ function meets(rules: readonly WebhookRule[], request: Attributes): boolean {
 /** One for each way that the request takes once the sources are parked. Their own selectors are taken to match. */
 export function waysOf(config: Config, engine: string, request: Attributes, pairs?: readonly Pair[]): Way[] {
   const coverage = coverageOf(config, engine);
-  if (config.mirrors.route === 'all' || coverage.entryFor(request).entry === 'none') return [{ route: 'proxy' }];
+  const registration = coverage.entryFor(request);
+  if (config.mirrors.route === 'all' || registration.entry === 'none') {
+    const rule = coverage.drain.find(({ name }) => registration.entry === 'lifeline' && name === registration.rule);
+    return [{ route: 'proxy', why: rule && exceptionFor(rule, request) }];
+  }
   const routes = new Routes(config, engine, [request.namespace]);
-  const byRules = wayByRules(routes, request);
+  // The only condition on a direct entry is the one that leaves a drain's requests out.
+  const drains = coverage.drain.some((rule) => compileRule(rule)(request));
   const wayFor = (pair: Pair, webhook: Webhook): Way => {
     const detour = whyNotDirect(pair, { ...webhook, objectSelector: withParking(undefined, true) });
     if (detour) return { route: 'proxy', why: detour };
-    const goesDirect = routes
+    // The covered namespaces share their entries, so what a glob stands for elsewhere matters here too.
+    const goesDirect = new Routes(config, engine, [request.namespace, ...namespacesIn(pair.mirror?.webhooks)])
       .divide(splitWebhook(normalize(webhook, pair.kind), coverage))
       .some(
-        ({ role, namespaces, rules }) =>
-          role === 'direct' && satisfies(namespaces, request.namespace) && meets(rules, request),
+        ({ role, namespaces, rules, condition }) =>
+          role === 'direct' &&
+          !(condition && drains) &&
+          satisfies(namespaces, request.namespace) &&
+          meets(rules, request),
       );
-    return { route: goesDirect ? 'direct' : 'proxy', why: byRules.why };
+    const { why } = wayByRules(routes, request, hasRoomForCondition(webhook) ? coverage.drain : []);
+    return { route: goesDirect ? 'direct' : 'proxy', why };
   };
   const ways = new Map<string, Way>();
   for (const pair of pairs?.filter((each) => each.engine.name === engine) ?? []) {
@@ -80,5 +104,7 @@ export function waysOf(config: Config, engine: string, request: Attributes, pair
       ways.set(key, { ...way, webhooks: [...(ways.get(key)?.webhooks ?? []), webhook.name] });
     }
   }
-  return ways.size > 0 ? [...ways.values()] : [{ ...byRules, webhooks: pairs && [] }];
+  return ways.size > 0
+    ? [...ways.values()]
+    : [{ ...wayByRules(routes, request, coverage.drain), webhooks: pairs && [] }];
 }

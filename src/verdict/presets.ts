@@ -12,7 +12,7 @@ type Preset = (context: PresetContext) => Record<string, Match>;
 const WRITES = ['CREATE', 'UPDATE', 'DELETE'] as const;
 
 /** No cluster needs a shell in a pod in order to start. */
-function inside(...namespaces: string[]): Match {
+export function inside(...namespaces: string[]): Match {
   return { namespaces, operations: WRITES, exceptResources: ['pods/ephemeralcontainers'] };
 }
 
@@ -102,9 +102,38 @@ const core: Preset = ({ namespace, engines }) => {
   return rules;
 };
 
-/** What an engine needs in order to run. */
+/** The controller manager acts under its own name where its controllers have no service accounts. */
+function controllers(...names: string[]): string[] {
+  return [...names.map((name) => `system:serviceaccount:kube-system:${name}`), 'system:kube-controller-manager'];
+}
+
+/** A drain evicts the proxy as well as the engine, and must then still remove the pods of every namespace. */
+const drain: Preset = () => {
+  const everywhere = { scope: 'namespaced', everywhere: true } as const;
+  const deletes = { ...everywhere, resources: ['pods'], operations: ['DELETE'] } as const;
+  const status = { ...everywhere, resources: ['pods/status'], operations: ['UPDATE'] } as const;
+  const kubelets = { groups: ['system:nodes'] };
+  const collectors = { users: controllers('pod-garbage-collector', 'node-controller') };
+  return {
+    evictions: { ...everywhere, resources: ['pods/eviction'], operations: ['CREATE'] },
+    'kubelet-deletes': { ...deletes, ...kubelets },
+    'kubelet-status': { ...status, ...kubelets },
+    'collector-deletes': { ...deletes, ...collectors },
+    'collector-status': { ...status, ...collectors },
+    // A Job's pod keeps its tracking finalizer until the Job's status counts it, and a drain waits for the pod to go.
+    jobs: {
+      ...everywhere,
+      resources: ['pods', 'jobs.batch/status'],
+      operations: ['UPDATE'],
+      users: controllers('job-controller'),
+    },
+  };
+};
+
+/** What an engine needs in order to run, and a node in order to stop. */
 const INFRASTRUCTURE = {
   core,
+  drain,
   eks: () => ({
     cluster: clusterWide([...BOOT_RESOURCES, '*.vpcresources.k8s.aws/*'], { users: ['eks:*'] }),
     network: clusterWide(['*.vpcresources.k8s.aws/*', '*.crd.k8s.amazonaws.com/*'], {

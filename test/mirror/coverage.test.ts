@@ -8,7 +8,7 @@ import { configWith } from '../support/config.ts';
 import { seeded } from '../support/generated.ts';
 import { attributes } from '../support/reviews.ts';
 import { configuration, everything, pods, webhook } from '../support/webhooks.ts';
-import { anyConfig, anyRequest, configMaps, meeting, sourcesFor } from './support.ts';
+import { anyConfig, anyRequest, boundToPodCreates, configMaps, meeting, sourcesFor } from './support.ts';
 
 function entriesMet(config, rules, request) {
   const source = configuration('source', [webhook({ rules })]);
@@ -52,7 +52,9 @@ test('explain says of every request what the entries of every source do with it'
     fc.property(anyConfig(), anyCase, (config, [request, rules]) => {
       const { verdict, rule } = explained(config, request).at(-1);
       const expected = rule === 'own-namespace' ? [] : [verdict === 'failed_open' ? 'Ignore' : 'Fail'];
-      expect(entriesMet(config, rules, request).map(({ failurePolicy }) => failurePolicy)).toEqual(expected);
+      const met = entriesMet(config, rules, request);
+      if (rule === 'drain/evictions' && boundToPodCreates(rules, request)) expect(met).toHaveLength(1);
+      else expect(met.map(({ failurePolicy }) => failurePolicy)).toEqual(expected);
       seen.add(`${request.namespace === ''} ${expected}`);
     }),
     seeded(2000),

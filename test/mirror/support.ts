@@ -55,7 +55,7 @@ const anyRule = (globs) =>
 export const anyConfig = (route = 'all', globs = []) =>
   fc
     .record({
-      presets: among([], ['core'], ['core', 'calico']),
+      presets: among([], ['core'], ['core', 'calico'], ['drain'], ['core', 'drain'], ['drain', 'core', 'calico']),
       rules: fc
         .array(anyRule(globs), { maxLength: 4 })
         .map((rules) => rules.map((rule, n) => ({ name: `r${n}`, ...rule }))),
@@ -67,7 +67,7 @@ export const anyConfig = (route = 'all', globs = []) =>
     })
     .map(configWith);
 
-export const anyRequest = fc
+const anyWrite = fc
   .tuple(
     fc.oneof(
       fc.record({
@@ -85,6 +85,48 @@ export const anyRequest = fc
   )
   .map(([where, who]) => attributes({ ...where, ...who }));
 
+export const KUBELET = { user: 'system:node:a', groups: ['system:nodes'] };
+export const controller = (name) => ({ user: `system:serviceaccount:kube-system:${name}`, groups: [] });
+
+/** What a drain sends, and what differs from that in its operation or its sender. */
+const nearDrain = fc
+  .tuple(
+    among(
+      ['CREATE', 'pods/eviction'],
+      ['CREATE', 'pods'],
+      ['DELETE', 'pods'],
+      ['UPDATE', 'pods'],
+      ['UPDATE', 'pods/status'],
+      ['UPDATE', 'jobs.batch/status'],
+      ['UPDATE', 'jobs.batch'],
+    ),
+    among(...NAMESPACES),
+    among(
+      KUBELET,
+      { user: 'alice' },
+      { user: 'system:kube-controller-manager' },
+      controller('job-controller'),
+      controller('pod-garbage-collector'),
+    ),
+  )
+  .map(([[operation, resource], namespace, who]) => attributes({ operation, resource, namespace, ...who }));
+
+export const anyRequest = fc.oneof({ arbitrary: anyWrite, weight: 2 }, nearDrain);
+
+/** Whether a wildcard in a source's rules keeps this request, an eviction, in one entry with pod creates. */
+export function boundToPodCreates(rules, request) {
+  const wild = (rule) => rule.resources.some((listed) => listed.endsWith('/*'));
+  return request.subresource === 'eviction' && rules.some((rule) => wild(rule) && rulesMatch([rule], writeOf(request)));
+}
+
+const BESIDE = [
+  pods,
+  configMaps,
+  { ...pods, resources: ['pods', 'pods/eviction', 'services'], operations: ['*'] },
+  { ...pods, apiGroups: ['*'], resources: ['*'], operations: ['UPDATE', 'DELETE'] },
+  { ...pods, apiGroups: ['*'], resources: ['*/status', '*/eviction'], operations: ['CREATE', 'UPDATE'] },
+];
+
 /** A source that the request meets, from one that names nothing else to one that takes everything. */
 export function sourcesFor({ group, resource, subresource, operation }) {
   const rule = fc.record({
@@ -93,5 +135,5 @@ export function sourcesFor({ group, resource, subresource, operation }) {
     resources: among([subresource ? `${resource}/${subresource}` : resource], [`${resource}/*`], ['*/*']),
     operations: among([operation], ['*']),
   });
-  return fc.tuple(rule, fc.subarray([pods, configMaps])).map((rules) => rules.flat());
+  return fc.tuple(rule, fc.subarray(BESIDE, { maxLength: 3 })).map((rules) => rules.flat());
 }

@@ -27,6 +27,8 @@ function cover(writes: readonly BootWrite[], hook: Hook, snapshot: Snapshot) {
   const { namespace = 'blackstart', engines = [] } = snapshot.config ?? {};
   const context = { namespace, engines: [...engines, engine] };
   const likely = new Set<PresetName>(['core', ...providerPresets(snapshot), 'calico', 'cilium', ...PRESET_NAMES]);
+  // It admits a kubelet's status updates, but no pod starts by those alone.
+  likely.delete('drain');
   const options = [...likely].map((preset) => ({
     preset,
     coverage: new Coverage(presetRules(preset, context), { strict: false, namespace }),
