@@ -3,6 +3,7 @@ import { apiServer } from './checks/api-server.ts';
 import { clusterIp } from './checks/cluster-ip.ts';
 import { deadlock } from './checks/deadlock.ts';
 import { discovery } from './checks/discovery.ts';
+import { drain } from './checks/drain.ts';
 import { flux } from './checks/flux.ts';
 import { installedConfig } from './checks/installed-config.ts';
 import { kopsDns } from './checks/kops-dns.ts';
@@ -34,6 +35,7 @@ const CHECKS: Check[] = [
   discovery,
   flux,
   versionSkew,
+  drain,
 ];
 
 export interface Report {

@@ -38,14 +38,18 @@ describe('from files', () => {
     for (const each of others) expect(each).toEqual(first);
   });
 
-  test('a safe cluster exits 0, and an invalid installed config is an error', async () => {
+  test('a safe cluster exits 0 despite warnings, and an invalid installed config is an error', async () => {
     const safe = [...network(), ...engine(), ...adopted({ presets: ['core', 'calico'] })];
     const run = async (objects) => {
       const { code, stdout } = await doctor(['-f', '-', '-o', 'json'], {}, asYaml(objects));
       return { code, ...JSON.parse(stdout) };
     };
-    expect(await run(safe)).toMatchObject({ code: 0, restart: 'safe', findings: [] });
-    expect(await run([...safe, configMap('engines: []')])).toMatchObject({ code: 1, findings: [{ check: 'config' }] });
+    const warning = { check: 'drain', severity: 'warning' };
+    expect(await run(safe)).toMatchObject({ code: 0, restart: 'safe', findings: [warning, warning] });
+    expect(await run([...safe, configMap('engines: []')])).toMatchObject({
+      code: 1,
+      findings: [{ check: 'config' }, warning, warning],
+    });
   });
 
   test.each([

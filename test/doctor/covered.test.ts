@@ -6,7 +6,10 @@ const covered = (...presets) => ({ presets, mirrors: { route: 'covered' } });
 test('a network whose pods go straight to the engine deadlocks, and the advised preset cures that', () => {
   const fix = "Add the `calico` preset to Blackstart's config.";
   expect(findings('deadlock', [network(), engine(), adopted(covered('core'))])).toMatchObject([{ fix }, { fix }]);
-  expect(findings(undefined, [network(), engine(), adopted(covered('core', 'calico'))])).toEqual([]);
+  expect(findings(undefined, [network(), engine(), adopted(covered('core', 'calico'))])).toMatchObject([
+    { check: 'drain' },
+    { check: 'drain' },
+  ]);
 });
 
 test("an engine's missing Service is not blamed on Blackstart", () => {

@@ -59,7 +59,7 @@ describe('one webhook', () => {
     ['is for deletions', { rules: [{ ...on(['*/*'])[0], operations: ['DELETE'] }] }],
     ['runs beside the API server', { clientConfig: { url: 'https://127.0.0.1:8443/' } }],
   ])('that %s is safe', (_name, fields) => {
-    expect(findings(undefined, [network(), guard(fields)])).toEqual([]);
+    expect(findings(undefined, [network(), guard(fields)]).filter(({ check }) => check !== 'drain')).toEqual([]);
   });
 
   test("is matched against the labels of each component's pods", () => {
@@ -185,14 +185,15 @@ describe('an engine with wildcard policies', () => {
     expect(found[0].fix).toContain('presets: [core, calico], then');
   });
 
-  test('gives no finding with it', () => {
-    expect(everything(adopted({ presets }))).toEqual([]);
+  test('holds only evictions with it', () => {
+    const evictions = { check: 'drain', evidence: [expect.stringContaining('pods/eviction')] };
+    expect(everything(adopted({ presets: [...presets, 'drain'] }))).toMatchObject([evictions, evictions]);
   });
 
   test('deadlocks again without the calico preset', () => {
     const found = everything(adopted({ presets: ['core'] }));
     const expected = { check: 'deadlock', severity: 'error', fix: "Add the `calico` preset to Blackstart's config." };
-    expect(found).toMatchObject([expected, expected]);
+    expect(found).toMatchObject([expected, expected, { check: 'drain' }, { check: 'drain' }]);
   });
 
   test('deadlocks while it is mirrored but not parked', () => {

@@ -15,7 +15,7 @@ function sampleNode({ nodes }: Snapshot): Details & { name: string } {
   return { name, labels };
 }
 
-function kubeletOf(snapshot: Snapshot): Requester {
+export function kubeletOf(snapshot: Snapshot): Requester {
   return user(`system:node:${sampleNode(snapshot).name}`, 'system:nodes');
 }
 

@@ -17,7 +17,7 @@ export interface Edge extends Need {
 /** What must be running before a webhook lets a write through. */
 type Gate = (write: BootWrite) => Need[];
 
-function engineAddress({ engine, source }: Hook, snapshot: Snapshot): Webhook['clientConfig'] {
+export function engineAddress({ engine, source }: Hook, snapshot: Snapshot): Webhook['clientConfig'] {
   const configured = snapshot.config?.engines.find(({ name }) => name === engine);
   if (configured) return { service: configured.service, url: configured.url };
   return source?.webhooks?.[0]?.clientConfig ?? {};

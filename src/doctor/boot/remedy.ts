@@ -12,6 +12,9 @@ const PROVIDER_LABELS: [PresetName, string][] = [
   ['kops', 'kops.k8s.io/'],
 ];
 
+export const STALE_MIRROR =
+  "Blackstart's config covers these writes, but this mirror does not. See `blackstart status`, or write it again with `blackstart mirror`.";
+
 export function providerPresets({ nodes }: Snapshot): PresetName[] {
   const keys = unique(nodes.flatMap(({ metadata }) => Object.keys(metadata.labels)));
   return PROVIDER_LABELS.filter(([, prefix]) => keys.some((key) => key.startsWith(prefix))).map(([name]) => name);
@@ -74,7 +77,7 @@ function remedyForMirror(engine: string, hook: Hook, writes: readonly BootWrite[
   const missing = presets.filter((preset) => !config?.presets.includes(preset));
   const additions = [...missing.map((preset) => `the \`${preset}\` preset`), ...lifelineRules(rest)];
   if (additions.length > 0) return `Add ${additions.join(' and ')} to Blackstart's config.`;
-  return "Blackstart's config covers these writes, but this mirror does not. See `blackstart status`, or write it again with `blackstart mirror`.";
+  return STALE_MIRROR;
 }
 
 /** The smallest change after which a webhook no longer holds up these writes. */

@@ -8,7 +8,7 @@ export interface Requester {
   groups: string[];
 }
 
-/** A request that a starting cluster will make, as far as it can be known in advance. */
+/** A request that a cluster will make as it starts or is drained, as far as it can be known in advance. */
 export interface BootWrite extends Attributes, Write {
   /** `resource[.group][/subresource]` */
   target: string;
@@ -45,12 +45,17 @@ const KINDS: Record<string, string> = {
   pods: 'Pod',
   'pods/status': 'Pod',
   'pods/binding': 'Binding',
+  'pods/eviction': 'Eviction',
+  'jobs.batch/status': 'Job',
   nodes: 'Node',
   'nodes/status': 'Node',
   'serviceaccounts/token': 'TokenRequest',
   'leases.coordination.k8s.io': 'Lease',
   'endpointslices.discovery.k8s.io': 'EndpointSlice',
 };
+
+/** The kinds that are not in the group of their resource. */
+const KIND_GROUPS: Record<string, string> = { TokenRequest: 'authentication.k8s.io', Eviction: 'policy' };
 
 function unlessEmpty(map: Record<string, string>): Record<string, string> | undefined {
   return Object.keys(map).length > 0 ? map : undefined;
@@ -61,8 +66,7 @@ function variablesOf(write: Omit<BootWrite, 'variables'>, { annotations, spec }:
   const { group, version, resource, operation, name, groups } = write;
   const [namespace, subResource] = [write.namespace || undefined, write.subresource || undefined];
   const kind = KINDS[write.target];
-  const kindGroup = kind === 'TokenRequest' ? 'authentication.k8s.io' : group;
-  const kinds = kind && { group: kindGroup, version, kind };
+  const kinds = kind && { group: KIND_GROUPS[kind] ?? group, version, kind };
   const metadata = partlyKnown('object.metadata', {
     namespace,
     ...(name && { name }),
@@ -86,11 +90,12 @@ function variablesOf(write: Omit<BootWrite, 'variables'>, { annotations, spec }:
     ...(name && { name }),
     ...(kinds && { kind: kinds, requestKind: kinds }),
   });
+  if (operation === 'DELETE') return { request, object: null, oldObject: object };
   return { request, object, oldObject: operation === 'CREATE' ? null : partlyKnown('oldObject', {}) };
 }
 
 export function bootWrite(
-  operation: 'CREATE' | 'UPDATE',
+  operation: 'CREATE' | 'UPDATE' | 'DELETE',
   target: string,
   requester: Requester,
   details: Details & { version?: string } = {},

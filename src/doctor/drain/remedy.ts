@@ -1,0 +1,64 @@
+import { rulesMatch } from '../../kube/webhook-match.ts';
+import { CONDITION_NAME } from '../../mirror/names.ts';
+import { mirrorOf } from '../../mirror/source.ts';
+import { hasRoomForCondition } from '../../mirror/split.ts';
+import { DRAIN_PREFIX } from '../../mirror/split-drain.ts';
+import { STALE_MIRROR } from '../boot/remedy.ts';
+import type { BootWrite } from '../boot/write.ts';
+import { unique } from '../finding.ts';
+import type { Hook } from '../hooks.ts';
+import type { Snapshot } from '../snapshot.ts';
+
+export interface Hold {
+  hook: Hook;
+  write: BootWrite;
+}
+
+const ADD_PRESET = "Add the `drain` preset to Blackstart's config.";
+
+/** Why the preset cannot open this write, and what would let it. */
+function limitOf({ hook: { webhook }, write }: Hold): string | undefined {
+  const matchConditions = webhook.matchConditions?.filter(({ name }) => name !== CONDITION_NAME);
+  if (!hasRoomForCondition({ matchConditions }))
+    return 'The `drain` preset needs room for one more matchCondition: give the webhook fewer than 64.';
+  const wildcards = webhook.rules?.map((rule) => ({
+    ...rule,
+    resources: rule.resources.filter((listed) => listed.endsWith('/*')),
+  }));
+  return write.subresource === 'eviction' && rulesMatch(wildcards, write)
+    ? "The `drain` preset cannot tell evictions from pod creates where a webhook matches CREATE on */* or pods/*: have its policy match * or name its subresources, or evict tenants' pods before the engine's and the proxy's."
+    : undefined;
+}
+
+/** Without the config, a mirror's entries show whether it was made with the preset. */
+function lacksPreset({ configuration: { kind, object } }: Hook, { config, configurations }: Snapshot): boolean {
+  if (config) return !config.presets.includes('drain');
+  const mirror = mirrorOf(kind, object.metadata.name, configurations.find) ?? object;
+  return !mirror.webhooks?.some(({ name }) => name.startsWith(`lifeline.${DRAIN_PREFIX}`));
+}
+
+function stepsFor(hook: Hook, snapshot: Snapshot): string[] {
+  const { config } = snapshot;
+  if (!hook.engine && !hook.mirrored)
+    return ['Put Blackstart in front of it with `drain` among its presets, then run `blackstart adopt`.'];
+  const steps = [
+    ...(config?.mirrors.strict ? ['Set mirrors.strict to false: in a strict mirror, `drain` is no lifeline.'] : []),
+    ...(lacksPreset(hook, snapshot) ? [ADD_PRESET] : []),
+  ];
+  if (hook.engine) return steps;
+  const { name } = hook.webhook;
+  if (config?.engines.some(({ exceptWebhooks }) => exceptWebhooks.includes(name)))
+    steps.push(`Take "${name}" out of its engine's exceptWebhooks.`);
+  return [
+    ...steps,
+    'It has a mirror, but is not parked, so `drain` cannot apply. Run `blackstart adopt` for its engine.',
+  ];
+}
+
+/** What to change so that one configuration no longer holds up these writes. */
+export function drainRemedy(holds: readonly Hold[], snapshot: Snapshot): string {
+  const steps = unique(holds.map(({ hook }) => hook)).flatMap((hook) => stepsFor(hook, snapshot));
+  const limits = holds.flatMap((hold) => limitOf(hold) ?? []);
+  const isStale = steps.length === 0 && limits.length < holds.length;
+  return unique([...(isStale ? [`The \`drain\` preset is on. ${STALE_MIRROR}`] : steps), ...limits]).join(' ');
+}
