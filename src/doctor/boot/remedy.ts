@@ -12,6 +12,9 @@ const PROVIDER_LABELS: [PresetName, string][] = [
   ['kops', 'kops.k8s.io/'],
 ];
 
+export const STALE_MIRROR =
+  "Blackstart's config covers these writes, but this mirror does not. See `blackstart status`, or write it again with `blackstart mirror`.";
+
 export function providerPresets({ nodes }: Snapshot): PresetName[] {
   const keys = unique(nodes.flatMap(({ metadata }) => Object.keys(metadata.labels)));
   return PROVIDER_LABELS.filter(([, prefix]) => keys.some((key) => key.startsWith(prefix))).map(([name]) => name);
@@ -27,6 +30,8 @@ function cover(writes: readonly BootWrite[], hook: Hook, snapshot: Snapshot) {
   const { namespace = 'blackstart', engines = [] } = snapshot.config ?? {};
   const context = { namespace, engines: [...engines, engine] };
   const likely = new Set<PresetName>(['core', ...providerPresets(snapshot), 'calico', 'cilium', ...PRESET_NAMES]);
+  // It admits a kubelet's status updates, but no pod starts by those alone.
+  likely.delete('drain');
   const options = [...likely].map((preset) => ({
     preset,
     coverage: new Coverage(presetRules(preset, context), { strict: false, namespace }),
@@ -72,7 +77,7 @@ function remedyForMirror(engine: string, hook: Hook, writes: readonly BootWrite[
   const missing = presets.filter((preset) => !config?.presets.includes(preset));
   const additions = [...missing.map((preset) => `the \`${preset}\` preset`), ...lifelineRules(rest)];
   if (additions.length > 0) return `Add ${additions.join(' and ')} to Blackstart's config.`;
-  return "Blackstart's config covers these writes, but this mirror does not. See `blackstart status`, or write it again with `blackstart mirror`.";
+  return STALE_MIRROR;
 }
 
 /** The smallest change after which a webhook no longer holds up these writes. */
