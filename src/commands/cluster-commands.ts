@@ -1,6 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { type Command, Option } from 'commander';
 import { checking, config, output, run, withCluster, withInstallation } from './flags.ts';
+import { addReport } from './report-command.ts';
 
 function parkingCommand(program: Command, name: string, force: string): Command {
   return withInstallation(program.command(name))
@@ -56,14 +57,7 @@ export function addClusterCommands(program: Command): void {
     status,
     run(() => import('./status.ts')),
   );
-  const report = withInstallation(program.command('report'))
-    .description('list pods that were admitted unchecked and need attention')
-    .option('--since <duration>', "check the pods of this last period now, in place of reading the controller's record")
-    .addOption(output());
-  checking(
-    report,
-    run(() => import('./report.ts')),
-  );
+  addReport(program);
   const wake = withCluster(program.command('wake'))
     .description('make workloads that a webhook stalled retry now')
     .option('--dry-run', 'list them, and change nothing')
