@@ -1,4 +1,6 @@
 export type Format = 'text' | 'json';
+/** `table` is another name for `text`. */
+export type ReportFormat = Format | 'table' | 'csv';
 
 export function print(line = ''): void {
   process.stdout.write(`${line}\n`);

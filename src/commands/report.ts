@@ -1,3 +1,4 @@
+import type { Command } from 'commander';
 import type { Config } from '../config/config.ts';
 import { testReach } from '../controller/reach.ts';
 import { UserError } from '../errors.ts';
@@ -11,7 +12,14 @@ import { sweep } from '../recovery/sweep.ts';
 import { cannotCheck } from '../recovery/trial.ts';
 import { printable } from '../text.ts';
 import { durationFlag, type InstallationOptions, openInstallation } from './installation.ts';
-import { count, type Format, print, printJson, printTable } from './output.ts';
+import { count, print, printJson, printTable, type ReportFormat } from './output.ts';
+
+interface Options extends InstallationOptions {
+  all?: boolean;
+  since?: string;
+  auditLog?: string[];
+  output: ReportFormat;
+}
 
 type Report = Omit<SweepRecord, 'enforcingAt'>;
 
@@ -67,7 +75,14 @@ function show({ findings, omitted, uncheckedSince }: Report): void {
     print(`\nPods created since ${uncheckedSince} have not been checked yet. \`blackstart status\` may say why.`);
 }
 
-export async function run(options: InstallationOptions & { since?: string; output: Format }): Promise<void> {
+export async function run(options: Options, command: Command): Promise<void> {
+  if (options.all) {
+    // The default says where Blackstart is installed, and must not become a filter.
+    const namespace = command.getOptionValueSource('namespace') === 'default' ? undefined : options.namespace;
+    return (await import('./report-all.ts')).run({ ...options, namespace });
+  }
+  if (options.auditLog) throw new UserError('--audit-log works only with --all. Add that flag.');
+  if (options.output === 'csv') throw new UserError('--output csv works only with --all. Add that flag, or use json.');
   const backMs = options.since === undefined ? undefined : durationFlag('--since', options.since);
   const { api, config } = await openInstallation(options);
   const report = backMs === undefined ? await stored(api, config) : await checkNow(api, config, backMs);
