@@ -147,13 +147,16 @@ export class Collector {
       const to = new Date().toISOString();
       if (page.dropped > 0) harvest.gaps.push({ kind: 'dropped', from: from ?? page.startedAt, to });
       from = page.admissions.at(-1)?.at ?? from;
-      const tallies = added(page.tallies, cursor?.tallies);
-      harvest.admissions.push(...page.admissions);
-      harvest.tallies.push(...tallies);
-      if (tallies.length > 0 || page.next > (cursor?.next ?? 0))
-        this.#keep({ run, next: page.next, tallies: page.tallies });
+      this.#take(page, cursor, harvest);
       if (!page.more || pages >= MOST_PAGES) return page;
     }
+  }
+
+  #take({ run, next, admissions, tallies }: Page, cursor: Cursor | undefined, harvest: Harvest): void {
+    const fresh = added(tallies, cursor?.tallies);
+    harvest.admissions.push(...admissions);
+    harvest.tallies.push(...fresh);
+    if (fresh.length > 0 || next > (cursor?.next ?? 0)) this.#keep({ run, next, tallies });
   }
 
   #keep(cursor: Cursor): void {

@@ -95,17 +95,13 @@ export class Historian {
     ];
     const harvest = await collector.collect(this.#context.view.proxyPods);
     const names = this.#enforcement.engines.map(({ name }) => name);
-    const away = harvest.engines.find(({ name, state }) => state !== 'healthy' && names.includes(name));
-    const failedOpen = harvest.tallies.find(inOutage);
+    const away = harvest.engines.find(({ name, state }) => state !== 'healthy' && names.includes(name))?.name;
+    const unavailable = away ?? harvest.tallies.find(inOutage)?.engine;
 
-    let outage = books.current;
-    if (!outage && (silent || troubled || away || failedOpen)) {
-      const engineCause = `the proxy found engine "${away?.name ?? failedOpen?.engine}" unavailable`;
-      const cause = silent ? NO_CONTROLLER : troubled ? this.#prover.lastSetback : engineCause;
-      outage = this.#begin(books, watchedAt, cause, harvest);
-    }
+    const cause = this.#causeOf(silent, troubled, unavailable);
+    const outage = books.current ?? (cause === undefined ? undefined : this.#begin(books, watchedAt, cause, harvest));
     this.#engineWasAway ||=
-      Boolean(away || failedOpen) || [...this.#prover.latest.values()].some((each) => each.reached && !each.healthy);
+      Boolean(unavailable) || [...this.#prover.latest.values()].some((each) => each.reached && !each.healthy);
     this.#enter(books, outage, { ...harvest, gaps: [...gaps, ...harvest.gaps] }, collector);
     this.#lookedAt = outage ? Date.now() : testedAt;
     if (!outage) return;
@@ -113,6 +109,12 @@ export class Historian {
     const over = (await this.#gate.isOpen()) && answering && !away;
     await this.#noteSteps(outage, harvest, first || over);
     if (over) this.#end(books, outage);
+  }
+
+  #causeOf(silent: boolean, troubled: boolean, unavailable: string | undefined): string | undefined {
+    if (silent) return NO_CONTROLLER;
+    if (troubled) return this.#prover.lastSetback;
+    return unavailable && `the proxy found engine "${unavailable}" unavailable`;
   }
 
   /** From the last test that reached the proxy to the next that does. */

@@ -17,8 +17,8 @@ export function noteGap({ gaps }: Ledger, gap: Gap): void {
   const full = gaps.length >= MOST_GAPS;
   const known = gaps.findLast(({ kind, detail }) => kind === gap.kind && (full || detail === gap.detail));
   if (known && (full || Date.parse(gap.from) - Date.parse(known.to) <= JOIN_MS)) {
-    known.from = known.from < gap.from ? known.from : gap.from;
-    known.to = known.to > gap.to ? known.to : gap.to;
+    const times = [known.from, known.to, gap.from, gap.to].sort();
+    Object.assign(known, { from: times[0], to: times[3] });
   } else {
     gaps.push({ ...gap });
   }
@@ -33,6 +33,6 @@ export function enter(ledger: Ledger, admissions: readonly Admission[], tallies:
   if (totalOf(ledger.admissions) === totalOf(lines)) return;
   const kept = new Set(ledger.admissions);
   const lost = lines.filter((line) => !kept.has(line));
-  const to = lost.map(lastTimeOf).reduce((latest, time) => (time > latest ? time : latest));
+  const to = lost.map(lastTimeOf).sort().at(-1) as string;
   noteGap(ledger, { kind: 'dropped', from: (lost[0] as Admission).at, to });
 }
