@@ -161,6 +161,12 @@ rules:
     - watch
   - apiGroups:
     - ""
+    resources:
+    - nodes
+    verbs:
+    - list
+  - apiGroups:
+    - ""
     resourceNames:
     - kyverno-svc
     resources:
@@ -261,6 +267,24 @@ metadata:
   labels:
     app.kubernetes.io/name: blackstart
     app.kubernetes.io/version: 0.1.0
+  name: blackstart
+  namespace: blackstart
+rules:
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
   name: blackstart-controller
   namespace: blackstart
 rules:
@@ -274,6 +298,7 @@ rules:
     - coordination.k8s.io
     resourceNames:
     - blackstart-controller
+    - blackstart-history
     resources:
     - leases
     verbs:
@@ -284,12 +309,35 @@ rules:
     resources:
     - configmaps
     verbs:
+    - list
+    - watch
     - create
   - apiGroups:
     - ""
     resourceNames:
     - blackstart-status
     - blackstart-sweep
+    - blackstart-history-between
+    - blackstart-history-0
+    - blackstart-history-1
+    - blackstart-history-2
+    - blackstart-history-3
+    - blackstart-history-4
+    - blackstart-history-5
+    - blackstart-history-6
+    - blackstart-history-7
+    - blackstart-history-8
+    - blackstart-history-9
+    - blackstart-history-10
+    - blackstart-history-11
+    - blackstart-history-12
+    - blackstart-history-13
+    - blackstart-history-14
+    - blackstart-history-15
+    - blackstart-history-16
+    - blackstart-history-17
+    - blackstart-history-18
+    - blackstart-history-19
     resources:
     - configmaps
     verbs:
@@ -297,10 +345,8 @@ rules:
     - update
   - apiGroups:
     - ""
-    resourceNames:
-    - blackstart-released
     resources:
-    - configmaps
+    - pods
     verbs:
     - list
     - watch
@@ -335,6 +381,19 @@ rules:
     verbs:
     - get
     - update
+---
+# Source: blackstart/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: 0.1.0
+  name: blackstart
+  namespace: blackstart
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: blackstart }
+subjects:
+  - { kind: ServiceAccount, namespace: blackstart, name: blackstart }
 ---
 # Source: blackstart/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -444,7 +503,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
-          args: [controller, --config, /etc/blackstart/config.yaml]
+          args: [controller, --config, /etc/blackstart/config.yaml, --config-map, blackstart]
           ports:
             - { name: admin, containerPort: 9744 }
           readinessProbe:
@@ -538,7 +597,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
-          args: [serve, --config, /etc/blackstart/config.yaml]
+          args: [serve, --config, /etc/blackstart/config.yaml, --config-map, blackstart]
           ports:
             - { name: https-9743, containerPort: 9743 }
             - { name: admin, containerPort: 9744 }
@@ -631,7 +690,7 @@ spec:
   validations:
   - expression: 'request.resource.resource == "secrets" ? request.name in ["blackstart-ca",
       "blackstart-tls"] && dyn(object).type == "kubernetes.io/tls" : request.resource.resource
-      == "podtemplates" ? request.dryRun : request.name in ["blackstart-status", "blackstart-sweep"]'
+      == "podtemplates" ? request.dryRun : request.name in ["blackstart-status","blackstart-sweep","blackstart-history-between","blackstart-history-0","blackstart-history-1","blackstart-history-2","blackstart-history-3","blackstart-history-4","blackstart-history-5","blackstart-history-6","blackstart-history-7","blackstart-history-8","blackstart-history-9","blackstart-history-10","blackstart-history-11","blackstart-history-12","blackstart-history-13","blackstart-history-14","blackstart-history-15","blackstart-history-16","blackstart-history-17","blackstart-history-18","blackstart-history-19"]'
     message: the controller may create only its own certificates and records
 ---
 # Source: blackstart/templates/admission-policy.yaml
@@ -681,6 +740,42 @@ spec:
   - expression: object.metadata.?annotations.orValue({})
     name: after
 ---
+# Source: blackstart/templates/allowance-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: blackstart-allowances
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: { kubernetes.io/metadata.name: "blackstart" }
+    objectSelector:
+      matchExpressions:
+        - { key: blackstart.io/allowance, operator: Exists }
+    resourceRules:
+      - { apiGroups: [""], apiVersions: ["*"], resources: [configmaps], operations: [CREATE, UPDATE] }
+  variables:
+    - { name: user, expression: 'request.userInfo.?username.orValue("")' }
+    - { name: after, expression: "object.?data.orValue({})" }
+    - { name: before, expression: "oldObject.?data.orValue({})" }
+  validations:
+    - message: an allowance's author must be the user who creates it
+      expression: >-
+        oldObject != null ||
+        variables.after[?"author"] == optional.of(variables.user) && !("revokedBy" in variables.after)
+    - message: a ConfigMap that exists cannot become an allowance
+      expression: oldObject == null || "blackstart.io/allowance" in oldObject.metadata.?labels.orValue({})
+    - message: an allowance cannot be changed, except to revoke it once, in your own name
+      expression: >-
+        oldObject == null || variables.after == variables.before ||
+        !("revokedBy" in variables.before) && variables.after[?"revokedBy"] == optional.of(variables.user) &&
+        [variables.before, variables.after].all(data, data.all(key,
+        key in ["revokedBy", "revokedAt"] || variables.before[?key] == variables.after[?key]))
+---
 # Source: blackstart/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -715,4 +810,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: blackstart-wake
+  validationActions: [Deny]
+
+---
+# Source: blackstart/templates/allowance-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: blackstart-allowances
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: blackstart-allowances
   validationActions: [Deny]

@@ -3,6 +3,12 @@ import { type Command, Option } from 'commander';
 import { checking, config, output, run, withCluster, withInstallation } from './flags.ts';
 import { addReport } from './report-command.ts';
 
+function daemonCommand(program: Command, name: string): Command {
+  return withCluster(program.command(name))
+    .addOption(config())
+    .option('--config-map <name>', 'the ConfigMap that the file is mounted from, to take its changes at once');
+}
+
 function parkingCommand(program: Command, name: string, force: string): Command {
   return withInstallation(program.command(name))
     .argument('<engine>', "the engine's name in the config")
@@ -31,13 +37,11 @@ function withSmallHeap<Module>(load: () => Promise<Module>): Promise<Module> {
 }
 
 export function addClusterCommands(program: Command): void {
-  withCluster(program.command('serve'))
+  daemonCommand(program, 'serve')
     .description('run the proxy')
-    .addOption(config())
     .action(run(() => withSmallHeap(() => import('./serve.ts'))));
-  withCluster(program.command('controller'))
-    .description('keep certificates and mirrors, wake stalled workloads, and sweep')
-    .addOption(config())
+  daemonCommand(program, 'controller')
+    .description('keep certificates, mirrors and the history, wake stalled workloads, and sweep')
     .action(run(() => withSmallHeap(() => import('./controller.ts'))));
   parkingCommand(program, 'adopt', 'patch a setting that Helm, Flux or Argo CD owns')
     .description("park an engine's webhooks, once their mirrors work")

@@ -39,6 +39,13 @@
 {{- toJson $names -}}
 {{- end -}}
 
+{{/* The ConfigMaps that the controller writes. Gives a JSON array. */}}
+{{- define "blackstart.records" -}}
+{{- $records := list "blackstart-status" "blackstart-sweep" "blackstart-history-between" -}}
+{{- range until 20 }}{{ $records = append $records (print "blackstart-history-" .) }}{{ end -}}
+{{- toJson $records -}}
+{{- end -}}
+
 {{/* The ports that the proxy serves. Gives a JSON array. */}}
 {{- define "blackstart.ports" -}}
 {{- toJson (compact (list .Values.config.listen.port .Values.config.listen.previousPort)) -}}

@@ -17,7 +17,7 @@ mirrors:
         each.metadata.?labels["app.kubernetes.io/managed-by"].orValue("") == "blackstart")
     - message: the controller may write only the mirrors of configured sources
       expression: object == null || object.metadata.name in {{ toJson (append $names.mirrors "0-reach-blackstart") }}
-    {{- /* Under either route, since the controller gets a new config up to a minute after this has changed. */}}
+    {{- /* Under either route, since the controller gets a new config only after this has changed. */}}
     - message: a mirror may call only the proxy or the Service of a configured engine
       expression: >-
         object == null || object.?webhooks.orValue([]).all(each, has(each.clientConfig.service) &&
@@ -35,7 +35,7 @@ records:
         request.resource.resource == "secrets"
         ? request.name in ["blackstart-ca", {{ quote $config.certificates.secret }}] && dyn(object).type == "kubernetes.io/tls"
         : request.resource.resource == "podtemplates" ? request.dryRun
-        : request.name in ["blackstart-status", "blackstart-sweep"]
+        : request.name in {{ include "blackstart.records" . }}
 {{- if $config.wake.enabled }}
 wake:
   match:

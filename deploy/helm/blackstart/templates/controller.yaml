@@ -39,7 +39,7 @@ spec:
       containers:
         - name: blackstart
           {{- include "blackstart.container" . | nindent 10 }}
-          args: [controller, --config, /etc/blackstart/config.yaml]
+          args: [controller, --config, /etc/blackstart/config.yaml, --config-map, blackstart]
           ports:
             - { name: admin, containerPort: {{ .Values.config.admin.port }} }
           {{- include "blackstart.probes" . | nindent 10 }}

@@ -52,7 +52,7 @@ spec:
       containers:
         - name: blackstart
           {{- include "blackstart.container" . | nindent 10 }}
-          args: [serve, --config, /etc/blackstart/config.yaml]
+          args: [serve, --config, /etc/blackstart/config.yaml, --config-map, blackstart]
           ports:
             {{- range $ports }}
             - { name: https-{{ . }}, containerPort: {{ . }} }

@@ -12,6 +12,9 @@ cluster:
     resourceNames: {{ toJson (uniq .) }}
     verbs: [list, watch]
   {{- end }}
+namespace:
+  {{- /* The config, and allowances, whose names are generated. */}}
+  - { apiGroups: [""], resources: [configmaps], verbs: [list, watch] }
 {{- end -}}
 
 {{- /* What RBAC cannot narrow here, admission-policy.yaml does. */ -}}
@@ -28,6 +31,7 @@ cluster:
     verbs: [update]
   - { apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies], verbs: [list, watch] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [nodes], verbs: [list] }
   {{- with $names.services }}
   - { apiGroups: [""], resources: [services], resourceNames: {{ toJson . }}, verbs: [get] }
   {{- end }}
@@ -54,10 +58,10 @@ cluster:
   {{- end }}
 namespace:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [blackstart-controller], verbs: [get, update] }
-  - { apiGroups: [""], resources: [configmaps], verbs: [create] }
-  - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart-status, blackstart-sweep], verbs: [get, update] }
-  - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart-released], verbs: [list, watch] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [blackstart-controller, blackstart-history], verbs: [get, update] }
+  - { apiGroups: [""], resources: [configmaps], verbs: [list, watch, create] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: {{ include "blackstart.records" . }}, verbs: [get, update] }
+  - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [{{ quote $config.certificates.secret }}], verbs: [list, watch] }
   {{- if $config.sweep.enabled }}
   - { apiGroups: [""], resources: [podtemplates], verbs: [create] }

@@ -8,7 +8,7 @@ cluster:
 namespace:
   - { apiGroups: [""], resources: [pods], verbs: [list] }
   - { apiGroups: [""], resources: [pods/proxy], verbs: [get] }
-  - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart, blackstart-status], verbs: [get] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart, blackstart-status, blackstart-sweep], verbs: [get] }
 {{- end -}}
 
 {{ include "blackstart.account" (list . "blackstart-status" (include "blackstart.statusGrants" . | fromYaml)) }}
