@@ -1,58 +1,39 @@
 import type { Config } from '../config/config.ts';
+import { digestOf } from '../config/reload.ts';
 import { type ControllerStatus, STATUS_HEARTBEAT_MS } from '../controller/term.ts';
+import { UserError } from '../errors.ts';
 import { ApiError, hasStatus, type KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { resourcePath } from '../kube/kinds.ts';
-import { CONFIG_MAP, readRecord } from '../kube/records.ts';
-import type { Raw } from '../kube/schema.ts';
+import { CONFIG_KEY, CONFIG_MAP, readKey, readRecord } from '../kube/records.ts';
 import { assess, type SourceStatus } from '../mirror/assess.ts';
 import { keptByController, planMirrors } from '../mirror/build.ts';
 import { PARKED_KEY } from '../mirror/names.ts';
 import { type AdmissionPolicy, parkedPolicies } from '../mirror/parking.ts';
 import { allPairs } from '../mirror/source.ts';
-import type { ProxyStatus } from '../proxy/status.ts';
-
-export interface Replica {
-  pod: string;
-  status?: ProxyStatus;
-  /** Why its status could not be read. A firewall may close the admin port while the proxy works. */
-  error?: string;
-}
+import type { SweepRecord } from '../recovery/findings.ts';
+import { type Replica, readReplicas } from './replicas.ts';
 
 /** The state of an installation, as `blackstart status` shows it. */
 export interface Survey {
   replicas: Replica[];
   sources: SourceStatus[];
   controller?: ControllerStatus;
+  /** Of the installed config, to compare with each replica's. */
+  configDigest?: string;
+  /** How many pods that were admitted unchecked need attention. */
+  findings: number;
   /** Empty when all is well. */
   problems: string[];
   /** Worth knowing, but no reason to fail. */
   warnings: string[];
 }
 
-async function readReplicas(api: KubeApi, { namespace, admin }: Config): Promise<Replica[]> {
-  const path = resourcePath('pods', namespace);
-  const query = { labelSelector: 'app.kubernetes.io/name=blackstart,app.kubernetes.io/component=proxy' };
-  const pods = await api.listAll<Raw<'pods'>>(path, { query });
-  return Promise.all(
-    pods.map(async ({ metadata: { name: pod }, status }) => {
-      if (status?.phase !== 'Running') return { pod, error: `the pod is ${status?.phase}` };
-      try {
-        return {
-          pod,
-          status: (
-            await api.request<ProxyStatus>('GET', `${path}/${pod}:${admin.port}/proxy/status`, { timeoutMs: 5000 })
-          ).body,
-        };
-      } catch (error) {
-        if (!(error instanceof ApiError)) throw error;
-        return { pod, error: `its admin port does not answer through the API server: ${error.message}` };
-      }
-    }),
-  );
-}
-
-function controllerProblems(controller: ControllerStatus | undefined, namespace: string): string[] {
+function controllerProblems(
+  controller: ControllerStatus | undefined,
+  namespace: string,
+  told: Map<string, string>,
+): string[] {
   const look = `See kubectl -n ${namespace} logs deployment/blackstart-controller.`;
   if (!controller) return [`the controller has never reported. ${look}`];
   if (Date.now() - Date.parse(controller.updatedAt) > 3 * STATUS_HEARTBEAT_MS) {
@@ -60,15 +41,54 @@ function controllerProblems(controller: ControllerStatus | undefined, namespace:
       `the controller last reported at ${controller.updatedAt}, so mirrors may not follow their sources. ${look}`,
     ];
   }
-  return [...Object.values(controller.engines).flatMap(({ cause }) => cause ?? []), ...controller.warnings];
+  const news = Object.entries(controller.engines).filter(([name, { reached }]) => !(reached && told.has(name)));
+  return [...news.flatMap(([, { cause }]) => cause ?? []), ...controller.warnings];
+}
+
+/** One line for an engine's outage, however many replicas see it. By the engine's name. */
+function outages(replicas: readonly Replica[]): Map<string, string> {
+  const views = replicas.flatMap(({ pod, status }) => status?.engines.map((engine) => ({ pod, ...engine })) ?? []);
+  const lines = new Map<string, string>();
+  for (const { name, state, cause } of views) {
+    if (state === 'healthy' || lines.has(name)) continue;
+    const all = views.filter((each) => each.name === name);
+    const away = all.filter((each) => each.state !== 'healthy').map(({ pod }) => pod);
+    const who = away.length < all.length ? ` for ${away.join(', ')}` : '';
+    lines.set(name, `engine "${name}" is ${state}${who}: ${cause}`);
+  }
+  return lines;
 }
 
 function replicaProblems({ pod, status }: Replica): string[] {
-  const engines = (status?.engines ?? []).flatMap(({ name, state, cause, canaryMissed }) => {
-    if (state !== 'healthy') return `${pod} finds engine "${name}" ${state}: ${cause}`;
-    return canaryMissed ? `${pod} sends traffic to an endpoint of engine "${name}" that has not denied the canary` : [];
-  });
+  const engines = (status?.engines ?? [])
+    .filter(({ state, canaryMissed }) => state === 'healthy' && canaryMissed)
+    .map(({ name }) => `${pod} sends traffic to an endpoint of engine "${name}" that has not denied the canary`);
   return [...engines, ...(status?.reloadError ? [`${pod} could not reload: ${status.reloadError}`] : [])];
+}
+
+function configWarnings({ replicas, controller, configDigest }: Omit<Survey, 'problems' | 'warnings'>): string[] {
+  const digests = [
+    ...replicas.map(({ pod, status }) => [pod, status?.configDigest]),
+    ['the controller', controller?.configDigest],
+  ];
+  return digests
+    .filter(([, digest]) => digest && configDigest && digest !== configDigest)
+    .map(([who]) => `${who} does not have the installed config. A change normally arrives within 5 s.`);
+}
+
+function allowanceWarnings(replicas: readonly Replica[]): string[] {
+  const ids = new Set(replicas.flatMap(({ status }) => status?.allowances ?? []));
+  return [...ids].map((id) => `allowance ${id} is in force. See \`blackstart allow --list\`.`);
+}
+
+/** The hook of an earlier release's chart may not read it, and a damaged one is the controller's to report. */
+async function unlessUnreadable<Value>(read: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await read;
+  } catch (error) {
+    if (error instanceof ApiError ? error.status !== 403 : !(error instanceof UserError)) throw error;
+    return undefined;
+  }
 }
 
 function sourceProblems({ name, exists, mirrored, problems }: SourceStatus): string[] {
@@ -92,11 +112,13 @@ async function policyFindings(api: KubeApi): Promise<Pick<Survey, 'problems' | '
 }
 
 export async function survey(api: KubeApi, config: Config): Promise<Survey> {
-  const [{ find }, replicas, controller, policies] = await Promise.all([
+  const [{ find }, replicas, controller, policies, installed, sweep] = await Promise.all([
     Configurations.read(api),
     readReplicas(api, config),
     readRecord<ControllerStatus>(api, config.namespace, CONFIG_MAP.status),
     policyFindings(api),
+    unlessUnreadable(readKey(api, config.namespace, CONFIG_MAP.config, CONFIG_KEY)),
+    unlessUnreadable(readRecord<SweepRecord>(api, config.namespace, CONFIG_MAP.sweep)),
   ]);
   const pairs = allPairs(config, find);
   const plan = planMirrors(pairs, config, keptByController);
@@ -105,13 +127,25 @@ export async function survey(api: KubeApi, config: Config): Promise<Survey> {
     const own = sources.filter(({ engine }) => engine === name);
     return own.length > 0 && !own.some(({ exists, mirrored }) => exists || mirrored);
   });
+  const down = outages(replicas);
   const problems = [
-    ...controllerProblems(controller, config.namespace),
+    ...down.values(),
+    ...controllerProblems(controller, config.namespace, down),
     ...replicas.flatMap(replicaProblems),
     ...sources.flatMap(sourceProblems),
     ...policies.problems,
     ...absent.map(({ name }) => `none of the webhook configurations of engine "${name}" exists`),
   ];
-  const warnings = [...plan.warnings, ...plan.detours, ...policies.warnings];
-  return { replicas, sources, controller, problems: [...new Set(problems)], warnings };
+  const configDigest = installed === undefined ? undefined : digestOf(installed);
+  const findings = sweep ? sweep.findings.length + sweep.omitted : 0;
+  const seen = { replicas, sources, controller, configDigest, findings };
+  const warnings = [
+    ...configWarnings(seen),
+    ...allowanceWarnings(replicas),
+    ...(controller?.notes ?? []),
+    ...plan.warnings,
+    ...plan.detours,
+    ...policies.warnings,
+  ];
+  return { ...seen, problems: [...new Set(problems)], warnings };
 }

@@ -1,6 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { type Command, Option } from 'commander';
 import { checking, config, output, run, withCluster, withInstallation } from './flags.ts';
+import { addAllow, addHistory } from './night-commands.ts';
 import { addReport } from './report-command.ts';
 
 function daemonCommand(program: Command, name: string): Command {
@@ -62,6 +63,8 @@ export function addClusterCommands(program: Command): void {
     run(() => import('./status.ts')),
   );
   addReport(program);
+  addHistory(program);
+  addAllow(program);
   const wake = withCluster(program.command('wake'))
     .description('make workloads that a webhook stalled retry now')
     .option('--dry-run', 'list them, and change nothing')

@@ -27,3 +27,8 @@ export function printTable(rows: readonly (readonly string[])[], indent = ''): v
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 }
+
+/** An RFC 3339 time, to the second. */
+export function shortTime(time: string): string {
+  return time.replace(/\.\d+/, '');
+}

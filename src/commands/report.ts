@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
-import type { Config } from '../config/config.ts';
+import { type Config, withAllowances } from '../config/config.ts';
 import { testReach } from '../controller/reach.ts';
 import { UserError } from '../errors.ts';
-import type { KubeApi } from '../kube/api.ts';
+import { listAllowances } from '../kube/allowances.ts';
+import { hasStatus, type KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { CONFIG_MAP, readRecord } from '../kube/records.ts';
 import { REACH_CONFIGURATION } from '../mirror/names.ts';
@@ -11,6 +12,7 @@ import { type Finding, type SweepRecord, stillStanding } from '../recovery/findi
 import { sweep } from '../recovery/sweep.ts';
 import { cannotCheck } from '../recovery/trial.ts';
 import { printable } from '../text.ts';
+import { type Allowance, overlaps } from '../verdict/allowance.ts';
 import { durationFlag, type InstallationOptions, openInstallation } from './installation.ts';
 import { count, print, printJson, printTable, type ReportFormat } from './output.ts';
 
@@ -35,6 +37,16 @@ async function stored(api: KubeApi, { namespace }: Config): Promise<Report> {
   return { findings: await stillStanding(api, record.findings), omitted: record.omitted, uncheckedSince };
 }
 
+async function allowancesBetween(api: KubeApi, config: Config, from: number, until: number): Promise<Allowance[]> {
+  try {
+    return (await listAllowances(api, config)).filter((each) => overlaps(each, from, until));
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+    process.stderr.write(`Pods that only an allowance admitted are not checked: ${printable(error.message, 1000)}\n`);
+    return [];
+  }
+}
+
 async function checkNow(api: KubeApi, config: Config, backMs: number): Promise<Report> {
   const configurations = await Configurations.read(api);
   const test = configurations.find('mutating', REACH_CONFIGURATION);
@@ -50,8 +62,10 @@ async function checkNow(api: KubeApi, config: Config, backMs: number): Promise<R
   await refuseInOutage();
   const findings: Finding[] = [];
   const until = Date.now();
+  const from = until - backMs;
   const trial = dryRunTrial(api, configurations);
-  for await (const finding of sweep(api, { config, configurations, from: until - backMs, until, trial, outage }))
+  const opened = withAllowances(config, await allowancesBetween(api, config, from, until), until);
+  for await (const finding of sweep(api, { config: opened, configurations, from, until, trial, outage }))
     findings.push(finding);
   // Had the proxy become unreachable meanwhile, the API server would have passed the dry runs unchecked.
   await refuseInOutage();

@@ -1,17 +1,32 @@
-import { type Replica, type Survey, survey } from '../adoption/survey.ts';
+import type { Replica } from '../adoption/replicas.ts';
+import { type Survey, survey } from '../adoption/survey.ts';
 import type { SourceStatus } from '../mirror/assess.ts';
 import { printable } from '../text.ts';
 import { type InstallationOptions, openInstallation } from './installation.ts';
-import { type Format, print, printJson, printTable } from './output.ts';
+import { count, type Format, print, printJson, printTable } from './output.ts';
 
-function replicaRows({ pod, status, error }: Replica): string[][] {
-  if (!status) return [[pod, '-', 'unknown', '-', printable(error ?? '')]];
+const MOST_RULES_NAMED = 20;
+
+function configState(own: string | undefined, installed: string | undefined): string {
+  if (!own || !installed) return 'unknown';
+  return own === installed ? 'installed' : 'other';
+}
+
+function namesOf(rules: readonly string[]): string {
+  const more = rules.length > MOST_RULES_NAMED ? ` and ${rules.length - MOST_RULES_NAMED} more` : '';
+  return printable(rules.slice(0, MOST_RULES_NAMED).join(', '), 2000) + more || '-';
+}
+
+function replicaRows({ pod, status, error }: Replica, installed: string | undefined): string[][] {
+  if (!status) return [[pod, '-', 'unknown', '-', 'unknown', printable(error ?? '')]];
+  const config = configState(status.configDigest, installed);
   return status.engines.map(({ name, state, since, openRules }) => [
     pod,
     name,
     state,
     since,
-    openRules.length > 0 ? `${openRules.length} rules open` : '',
+    config,
+    namesOf(openRules),
   ]);
 }
 
@@ -21,14 +36,17 @@ function sourceRow({ engine, name, exists, mirrored, standby, route, problems }:
   return [name, engine, exists ? parking : 'absent', mirror, mirrored ? route : '-'];
 }
 
-function show({ replicas, sources, problems, warnings }: Survey): void {
-  if (replicas.length > 0) printTable([['REPLICA', 'ENGINE', 'STATE', 'SINCE', ''], ...replicas.flatMap(replicaRows)]);
+function show({ replicas, sources, problems, warnings, configDigest, findings }: Survey): void {
+  const rows = replicas.flatMap((replica) => replicaRows(replica, configDigest));
+  if (rows.length > 0) printTable([['REPLICA', 'ENGINE', 'STATE', 'SINCE', 'CONFIG', 'OPEN RULES'], ...rows]);
   else print('The proxy has no pods.');
   print();
   printTable([['SOURCE', 'ENGINE', 'STATE', 'MIRROR', 'ROUTE'], ...sources.map(sourceRow)]);
   if (warnings.length > 0) print('\nWarnings:');
   for (const warning of warnings) print(`- ${printable(warning, 1000)}`);
-  print(problems.length > 0 ? '\nProblems:' : '\nNo problems.');
+  if (findings > 0) print(`\nFindings: ${count(findings, 'pod')} admitted unchecked. Run \`blackstart report\`.`);
+  if (problems.length > 0) print('\nProblems:');
+  else if (findings === 0) print('\nNo problems.');
   for (const problem of problems) print(`- ${printable(problem, 1000)}`);
 }
 

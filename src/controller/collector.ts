@@ -7,6 +7,7 @@ import { messageOf } from '../errors.ts';
 import { type Admission, admissionSchema, type Tally, tallyKey, tallySchema, totalOf } from '../history/admission.ts';
 import type { Cursor, Gap } from '../history/outage.ts';
 import { readySince } from '../history/steps.ts';
+import { adminPortOf } from '../kube/proxy-pods.ts';
 import type { Raw } from '../kube/schema.ts';
 import { printable } from '../text.ts';
 
@@ -48,10 +49,8 @@ interface Replica {
   error?: string;
 }
 
-function addressOf({ spec, status }: Pod, defaultPort: number): string | undefined {
-  const ports = (spec?.containers ?? []).flatMap((each) => (each.ports ?? []) as Record<string, unknown>[]);
-  const port = Number(ports.find(({ name }) => name === 'admin')?.containerPort ?? defaultPort);
-  return status?.podIP && hostAndPort(status.podIP, port);
+function addressOf(pod: Pod, defaultPort: number): string | undefined {
+  return pod.status?.podIP && hostAndPort(pod.status.podIP, adminPortOf(pod, defaultPort));
 }
 
 async function readPage(address: string, cursor: Cursor | undefined): Promise<Page> {

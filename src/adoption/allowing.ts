@@ -1,0 +1,141 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Config } from '../config/config.ts';
+import { formatDuration } from '../durations.ts';
+import { UserError } from '../errors.ts';
+import { readySince } from '../history/steps.ts';
+import {
+  allowanceIn,
+  allowancePath,
+  LONGEST_REASON,
+  listAllowances,
+  MOST_NAMESPACES,
+  NAMESPACE_NAME,
+  toConfigMap,
+} from '../kube/allowances.ts';
+import { hasStatus, type KubeApi } from '../kube/api.ts';
+import { Configurations } from '../kube/configurations.ts';
+import { resourcePath } from '../kube/kinds.ts';
+import { configMapPath } from '../kube/records.ts';
+import type { Raw } from '../kube/schema.ts';
+import { allowedIn, isDirect } from '../mirror/names.ts';
+import { allPairs } from '../mirror/source.ts';
+import { printable } from '../text.ts';
+import { type Allowance, isInForce } from '../verdict/allowance.ts';
+import { type Replica, readReplicas } from './replicas.ts';
+
+export interface Wish {
+  namespaces: string[];
+  forMs: number;
+  reason: string;
+}
+
+const SHORTEST_MS = 1000;
+const KEEP_MS = 7 * 86_400_000;
+const POLL_MS = 100;
+
+/** What can be told without a cluster. */
+export function checkWish({ namespaces, forMs, reason }: Wish): void {
+  const odd = namespaces.find((name) => !NAMESPACE_NAME.test(name));
+  if (odd !== undefined)
+    throw new UserError(`"${printable(odd)}" is no namespace's name. Name each one in full, with spaces between them.`);
+  if (namespaces.length > MOST_NAMESPACES)
+    throw new UserError(`an allowance takes at most ${MOST_NAMESPACES} namespaces, not ${namespaces.length}`);
+  if (forMs < SHORTEST_MS) throw new UserError('--for must be at least 1s');
+  if (reason.trim() === '') throw new UserError('--reason must not be empty');
+  if (reason.length > LONGEST_REASON)
+    throw new UserError(`--reason takes at most ${LONGEST_REASON} characters, not ${reason.length}`);
+}
+
+async function whoAmI(api: KubeApi): Promise<string> {
+  type Review = { status: { userInfo: { username: string } } };
+  const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
+  return (await api.request<Review>('POST', path, { body: {} })).body.status.userInfo.username;
+}
+
+/** For what is a courtesy, and must not stop someone who has just the rights to allow. */
+async function ifPermitted(step: () => Promise<void>): Promise<void> {
+  try {
+    await step();
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+  }
+}
+
+async function requireNamespace(api: KubeApi, name: string): Promise<void> {
+  if (!(await api.get(resourcePath('namespaces', undefined, name))))
+    throw new UserError(`namespace ${name} does not exist, so nothing was allowed`);
+}
+
+/** The history keeps those that were in force in an outage. */
+async function forgetOld(api: KubeApi, config: Config): Promise<void> {
+  for (const { id, until } of await listAllowances(api, config))
+    if (Date.now() - Date.parse(until) > KEEP_MS) await api.delete(allowancePath(config.namespace, id));
+}
+
+export async function grant(api: KubeApi, config: Config, { namespaces, forMs, reason }: Wish): Promise<Allowance> {
+  const { enabled, maxDuration } = config.allow;
+  if (!enabled) throw new UserError('allowances are turned off in this installation, by allow.enabled in its config');
+  if (forMs > maxDuration)
+    throw new UserError(`--for may be at most ${formatDuration(maxDuration)}, by allow.maxDuration in the config`);
+  await Promise.all(namespaces.map((name) => ifPermitted(() => requireNamespace(api, name))));
+  await ifPermitted(() => forgetOld(api, config));
+  const body = toConfigMap(namespaces, forMs, await whoAmI(api), reason);
+  const stored = await api.request<Raw<'configmaps'>>('POST', configMapPath(config.namespace), { body });
+  return allowanceIn(stored.body, config) as Allowance;
+}
+
+/** One that has ended is left as it is. */
+export async function revoke(api: KubeApi, config: Config, id: string): Promise<Allowance> {
+  const stored = NAMESPACE_NAME.test(id) && (await api.get<Raw<'configmaps'>>(allowancePath(config.namespace, id)));
+  const allowance = stored && allowanceIn(stored, config);
+  if (!stored || !allowance)
+    throw new UserError(`there is no allowance "${printable(id)}". \`blackstart allow --list\` gives their ids.`);
+  // By the replicas' clocks it may still be in force.
+  if (allowance.revokedBy !== undefined || !isInForce(allowance, Date.now() - 3_600_000)) return allowance;
+  const data = { ...stored.data, revokedBy: await whoAmI(api), revokedAt: new Date().toISOString() };
+  return allowanceIn(await api.save(configMapPath(config.namespace), { ...stored, data }), config) as Allowance;
+}
+
+function replicaLag({ pod, status, error }: Replica, { id }: Allowance, wanted: boolean): string[] {
+  if (!status) return [`${pod}: ${error}`];
+  if (!status.allowances) return wanted ? [`${pod} runs an earlier release, which knows no allowances`] : [];
+  return status.allowances.includes(id) === wanted ? [] : [`${pod} has not taken it. See its log.`];
+}
+
+/** Under the route `covered`, a namespace's writes reach the proxy only once the controller has sent them there. */
+async function mirrorLag(api: KubeApi, config: Config, { namespaces }: Allowance): Promise<string[]> {
+  if (config.mirrors.route !== 'covered') return [];
+  return allPairs(config, (await Configurations.read(api)).find).flatMap(({ mirror }) =>
+    mirror?.webhooks?.some(isDirect) && !namespaces.every((name) => allowedIn(mirror).includes(name))
+      ? `${mirror.metadata.name} still sends these namespaces past the proxy. It needs the controller: see \`blackstart status\`.`
+      : [],
+  );
+}
+
+async function lagOf(api: KubeApi, config: Config, allowance: Allowance, wanted: boolean): Promise<string[]> {
+  const [replicas, mirrors] = await Promise.all([
+    readReplicas(api, config, (pod) => readySince(pod) !== undefined),
+    wanted ? mirrorLag(api, config, allowance) : [],
+  ]);
+  const none =
+    wanted && replicas.length === 0 ? ['no replica of the proxy is ready, and only a replica can apply it'] : [];
+  return [...none, ...replicas.flatMap((each) => replicaLag(each, allowance, wanted)), ...mirrors];
+}
+
+/** Waits until the allowance is in force everywhere, or if not `wanted` nowhere. Resolves with what still lags. */
+export async function settle(
+  api: KubeApi,
+  config: Config,
+  allowance: Allowance,
+  { wanted, timeoutMs }: { wanted: boolean; timeoutMs: number },
+): Promise<string[]> {
+  const deadline = performance.now() + timeoutMs;
+  for (;;) {
+    const lag = await lagOf(api, config, allowance, wanted).catch((error: unknown) => {
+      if (error instanceof UserError) return [error.message];
+      throw error;
+    });
+    if (lag.length === 0 || performance.now() >= deadline) return lag;
+    await sleep(POLL_MS);
+  }
+}

@@ -1,0 +1,14 @@
+import type { KubeApi } from './api.ts';
+import { resourcePath } from './kinds.ts';
+import { PROXY_PODS } from './records.ts';
+import type { Raw } from './schema.ts';
+
+export function listProxyPods(api: KubeApi, namespace: string): Promise<Raw<'pods'>[]> {
+  return api.listAll<Raw<'pods'>>(resourcePath('pods', namespace), { query: PROXY_PODS });
+}
+
+/** While a change of the port rolls out, pods differ from the config and from each other. */
+export function adminPortOf({ spec }: Raw<'pods'>, configured: number): number {
+  const ports = (spec?.containers ?? []).flatMap((each) => (each.ports ?? []) as Record<string, unknown>[]);
+  return Number(ports.find(({ name }) => name === 'admin')?.containerPort ?? configured);
+}
