@@ -5,20 +5,24 @@ import { FORBIDDEN } from './driver.ts';
 import { pod } from './objects.ts';
 
 export interface Traffic {
-  replies: Reply[];
+  /** `at` is when each came, by `Date.now()`. */
+  replies: (Reply & { at: number })[];
   /** Resolves with every reply. A call that got none has the status 0. */
   stop(): Promise<Reply[]>;
 }
 
 /** Repeats a write, one at a time, until it is stopped or the cluster is. */
 export function keepWriting(cluster: Cluster, write: (index: number) => Promise<Reply>, pauseMs = 50): Traffic {
-  const replies: Reply[] = [];
+  const replies: Traffic['replies'] = [];
   let running = true;
   const done = (async () => {
     while (running) {
-      replies.push(
-        await write(replies.length).catch(({ message }) => ({ status: 0, body: { message }, warnings: [] })),
-      );
+      const reply = await write(replies.length).catch(({ message }) => ({
+        status: 0,
+        body: { message },
+        warnings: [],
+      }));
+      replies.push({ ...reply, at: Date.now() });
       await sleep(pauseMs);
     }
     return replies;

@@ -1,0 +1,115 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import { blackstart, blackstartJson, podsOf } from './support/blackstart.ts';
+import { addLabel, denyForbidden, engineNames, waitForEnforcement } from './support/engine.ts';
+import { podsIn, waitForTenants } from './support/morning.ts';
+import {
+  adoptedCluster,
+  drain,
+  GRACE_SECONDS,
+  oneRoute,
+  otherRoute,
+  releaseAndExpectNoneGotIn,
+  switchRoute,
+} from './support/night.ts';
+import { bootNode, isReady, scaleToZero } from './support/nodes.ts';
+import { waitFor } from './support/processes.ts';
+import { discoverPods, startPrometheus } from './support/prometheus.ts';
+
+/** A stalled workload retries by itself 82 s into an outage, and next at 164 s. */
+const DRAIN_TO_BOOT_MS = 80_000;
+
+const onEverything = (resources) => ({
+  ...denyForbidden,
+  classic: true,
+  rule: { apiGroups: ['*'], apiVersions: ['*'], resources, scope: '*', operations: ['CREATE', 'UPDATE', 'DELETE'] },
+});
+
+/** Nothing that a drain or a boot writes escapes these. Only tenants are mutated, so a night leaves no findings. */
+const policies = {
+  'deny-forbidden': onEverything(['*']),
+  subresources: { ...onEverything(['pods/eviction', 'pods/status', 'jobs/status']), deny: { unused: 'true' } },
+  'add-label': { ...addLabel, namespace: 'shop' },
+};
+
+const whenSeen = (what, holds) => waitFor(what, holds).then(() => Date.now());
+const denials = ({ replies }) => replies.filter(({ body }) => /Policy deny-forbidden failed/.test(body.message));
+
+/** Boots a node, and notes by the test's own clock when each part is back. */
+async function morning(cluster, forbidden) {
+  const node = await bootNode(cluster);
+  const firstDenial = () => denials(forbidden).find(({ at }) => at > node.startedAt);
+  const [firstNodeAt, proxyBackAt, engineBackAt, endedAt, tenantsAt] = await Promise.all([
+    whenSeen('the node', () => cluster.api.read(`/api/v1/nodes/${node.name}`)),
+    whenSeen('the proxy', async () => (await podsOf(cluster, 'proxy')).some(isReady)),
+    whenSeen('the engine', async () => (await podsIn(cluster, engineNames.namespace, node)).some(isReady)),
+    waitFor('a denial', firstDenial)
+      .then(() => waitForEnforcement(cluster, 'kube-system'))
+      .then(() => Date.now()),
+    waitForTenants(cluster, node).then(() => Date.now()),
+  ]);
+  const waitedMs = tenantsAt - firstDenial().at;
+  console.log(`Tenants had their pods ${waitedMs} ms after policy was in force for them`);
+  expect(waitedMs).toBeLessThan(10_000);
+  for (const pod of await podsIn(cluster, 'shop')) expect(pod.metadata.labels.mutated).toBe('true');
+  return { node, clock: { firstNodeAt, proxyBackAt, engineBackAt, endedAt } };
+}
+
+async function expectHistory(cluster, clock) {
+  const last = async () => (await blackstartJson(cluster, 'history')).outages.at(-1);
+  await expect
+    .poll(last, { interval: 1000 })
+    .toMatchObject({ findings: { count: 0 }, firstNodeAt: expect.any(String) });
+  const outage = await last();
+  console.log((await blackstart(cluster, 'history')).stdout);
+  for (const [step, seenAt] of Object.entries(clock)) {
+    console.log(`${step} is ${Date.parse(outage[step]) - seenAt} ms after the test's`);
+    expect(Math.abs(Date.parse(outage[step]) - seenAt), step).toBeLessThan(10_000);
+  }
+  expect(Math.abs(outage.unenforcedSeconds - (clock.endedAt - clock.lastInForceAt) / 1000)).toBeLessThan(10);
+  expect(outage.woken.named).toContain('StatefulSet shop/db');
+  return outage;
+}
+
+async function liveOneNight({ cluster, forbidden, prometheus }, evening) {
+  const dawn = sleep(DRAIN_TO_BOOT_MS);
+  expect(await drain(cluster, evening)).toBeLessThan((GRACE_SECONDS + 15) * 1000);
+  // The DaemonSet's pod is left to Kubernetes' own collector, which the preset admits.
+  await scaleToZero(cluster, { exceptNamespaces: ['shop'] });
+  await dawn;
+  const lastInForceAt = denials(forbidden).at(-1).at;
+  expect(await prometheus.ask('blackstart_engine_state')).toEqual([]);
+  // Nor is one waiting for its time to pass, so a longer night would be as quiet.
+  expect(await prometheus.labelsOf('ALERTS{severity!="info"}')).toEqual([]);
+
+  const { node, clock } = await morning(cluster, forbidden);
+  const { endedAt } = await expectHistory(cluster, { ...clock, lastInForceAt });
+  await expect
+    .poll(() => prometheus.ask('blackstart_last_outage_timestamp_seconds{step="in_force"}'))
+    .toEqual([Date.parse(endedAt) / 1000]);
+  await expect.poll(() => prometheus.ask('blackstart_last_outage_findings')).toEqual([0]);
+  return node;
+}
+
+test('a whole night under each route: the drain ends, nobody is paged, and the history is right', {
+  timeout: 600_000,
+}, async () => {
+  const config = { presets: ['core', 'calico', 'drain'], mirrors: { route: oneRoute } };
+  const values = { config, proxy: { replicas: 1 }, controller: { replicas: 1 } };
+  // The API server counts its nodes once a minute, which is a fair part of this night.
+  const options = { audit: false, apiServerFlags: { 'etcd-count-metric-poll-period': '2s' } };
+  const { cluster, node, forbidden } = await adoptedCluster(options, { policies }, values);
+  const prometheus = await startPrometheus(cluster, discoverPods(cluster), 5);
+  await expect.poll(() => prometheus.ask('sum(up)')).toEqual([3]);
+  const world = { cluster, forbidden, prometheus };
+
+  const second = await liveOneNight(world, node);
+  await switchRoute(cluster, values, otherRoute);
+  await liveOneNight(world, second);
+
+  await expect
+    .poll(() => prometheus.labelsOf('ALERTS{alertstate="firing"}'))
+    .toContainEqual(expect.objectContaining({ alertname: 'BlackstartLifelineUsed', severity: 'info' }));
+  expect(await prometheus.labelsOf('ALERTS{alertstate="firing",severity!="info"}', true)).toEqual([]);
+  await releaseAndExpectNoneGotIn(cluster, forbidden);
+});

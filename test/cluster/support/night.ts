@@ -1,0 +1,102 @@
+// A cluster with Blackstart on a real node, and the ways in which its night can begin.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'vitest';
+import type { Json } from './api.ts';
+import {
+  adopt,
+  blackstart,
+  blackstartJson,
+  chosenRoute,
+  helmApply,
+  installBlackstart,
+  mirrorPaths,
+  routesOf,
+  succeeded,
+} from './blackstart.ts';
+import type { Cluster, ClusterOptions } from './cluster.ts';
+import { type EngineOptions, installEngine, waitForEnforcement } from './engine.ts';
+import { clusterForTest } from './fixtures.ts';
+import { tenants, waitForTenants } from './morning.ts';
+import { addNodes, type Node, scaleToZero } from './nodes.ts';
+import { images, statefulSet } from './objects.ts';
+import { admitted, keepSubmittingForbiddenPods, type Traffic } from './traffic.ts';
+
+/** Each test has a night under each route. */
+export const [oneRoute, otherRoute] = chosenRoute === 'covered' ? ['covered', 'all'] : ['all', 'covered'];
+
+export const GRACE_SECONDS = 15;
+
+/** Takes the place of the tenant of its name. It ignores SIGTERM, so the engine and the proxy are gone before it is. */
+export const slowToStop = statefulSet('shop', 'db', {
+  spec: {
+    terminationGracePeriodSeconds: GRACE_SECONDS,
+    containers: [{ name: 'main', image: images.pause, command: ['sh', '-c', "trap '' TERM; exec sleep 86400"] }],
+  },
+});
+
+const expectRoute = (cluster: Cluster, route: string) => expect.poll(() => routesOf(cluster)).toEqual([route, route]);
+
+export async function adoptedCluster(options: Partial<ClusterOptions>, engine: EngineOptions, values: Json) {
+  const cluster = await clusterForTest(options);
+  const [node] = await addNodes(cluster);
+  await cluster.createNamespace('shop');
+  await installEngine(cluster, engine);
+  await waitForEnforcement(cluster);
+  const forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
+  await cluster.apply(tenants.map((each) => (each.kind === slowToStop.kind ? slowToStop : each)));
+  await installBlackstart(cluster, values);
+  await adopt(cluster);
+  await expectRoute(cluster, values.config.mirrors.route);
+  await waitForTenants(cluster);
+  expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ code: 0, restart: 'safe', findings: [] });
+  return { cluster, node: node as Node, forbidden };
+}
+
+export async function reconfigure(cluster: Cluster, values: Json, config: Json): Promise<void> {
+  succeeded(await helmApply(cluster, { ...values, checkConfig: false, config: { ...values.config, ...config } }));
+}
+
+export async function switchRoute(cluster: Cluster, values: Json, route: string): Promise<void> {
+  await reconfigure(cluster, values, { mirrors: { route } });
+  await expectRoute(cluster, route);
+}
+
+/** Resolves with how long it took, in milliseconds. */
+export async function drain(cluster: Cluster, { name }: Node): Promise<number> {
+  const start = Date.now();
+  succeeded(await cluster.kubectl('drain', name, '--ignore-daemonsets', '--delete-emptydir-data', '--timeout=90s'));
+  console.log(`The drain took ${Date.now() - start} ms`);
+  return Date.now() - start;
+}
+
+/** A minute in which the dead endpoints drop packets, and at first are still listed. */
+export async function nightOfDroppedPackets(cluster: Cluster, exceptNamespaces?: string[]): Promise<void> {
+  const dawn = sleep(60_000);
+  await scaleToZero(cluster, { deadAddresses: 'drop', forget: false });
+  const lease = {
+    apiVersion: 'coordination.k8s.io/v1',
+    kind: 'Lease',
+    metadata: { namespace: 'kube-system', name: 'leader' },
+  };
+  await cluster.apply(lease);
+  const start = performance.now();
+  const renewal = await cluster.api.patch(await cluster.api.pathOf(lease), { spec: { holderIdentity: 'next' } });
+  const tookMs = performance.now() - start;
+  expect(renewal.status).toBe(200);
+  expect(tookMs, 'it waits for the dead proxy').toBeGreaterThan(1900);
+  expect(tookMs).toBeLessThan(5000);
+  await scaleToZero(cluster, { exceptNamespaces });
+  await dawn;
+}
+
+export async function releaseAndExpectNoneGotIn(cluster: Cluster, forbidden: Traffic): Promise<void> {
+  succeeded(await blackstart(cluster, 'release', 'kyverno'));
+  expect((await cluster.api.get(mirrorPaths.validating)).status).toBe(404);
+  const soFar = forbidden.replies.length;
+  await expect.poll(() => forbidden.replies.length).toBeGreaterThan(soFar + 10);
+  const replies = await forbidden.stop();
+  expect(admitted(replies)).toEqual([]);
+  const messages = replies.map(({ body }) => body.message);
+  expect(messages).toContainEqual(expect.stringContaining('failed calling webhook'));
+  expect(messages.at(-1)).toContain('Policy deny-forbidden failed');
+}

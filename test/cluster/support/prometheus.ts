@@ -1,0 +1,73 @@
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import type { Json } from './api.ts';
+import { chart } from './blackstart.ts';
+import type { Cluster } from './cluster.ts';
+import { hostAddress } from './network.ts';
+import { flags } from './processes.ts';
+
+const address = '127.0.0.1:9090';
+
+export interface Prometheus {
+  /** Every value that a query has had, as Grafana would ask for it, or only the current ones. */
+  ask(expression: string, range?: boolean): Promise<number[]>;
+  /** The labels of every series that a query has had, or only of the current ones. */
+  labelsOf(expression: string, range?: boolean): Promise<Json[]>;
+}
+
+/** Finds Blackstart's pods as the chart's ServiceMonitor would. */
+export function discoverPods(cluster: Cluster): Json {
+  return {
+    kubernetes_sd_configs: [
+      { role: 'pod', kubeconfig_file: cluster.kubeconfig, namespaces: { names: ['blackstart'] } },
+    ],
+    relabel_configs: [
+      { source_labels: ['__meta_kubernetes_pod_container_port_name'], regex: 'admin', action: 'keep' },
+      { source_labels: ['__meta_kubernetes_pod_name'], target_label: 'pod' },
+    ],
+  };
+}
+
+/** With the chart's rules. It scrapes the API server, and Blackstart wherever `discovery` says. */
+export async function startPrometheus(cluster: Cluster, discovery: Json, apiServerSeconds = 1): Promise<Prometheus> {
+  const { certFile, keyFile } = await cluster.ca.issue('prometheus', { groups: ['system:monitoring'] });
+  const config = {
+    global: { scrape_interval: '1s', evaluation_interval: '1s' },
+    rule_files: [join(chart, 'monitoring/alerts.yaml')],
+    scrape_configs: [
+      { job_name: 'blackstart', ...discovery },
+      {
+        job_name: 'apiserver',
+        scrape_interval: `${apiServerSeconds}s`,
+        scheme: 'https',
+        tls_config: { ca_file: cluster.ca.certFile, cert_file: certFile, key_file: keyFile },
+        static_configs: [{ targets: [`${hostAddress}:6443`] }],
+      },
+    ],
+  };
+  const settings = {
+    'config.file': cluster.writeFile('prometheus.json', config),
+    'storage.tsdb.path': join(cluster.folder, 'prometheus'),
+    'web.listen-address': address,
+  };
+  const daemon = cluster.spawn('prometheus', 'prometheus', flags(settings));
+  await daemon.waitFor('Prometheus', async () => (await fetch(`http://${address}/-/ready`)).ok);
+  const start = Math.floor(Date.now() / 1000);
+
+  async function seriesOf(expression: string, range = false): Promise<Json[]> {
+    const query = expression.replaceAll('$engine', '.*').replaceAll('$__rate_interval', '5s');
+    const period = range ? { start: `${start}`, end: `${Date.now() / 1000}`, step: '1' } : {};
+    const body = new URLSearchParams({ query, ...period });
+    const url = `http://${address}/api/v1/query${range ? '_range' : ''}`;
+    const reply: Json = await (await fetch(url, { method: 'POST', body })).json();
+    expect(reply.error).toBeUndefined();
+    return reply.data.result;
+  }
+  return {
+    ask: async (expression, range) =>
+      (await seriesOf(expression, range))
+        .flatMap(({ value, values = [value] }) => values.map(([, text]: Json) => Number(text)))
+        .filter(Number.isFinite),
+    labelsOf: async (expression, range) => (await seriesOf(expression, range)).map(({ metric }) => metric),
+  };
+}
