@@ -1,3 +1,4 @@
+import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import type { Json } from './api.ts';
@@ -5,6 +6,7 @@ import { chart } from './blackstart.ts';
 import type { Cluster } from './cluster.ts';
 import { hostAddress } from './network.ts';
 import { flags } from './processes.ts';
+import { keepWriting } from './traffic.ts';
 
 const address = '127.0.0.1:9090';
 
@@ -15,17 +17,20 @@ export interface Prometheus {
   labelsOf(expression: string, range?: boolean): Promise<Json[]>;
 }
 
-/** Finds Blackstart's pods as the chart's ServiceMonitor would. */
+/** Follows Blackstart's pods as the chart's ServiceMonitor would. Debian's Prometheus cannot ask Kubernetes itself. */
 export function discoverPods(cluster: Cluster): Json {
-  return {
-    kubernetes_sd_configs: [
-      { role: 'pod', kubeconfig_file: cluster.kubeconfig, namespaces: { names: ['blackstart'] } },
-    ],
-    relabel_configs: [
-      { source_labels: ['__meta_kubernetes_pod_container_port_name'], regex: 'admin', action: 'keep' },
-      { source_labels: ['__meta_kubernetes_pod_name'], target_label: 'pod' },
-    ],
+  const file = cluster.writeFile('targets.json', []);
+  const publish = async () => {
+    const reply = await cluster.api.get('/api/v1/namespaces/blackstart/pods?fieldSelector=status.phase=Running');
+    const targets = reply.body.items.map(({ metadata, status }: Json) => ({
+      targets: [`${status.podIP}:9744`],
+      labels: { pod: metadata.name },
+    }));
+    if (JSON.stringify(targets) !== readFileSync(file, 'utf8')) renameSync(cluster.writeFile('next', targets), file);
+    return reply;
   };
+  keepWriting(cluster, publish, 1000);
+  return { file_sd_configs: [{ files: [file], refresh_interval: '1s' }] };
 }
 
 /** With the chart's rules. It scrapes the API server, and Blackstart wherever `discovery` says. */
