@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { GENERATED } from '../../scripts/generated.ts';
 import { parseConfig } from '../../src/config/load.ts';
+import { BETWEEN_OUTAGES, OUTAGE_SLOTS } from '../../src/history/store.ts';
 import { rulesMatch } from '../../src/kube/webhook-match.ts';
 import { POD_CREATION } from '../../src/recovery/webhooks.ts';
 import { configuration, webhook } from '../support/webhooks.ts';
@@ -50,7 +51,9 @@ test('the config reaches the pods whole, and the proxy may only read what it nam
     ['renamed', 'b', ...sources, ...sources.map((name) => `${name}-blackstart`)].sort(),
   );
   expect(new Set(rules.flatMap(({ verbs }) => verbs))).toEqual(new Set(['list', 'watch']));
-  expect(find(objects, 'Role', 'blackstart')).toBeUndefined();
+  expect(find(objects, 'Role', 'blackstart').rules).toEqual([
+    { apiGroups: [''], resources: ['configmaps'], verbs: ['list', 'watch'] },
+  ]);
   expect(find(objects, 'ResourceQuota', 'blackstart-critical-pods')).toBeDefined();
 });
 
@@ -161,7 +164,10 @@ describe('on a real API server', () => {
     const meeting = (write) =>
       policies.filter(({ spec }) => rulesMatch(spec.matchConstraints.resourceRules, write)).map((p) => p.metadata.name);
     expect(meeting(POD_CREATION)).toEqual([]);
-    expect(meeting({ ...POD_CREATION, resource: 'configmaps' })).toEqual(['blackstart-records']);
+    expect(meeting({ ...POD_CREATION, resource: 'configmaps' })).toEqual([
+      'blackstart-allowances',
+      'blackstart-records',
+    ]);
   });
 
   test('the controller may change only its own annotation on a workload', async () => {
@@ -208,6 +214,9 @@ describe('on a real API server', () => {
     };
     const token = { apiVersion: 'v1', kind: 'Secret', type: 'kubernetes.io/service-account-token', metadata };
     expect(await dryCreate(token)).toMatchObject(refused('its own certificates'));
+    const record = (name) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: 'blackstart', name } });
+    for (const name of [...OUTAGE_SLOTS, BETWEEN_OUTAGES]) expect((await dryCreate(record(name))).status).toBe(201);
+    expect(await dryCreate(record('blackstart-allow-abcde'))).toMatchObject(refused('its own certificates'));
     expect((await controller.get('/api/v1/namespaces/blackstart/secrets')).status).toBe(403);
     expect((await controller.patch('/api/v1/namespaces/blackstart/configmaps/blackstart', {})).status).toBe(403);
   });

@@ -7,6 +7,7 @@ import {
   adoptedCluster,
   drain,
   GRACE_SECONDS,
+  nightOfDroppedPackets,
   oneRoute,
   otherRoute,
   releaseAndExpectNoneGotIn,
@@ -71,6 +72,16 @@ async function expectHistory(cluster, clock) {
   return outage;
 }
 
+/** The kubelet has had no time to pass the file on. */
+async function expectConfigIsLive(cluster) {
+  const digests = async () => {
+    const { configDigest, replicas, controller } = await blackstartJson(cluster, 'status');
+    return [replicas[0].status, controller].map((each) => each.configDigest && each.configDigest === configDigest);
+  };
+  await expect.poll(digests, { timeout: 10_000 }).toEqual([true, true]);
+  expect((await blackstart(cluster, 'status')).stdout).toMatch(/kyverno +healthy +\S+ +installed/);
+}
+
 async function liveOneNight({ cluster, forbidden, prometheus }, evening) {
   const dawn = sleep(DRAIN_TO_BOOT_MS);
   expect(await drain(cluster, evening)).toBeLessThan((GRACE_SECONDS + 15) * 1000);
@@ -99,17 +110,23 @@ test('a whole night under each route: the drain ends, nobody is paged, and the h
   // The API server counts its nodes once a minute, which is a fair part of this night.
   const options = { audit: false, apiServerFlags: { 'etcd-count-metric-poll-period': '2s' } };
   const { cluster, node, forbidden } = await adoptedCluster(options, { policies }, values);
+  expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ code: 0, restart: 'safe', findings: [] });
   const prometheus = await startPrometheus(cluster, discoverPods(cluster), 5);
   await expect.poll(() => prometheus.ask('sum(up)')).toEqual([3]);
   const world = { cluster, forbidden, prometheus };
 
   const second = await liveOneNight(world, node);
   await switchRoute(cluster, values, otherRoute);
+  await expectConfigIsLive(cluster);
   await liveOneNight(world, second);
 
   await expect
     .poll(() => prometheus.labelsOf('ALERTS{alertstate="firing"}'))
     .toContainEqual(expect.objectContaining({ alertname: 'BlackstartLifelineUsed', severity: 'info' }));
   expect(await prometheus.labelsOf('ALERTS{alertstate="firing",severity!="info"}', true)).toEqual([]);
+
+  // An evening with no drain leaves the API server dialling endpoints that are dead.
+  await nightOfDroppedPackets(cluster, ['shop']);
+  await waitForTenants(cluster, await bootNode(cluster));
   await releaseAndExpectNoneGotIn(cluster, forbidden);
 });

@@ -5,7 +5,8 @@ import { sumMetric } from '../../support/metrics.ts';
 import type { Json } from './api.ts';
 import { helmApply, program, succeeded } from './blackstart.ts';
 import type { Cluster } from './cluster.ts';
-import { localService } from './objects.ts';
+import { hostAddress } from './network.ts';
+import { localService, pod } from './objects.ts';
 import type { Daemon } from './processes.ts';
 
 type Labels = Record<string, string | RegExp>;
@@ -66,6 +67,22 @@ export class LocalBlackstart {
     });
     slice.metadata.name = portName;
     return this.#cluster.apply(slice);
+  }
+
+  /** Gives the running proxy a Pod, by which the controller and the commands find it. */
+  async publishPod(): Promise<void> {
+    const { api } = this.#cluster;
+    const labels = { 'app.kubernetes.io/name': 'blackstart', 'app.kubernetes.io/component': 'proxy' };
+    const containers = [
+      { name: 'main', image: 'none', ports: [{ name: 'admin', containerPort: this.proxy.adminPort }] },
+    ];
+    const object = pod('blackstart', `proxy-${this.proxy.adminPort}`, { labels, spec: { containers } });
+    await api.delete('/api/v1/namespaces/blackstart/pods?labelSelector=app.kubernetes.io/component=proxy');
+    await api.apply(object);
+    const conditions = [{ type: 'Ready', status: 'True', lastTransitionTime: new Date().toISOString() }];
+    await api.patch(`${await api.pathOf(object)}/status`, {
+      status: { phase: 'Running', podIP: hostAddress, conditions },
+    });
   }
 
   async startController(): Promise<LocalProcess> {

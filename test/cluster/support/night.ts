@@ -5,7 +5,6 @@ import type { Json } from './api.ts';
 import {
   adopt,
   blackstart,
-  blackstartJson,
   chosenRoute,
   helmApply,
   installBlackstart,
@@ -48,7 +47,6 @@ export async function adoptedCluster(options: Partial<ClusterOptions>, engine: E
   await adopt(cluster);
   await expectRoute(cluster, values.config.mirrors.route);
   await waitForTenants(cluster);
-  expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ code: 0, restart: 'safe', findings: [] });
   return { cluster, node: node as Node, forbidden };
 }
 
