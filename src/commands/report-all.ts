@@ -5,6 +5,7 @@ import { toCsv } from '../history/csv.ts';
 import type { Line } from '../history/line.ts';
 import { type FullReport, fullReport } from '../history/report.ts';
 import { type History, readHistory } from '../history/store.ts';
+import { NAMESPACE_NAME } from '../kube/allowances.ts';
 import { ApiError, hasStatus, KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { CONFIG_KEY, CONFIG_MAP, readKey } from '../kube/records.ts';
@@ -23,7 +24,6 @@ export interface ReportAllOptions extends Omit<InstallationOptions, 'namespace'>
 }
 
 const DEFAULT_NAMESPACE = 'blackstart';
-const NAMESPACE_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 async function readConfigurations(api: KubeApi, notes: string[]): Promise<Configurations> {
   try {
@@ -61,23 +61,27 @@ async function historyIfAny(api: KubeApi, { namespace }: Config, notes: string[]
   }
 }
 
+function toSeconds(time: string): string {
+  return time.replace(/\.\d+/, '');
+}
+
 function rowOf(line: Line): string[] {
-  const { at, user, manager, operation, resource, namespace, name, rule, reason, source, count } = line;
+  const { at, lastAt = '', user, manager, operation, resource, namespace, name, rule, reason, source, count } = line;
   return [
-    at.replace(/\.\d+/, ''),
+    toSeconds(at),
     user || (manager ? `? (${manager})` : '?'),
     operation,
     `${resource} ${namespace && `${namespace}/`}${name || '*'}`,
     rule,
     reason,
     source,
-    count > 1 ? `${count}` : '',
+    ...(count > 1 ? [`${count}`, toSeconds(lastAt)] : []),
   ];
 }
 
 function show({ admissions, counted, notes }: FullReport): void {
-  const repeats = admissions.some(({ count }) => count > 1);
-  const header = ['TIME', 'USER', 'OPERATION', 'OBJECT', 'RULE', 'REASON', 'SOURCE', repeats ? 'COUNT' : ''];
+  const repeats = admissions.some(({ count }) => count > 1) ? ['COUNT', 'LAST'] : [];
+  const header = ['TIME', 'USER', 'OPERATION', 'OBJECT', 'RULE', 'REASON', 'SOURCE', ...repeats];
   if (admissions.length > 0) printTable([header, ...admissions.map(rowOf)]);
   else print(`Found nothing ${counted.length > 0 ? 'to list ' : ''}that was admitted unchecked.`);
   if (counted.length > 0) {

@@ -41,8 +41,6 @@ export interface AuditedWrite extends Span {
 
 type FailOpen = Pick<Line, 'engine' | 'rule' | 'reason'>;
 
-/** Part of every key that tells of a fail-open, the API server's and the proxy's. */
-export const FAIL_OPEN_MARK = 'failed-open';
 const API_SERVER_KEY = /^failed-open\.(validating|mutation)\.webhook\.admission\.k8s\.io\//;
 const PROXY_KEY = /^(.+)\/failed-open$/;
 const LIFELINE_PREFIX = 'lifeline.';

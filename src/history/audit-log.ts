@@ -1,66 +1,58 @@
 import { UserError } from '../errors.ts';
 import { isRecord } from '../wire/json.ts';
-import { type AuditEvent, auditEventSchema, FAIL_OPEN_MARK } from './audit-event.ts';
+import { type AuditEvent, auditEventSchema } from './audit-event.ts';
 import { type Span, timeText } from './line.ts';
 import { LONGEST_LINE, logLines, logName } from './log-lines.ts';
 
-const STAGE_TIME = /"stageTimestamp":\s*"([^"]{1,40})"/g;
 const TOO_LONG = `longer than ${LONGEST_LINE / 2 ** 20} MiB`;
+const NOT_JSON = 'cut off or not JSON';
+const NO_EVENT = 'JSON, but no audit event';
 
-/** A line holds an event, or a batch as the webhook backend sends it. */
-function parseEvents(text: string): AuditEvent[] {
+/** A line holds an event, or a batch as the webhook backend sends it. A string says why something is skipped. */
+function eventsIn(line: string): (AuditEvent | string)[] {
+  if (line.length > LONGEST_LINE) return [TOO_LONG];
+  // This also takes off the byte order mark of a file that was appended to another.
+  const text = line.trim();
+  if (text === '') return [];
   let value: unknown;
   try {
     value = JSON.parse(text);
   } catch {
-    return [];
+    return [NOT_JSON];
   }
-  const items = isRecord(value) && value.kind === 'EventList' ? value.items : value;
-  return [items].flat().flatMap((item) => auditEventSchema.safeParse(item).data ?? []);
+  const items = isRecord(value) && value.kind === 'EventList' ? (value.items ?? []) : value;
+  return [items].flat().map((item) => auditEventSchema.safeParse(item).data ?? NO_EVENT);
 }
 
-/** The times of a line that looks whole, at a fraction of the cost of parsing it. */
-function skim(text: string): number[] {
-  if (!text.startsWith('{') || !text.endsWith('}')) return [];
-  return [...text.matchAll(STAGE_TIME)].map(([, time = '']) => Date.parse(time)).filter(Number.isFinite);
-}
-
-/** Hands on each event that may tell of a fail-open, and returns the time that the log spans. */
+/** Hands on each event, and returns the time that the log spans. */
 export async function readAuditLog(
   path: string,
   take: (event: AuditEvent) => void,
 ): Promise<{ span: Span; notes: string[] }> {
   const span = { from: Number.POSITIVE_INFINITY, to: Number.NEGATIVE_INFINITY };
-  let [tooLong, foreign, cutOff] = [0, 0, false];
-  for await (const { text, ended } of logLines(path)) {
-    if (text === undefined) {
-      tooLong++;
-      continue;
+  const skipped = new Map<string, number>();
+  for await (const line of logLines(path)) {
+    for (const event of eventsIn(line)) {
+      if (typeof event === 'string') {
+        skipped.set(event, (skipped.get(event) ?? 0) + 1);
+        continue;
+      }
+      span.from = Math.min(span.from, event.stageTimestamp);
+      span.to = Math.max(span.to, event.stageTimestamp);
+      take(event);
     }
-    // Skimming would also take events that a log shipper has wrapped, so it waits until one has been read in full.
-    let times = Number.isFinite(span.from) && ended && !text.includes(FAIL_OPEN_MARK) ? skim(text) : [];
-    if (times.length === 0) {
-      const events = parseEvents(text);
-      for (const event of events) take(event);
-      times = events.map(({ stageTimestamp }) => stageTimestamp);
-    }
-    for (const time of times) [span.from, span.to] = [Math.min(span.from, time), Math.max(span.to, time)];
-    if (times.length > 0) continue;
-    if (!ended && text.startsWith('{')) cutOff = true;
-    else foreign++;
   }
 
-  const log = `audit log ${logName(path)}`;
-  if (!Number.isFinite(span.from)) {
-    const empty = foreign === 0 && !cutOff;
-    const why = tooLong > 0 ? `it has a line ${TOO_LONG}` : empty ? 'it is empty' : 'no line is one';
+  const log = logName(path);
+  if (span.from > span.to) {
+    const why = skipped.size > 0 ? `its lines are ${[...skipped.keys()].join(', or ')}` : 'it is empty';
     throw new UserError(
-      `found no audit event in the ${log}: ${why}. It must have one JSON event on each line, as the API server writes them.`,
+      `found no audit event in the ${log}: ${why}. It must have one JSON event on each line, as the API server writes them. \`jq -c '.items[]? // .'\` makes that of indented JSON or a long EventList.`,
     );
   }
-  const notes = [`The ${log} spans ${timeText(span.from)} to ${timeText(span.to)}. Nothing is inferred for that time.`];
-  if (foreign > 0) notes.push(`The ${log} has lines that are no audit event: ${foreign} skipped.`);
-  if (tooLong > 0) notes.push(`The ${log} has lines ${TOO_LONG}: ${tooLong} skipped.`);
-  if (cutOff) notes.push(`The last line of the ${log} is cut off, and was skipped.`);
+  const notes = [
+    `The ${log} spans ${timeText(span.from)} to ${timeText(span.to)}. Nothing is inferred for that time, so pass the log of every API server.`,
+    ...[...skipped].map(([why, count]) => `Skipped ${count} of the entries in the ${log}: ${why}.`),
+  ];
   return { span, notes };
 }

@@ -24,6 +24,19 @@ export interface AuditOptions {
   room?: number;
 }
 
+/** Tells whether an event is the second of its connection. */
+function repeats(): (event: AuditEvent) => boolean {
+  const open = new Set<string>();
+  return ({ auditID, requestReceivedTimestamp }) => {
+    // A client can choose its audit ID, but not the time.
+    const id = `${requestReceivedTimestamp} ${auditID.slice(0, 64)}`;
+    if (open.delete(id)) return true;
+    const [oldest = ''] = open.add(id);
+    if (open.size > MOST_CONNECTIONS) open.delete(oldest);
+    return false;
+  };
+}
+
 /** What the audit logs say was admitted unchecked, and the time that each spans. */
 export async function auditedIn(
   paths: readonly string[],
@@ -31,27 +44,19 @@ export async function auditedIn(
 ): Promise<Part & { spans: Span[] }> {
   const kept = new BoundedLines(room, fold);
   const counted = new Map<string, Counted>();
-  const connections = new Set<string>();
+  const isRepeat = repeats();
 
-  const isRepeat = ({ auditID, requestReceivedTimestamp }: AuditEvent): boolean => {
-    // A client can choose its audit ID, but not the time.
-    const id = `${requestReceivedTimestamp} ${auditID.slice(0, 64)}`;
-    if (connections.delete(id)) return true;
-    const [oldest = ''] = connections.add(id);
-    if (connections.size > MOST_CONNECTIONS) connections.delete(oldest);
-    return false;
+  const tally = ({ line: { engine, rule, reason }, unlisted }: AuditedWrite): void => {
+    const sort = { engine, rule, reason, unlisted };
+    const key = tallyKey(sort);
+    counted.set(key, { ...sort, count: (counted.get(key)?.count ?? 0) + 1, source: 'audit' });
   };
   const take = (event: AuditEvent): void => {
-    const writes = writesOf(event);
+    const writes = writesOf(event).filter(({ to, line }) => to >= filter.since && inNamespace(filter, line.namespace));
     if (writes[0]?.line.operation === 'CONNECT' && isRepeat(event)) return;
     for (const write of writes) {
-      const { engine, rule, reason, namespace } = write.line;
-      if (write.to < filter.since || !inNamespace(filter, namespace)) continue;
-      if (write.unlisted) {
-        const sort = { engine, rule, reason, unlisted: write.unlisted };
-        const key = tallyKey(sort);
-        counted.set(key, { ...sort, count: (counted.get(key)?.count ?? 0) + 1, source: 'audit' });
-      } else for (const line of recorded.replace(write)) kept.add(line);
+      if (write.unlisted) tally(write);
+      else for (const line of recorded.replace(write)) kept.add(line);
     }
   };
 

@@ -31,6 +31,8 @@ export function toCsv(lines: readonly Line[]): string {
   const rows = lines.map((line) => [line.at, line.lastAt, line.count, ...TEXT_COLUMNS.map((key) => asText(line[key]))]);
   return stringify([['at', 'lastAt', 'count', ...TEXT_COLUMNS], ...rows], {
     escape_formulas: true,
+    // Excel takes a file with no mark to be in the local code page.
+    bom: rows.some((row) => /\P{ASCII}/u.test(row.join())),
     // Where the list separator is a semicolon, a spreadsheet would start a new cell there.
     quoted_match: ';',
   });

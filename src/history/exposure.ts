@@ -41,6 +41,11 @@ function selects({ namespaceSelector }: Webhook, namespace: string, labels: Name
   );
 }
 
+/** A namespaceSelector reads a Namespace's own labels, and passes every other cluster-scoped object. */
+function selectedBy({ group, resource, namespace, name }: Trace): string | undefined {
+  return group === '' && resource === 'namespaces' ? name : namespace;
+}
+
 /** Who wrote is not on record, so a rule's users and groups are taken to have matched. */
 function loosely(rule: Rule, allowance?: Allowance): { rule: Rule; matches(trace: Trace): boolean } {
   const anyone = { ...rule, users: undefined, groups: undefined };
@@ -76,13 +81,11 @@ export function exposure(
     return { engine: name, entries, ignoring: entries.filter(ignores), own };
   });
   return (trace) => {
-    const { group, resource, namespace, name } = trace;
-    // A namespaceSelector reads a Namespace's own labels, and passes every other cluster-scoped object.
-    const selectedBy = group === '' && resource === 'namespaces' ? name : namespace;
-    if (group === EXEMPT_GROUP || selectedBy === config.namespace) return undefined;
-    const write = { ...trace, version: '*', namespaced: namespace !== '' };
+    const namespace = selectedBy(trace);
+    if (trace.group === EXEMPT_GROUP || namespace === config.namespace) return undefined;
+    const write = { ...trace, version: '*', namespaced: trace.namespace !== '' };
     const takes = (entry: Webhook): boolean =>
-      rulesMatch(entry.rules, write) && (!selectedBy || selects(entry, selectedBy, labels));
+      rulesMatch(entry.rules, write) && (!namespace || selects(entry, namespace, labels));
     for (const { engine, entries, ignoring, own } of engines) {
       const rule = own.find(({ matches }) => matches(trace))?.rule.name;
       if (rule && (mirrors.length === 0 || entries.some(takes))) return { engine, rule };
