@@ -108,6 +108,7 @@ function apiServerReader(
   const onlyEngine = engines.size === 1 ? [...engines.keys()].join() : '';
   return (webhook, request) => {
     const direct = webhook.startsWith(DIRECT_PREFIX);
+    // These two prefixes count whatever the mirrors say now: one that stands by or is gone may not have then.
     if (!direct && !webhook.startsWith(LIFELINE_PREFIX) && !owners.has(webhook)) return undefined;
     const engine = owners.get(webhook) ?? onlyEngine;
     const { coverage, rules } = engines.get(engine) ?? [...engines.values()][0] ?? {};

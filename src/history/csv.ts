@@ -21,7 +21,7 @@ const VALUE_WORD = new RegExp(`^(${MONTH}|e|t|z|am?|pm?)$`, 'i');
 const VALUE_START = new RegExp(`^(\\P{L}|${MONTH})`, 'iu');
 
 function readsAsValue(text: string): boolean {
-  if (/^\s*(true|false)\s*$|^\s+[=+@-]/i.test(text)) return true;
+  if (/^\s*(true|false)\s*$|^\s+[=+@-]|^\s*#/i.test(text)) return true;
   return /\d/.test(text) && VALUE_START.test(text) && (text.match(/\p{L}+/gu) ?? []).every((w) => VALUE_WORD.test(w));
 }
 
