@@ -47,7 +47,7 @@ export async function readAuditLog(
   if (span.from > span.to) {
     const why = skipped.size > 0 ? `its lines are ${[...skipped.keys()].join(', or ')}` : 'it is empty';
     throw new UserError(
-      `found no audit event in the ${log}: ${why}. It must have one JSON event on each line, as the API server writes them. \`jq -c '.items[]? // .'\` makes that of indented JSON or a long EventList.`,
+      `found no audit event in the ${log}: ${why}. It must have one JSON event on each line, as the API server writes them. \`jq -c '.. | select(.auditID?)'\` makes that of JSON that is indented or wraps the events.`,
     );
   }
   const notes = [

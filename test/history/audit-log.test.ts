@@ -1,3 +1,4 @@
+import { execSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
@@ -73,4 +74,11 @@ test.each([
   expect(error).toBeInstanceOf(UserError);
   expect(error.message).toMatch(cause);
   expect(error.message).toContain(path);
+});
+
+test.skipIf(spawnSync('jq', ['--version']).error)('the advice for indented and wrapped events works', async () => {
+  const input = JSON.stringify([{ source: 'shipper', record: events[0] }, { items: [events[1]] }], null, 2);
+  const { message } = await read(saved(input)).catch((thrown) => thrown);
+  const repaired = execSync(/`(jq .*)`/.exec(message)[1], { input });
+  expect((await read(saved(repaired))).names).toEqual(['one', 'zoë']);
 });
