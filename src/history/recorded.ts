@@ -41,9 +41,10 @@ export function recordedIn(history: History, filter: Filter): Recorded {
   const notes = [...gaps.map(describeGap), ...history.unreadable.map((why) => `A record is left out: ${why}`)];
   if (dropped > 0)
     notes.push(`The records had no room for ${dropped} of the proxy's fail-opens. Its log and an audit log have them.`);
-  const oldest = history.outages[0]?.lastInForceAt;
-  if (history.forgotten > 0 && inRange(oldest))
-    notes.push(`To make room, the history has forgotten ${history.forgotten} of its outages before ${oldest}.`);
+  // It is not always the oldest outage that makes room.
+  const newest = history.outages.at(-1)?.lastInForceAt;
+  if (history.forgotten > 0 && inRange(newest))
+    notes.push(`To make room, the history has forgotten ${history.forgotten} of its outages before ${newest}.`);
   if ((filter.since > 0 || filter.namespace !== undefined) && (counted.length > 0 || dropped > 0))
     notes.push('Recorded counts are those of whole records: they cannot be divided by time or namespace.');
   return { lines, counted, dropped, notes, gaps, allowances: outages.flatMap(({ allowances }) => allowances) };

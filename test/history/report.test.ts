@@ -141,3 +141,11 @@ test('what was admitted between outages is listed too', async () => {
   const between = { admissions: [admission('slow')], tallies: [], gaps: [] };
   expect(listed(await report({ history: { ...historyOf(), between } }))).toEqual(['slow recorded']);
 });
+
+test('a forgotten outage may be newer than the oldest that is kept', async () => {
+  const { report } = await cluster();
+  const history = { ...historyOf(outage(), outage({ lastInForceAt: at(300), endedAt: at(310) })), forgotten: 1 };
+  const notesSince = async (second) => (await report({ history, filter: { since: ms(second) } })).notes;
+  expect(await notesSince(200)).toEqual([expect.stringContaining('forgotten 1')]);
+  expect(await notesSince(305)).toEqual([]);
+});
