@@ -41,8 +41,6 @@ export interface AuditedWrite extends Span {
 
 type FailOpen = Pick<Line, 'engine' | 'rule' | 'reason'>;
 
-/** Part of every key that tells of a fail-open, the API server's and the proxy's. */
-export const FAIL_OPEN_MARK = 'failed-open';
 const API_SERVER_KEY = /^failed-open\.(validating|mutation)\.webhook\.admission\.k8s\.io\//;
 const PROXY_KEY = /^(.+)\/failed-open$/;
 const LIFELINE_PREFIX = 'lifeline.';
@@ -110,6 +108,7 @@ function apiServerReader(
   const onlyEngine = engines.size === 1 ? [...engines.keys()].join() : '';
   return (webhook, request) => {
     const direct = webhook.startsWith(DIRECT_PREFIX);
+    // These two prefixes count whatever the mirrors say now: one that stands by or is gone may not have then.
     if (!direct && !webhook.startsWith(LIFELINE_PREFIX) && !owners.has(webhook)) return undefined;
     const engine = owners.get(webhook) ?? onlyEngine;
     const { coverage, rules } = engines.get(engine) ?? [...engines.values()][0] ?? {};

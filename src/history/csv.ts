@@ -21,7 +21,7 @@ const VALUE_WORD = new RegExp(`^(${MONTH}|e|t|z|am?|pm?)$`, 'i');
 const VALUE_START = new RegExp(`^(\\P{L}|${MONTH})`, 'iu');
 
 function readsAsValue(text: string): boolean {
-  if (/^\s*(true|false)\s*$|^\s+[=+@-]/i.test(text)) return true;
+  if (/^\s*(true|false)\s*$|^\s+[=+@-]|^\s*#/i.test(text)) return true;
   return /\d/.test(text) && VALUE_START.test(text) && (text.match(/\p{L}+/gu) ?? []).every((w) => VALUE_WORD.test(w));
 }
 
@@ -31,6 +31,8 @@ export function toCsv(lines: readonly Line[]): string {
   const rows = lines.map((line) => [line.at, line.lastAt, line.count, ...TEXT_COLUMNS.map((key) => asText(line[key]))]);
   return stringify([['at', 'lastAt', 'count', ...TEXT_COLUMNS], ...rows], {
     escape_formulas: true,
+    // Excel takes a file with no mark to be in the local code page.
+    bom: rows.some((row) => /\P{ASCII}/u.test(row.join())),
     // Where the list separator is a semicolon, a spreadsheet would start a new cell there.
     quoted_match: ';',
   });
