@@ -18,6 +18,8 @@ const p99 = (metric: string, labels: string): string =>
   `histogram_quantile(0.99, ${rate(`${metric}_bucket{${labels}}`, 'engine, le')})`;
 const PASSED = `${ENGINE},outcome="passed"`;
 const DIRECT = `name=~"${DIRECT_PREFIX}*"`;
+const step = (name: string): string => `max(blackstart_last_outage_timestamp_seconds{step="${name}"})`;
+const NEUTRAL: Panel['stat'] = { steps: [[null, 'blue']] };
 const BAD_ABOVE_ZERO: Panel['stat'] = {
   steps: [
     [null, 'green'],
@@ -58,6 +60,47 @@ const ROWS: Record<string, Panel[]> = {
       description: 'Admitted while the proxy was unreachable. Totals since each API server started. Needs its metrics.',
       queries: { '{{name}}': 'sum by (name) (apiserver_admission_webhook_fail_open_count{name=~"lifeline.*"})' },
       width: 9,
+    },
+  ],
+  'Last outage': [
+    {
+      title: 'Steps',
+      description:
+        "From the controller's record, so a night is here even if Prometheus slept. A step is left out if that part never went away, or is not back.",
+      queries: { '{{step}}': 'sort(max by (step) (blackstart_last_outage_timestamp_seconds)) * 1000' },
+      width: 8,
+      unit: 'dateTimeAsLocalNoDateIfToday',
+      stat: NEUTRAL,
+    },
+    {
+      title: 'Duration',
+      description: 'How long policy was not known to be in force, and how much of that came after the first node.',
+      queries: {
+        'in all': 'max(blackstart_last_outage_duration_seconds)',
+        'cold start': `${step('in_force')} - ${step('first_node')}`,
+      },
+      width: 4,
+      unit: 's',
+      stat: NEUTRAL,
+    },
+    {
+      title: 'Admitted unchecked, by rule',
+      description: 'By the proxy. `blackstart report --all` adds what the API server admitted alone.',
+      queries: { '{{rule}}': 'max by (rule) (blackstart_last_outage_fail_opens)' },
+      width: 6,
+      stat: NEUTRAL,
+    },
+    {
+      title: 'Aftermath',
+      description: 'Findings appear once the sweep has ended. A gap is a time for which the record is incomplete.',
+      queries: {
+        findings: 'max(blackstart_last_outage_findings)',
+        woken: 'max(blackstart_last_outage_woken)',
+        allowances: 'max(blackstart_last_outage_allowances)',
+        gaps: 'sum(max by (kind) (blackstart_last_outage_gaps))',
+      },
+      width: 6,
+      stat: NEUTRAL,
     },
   ],
   Requests: [
@@ -222,7 +265,7 @@ function render({ title, description, queries, width, unit = 'short', stat }: Pa
       ? { colorMode: 'background', graphMode: 'none', reduceOptions: { calcs: ['lastNotNull'] } }
       : { legend: { showLegend: true, displayMode: 'list', placement: 'bottom' }, tooltip: { mode: 'multi' } },
     targets: Object.entries(queries).map(([legendFormat, expr], index) => ({
-      refId: 'AB'[index],
+      refId: 'ABCD'[index],
       expr,
       legendFormat,
       instant: stat !== undefined,
