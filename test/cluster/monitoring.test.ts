@@ -11,6 +11,7 @@ import { flags } from './support/processes.ts';
 import { keepWriting } from './support/traffic.ts';
 
 const dashboard = JSON.parse(readFileSync(join(chart, 'monitoring/dashboard.json'), 'utf8'));
+const PROXY_LABELS = { 'app.kubernetes.io/name': 'blackstart', 'app.kubernetes.io/component': 'proxy' };
 const targets = dashboard.panels.flatMap((panel) => panel.targets ?? []);
 
 async function startPrometheus(cluster, ports) {
@@ -50,12 +51,22 @@ async function startPrometheus(cluster, ports) {
   };
 }
 
+/** No kubelet runs here, and the controller collects fail-opens only from the proxy's pods. */
+async function publishProxyPod(cluster, adminPort) {
+  const replica = pod('blackstart', `proxy-${adminPort}`, { labels: PROXY_LABELS });
+  replica.spec.containers[0].ports = [{ name: 'admin', containerPort: adminPort }];
+  await cluster.apply(replica);
+  const status = { podIP: hostAddress, podIPs: [{ ip: hostAddress }] };
+  expect((await cluster.api.patch(`${await cluster.api.pathOf(replica)}/status`, { status })).status).toBe(200);
+}
+
 test('a real Prometheus follows an outage, and every query of the dashboard returns data', async () => {
   const cluster = await clusterForTest(apiServerOnly);
   const engine = await startLocalEngine(cluster);
   const local = await startLocalBlackstart(cluster, { mirrors: { route: 'covered' } });
   await adopt(cluster);
   const { adminPort } = local.proxy;
+  await publishProxyPod(cluster, adminPort);
   // The proxy's successor gets the next port.
   const ask = await startPrometheus(cluster, [local.controller.adminPort, adminPort, adminPort + 1]);
   const enforced = () => ask(targets[0].expr);
@@ -72,12 +83,24 @@ test('a real Prometheus follows an outage, and every query of the dashboard retu
   await expect.poll(enforced).toEqual([0]);
   await cluster.apply(pod('kube-system', 'by-proxy'));
   await firing('FailedOpen');
+  await expect.poll(() => ask('blackstart_last_outage_fail_opens > 0')).not.toEqual([]);
   await local.proxy.stop();
   await cluster.apply(pod('kube-system', 'by-lifeline'));
   await firing('LifelineUsed');
+  await expect.poll(() => ask('blackstart:workers')).toEqual([0]);
+  await expect.poll(() => ask('blackstart:night')).toEqual([1]);
+  await cluster.apply(pod('kube-system', 'evicted'));
+  const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: 'evicted' } };
+  await cluster.api.post('/api/v1/namespaces/kube-system/pods/evicted/eviction', eviction);
+  await expect.poll(() => ask('blackstart:evictions:total')).toEqual([1]);
+  for (const name of ['Not a name', 'first'])
+    await cluster.api.create({ apiVersion: 'v1', kind: 'Node', metadata: { name } });
+  expect(await ask('ALERTS{alertstate="firing",severity!="info"}', true)).toEqual([]);
   await Promise.all([engine.start(), local.startProxy()]);
   await expect.poll(enforced).toEqual([1]);
   await firing('SweepFindings');
+  await expect.poll(() => ask('blackstart:night')).toEqual([]);
+  expect(await ask('apiserver_request_total{resource="nodes",verb="POST",code=~"[45].."}')).toEqual([1]);
 
   expect(targets.length).toBeGreaterThan(10);
   for (const { expr, range } of targets) await expect.poll(() => ask(expr, range), { message: expr }).not.toEqual([]);
