@@ -181,6 +181,21 @@ const NIGHTS = [
     {},
   ],
   ['a night with one failed scrape', { ...night(), [nodes]: (at) => (at === 300 ? GONE : night()[nodes](at)) }, {}],
+  [
+    'a night through which the controller runs',
+    {
+      ...night(),
+      controller_leader: () => 1,
+      proxy_reachable: from([0, 1], [DUSK + 5, 0], [DAWN + 4, 1]),
+      sweep_pending: from([0, 0], [DUSK, 1], [DAWN + 9, 0]),
+      'controller_errors_total{task="sweep"}': from(
+        [0, 0],
+        [DUSK, counting(DUSK)],
+        [DAWN + 9, counting(DUSK)(DAWN + 9)],
+      ),
+    },
+    {},
+  ],
   ['a slow drain of cordoned workers', { ...night({ drain: 15 }), [cordoned('w')]: stateMetrics(0, 1) }, {}],
   [
     'a night in which a control-plane node stays',
