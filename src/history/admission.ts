@@ -52,6 +52,9 @@ export function unlistedAs(resource: string, dryRun = false): string | undefined
   return HEARTBEATS.has(resource) ? resource : undefined;
 }
 
+/** Stands for the rules that have no tally of their own, because there were too many. */
+export const OTHER_RULES = '(other)';
+
 export function tallyKey({ engine, rule, reason, unlisted }: Omit<Tally, 'count'>): string {
   return `${engine} ${rule} ${reason} ${unlisted ?? ''}`;
 }

@@ -15,7 +15,9 @@ export function noteAllowances(outage: Outage, allowances: readonly Allowance[],
   const relevant = allowances.filter((each) => overlaps(each, start, end));
   const merged = [...new Map([...outage.allowances, ...relevant].map((each) => [each.id, each])).values()];
   const before = JSON.stringify(outage.allowances);
-  outage.allowances = merged.slice(-MOST_NAMED);
+  outage.allowances = merged
+    .sort((a, b) => a.from.localeCompare(b.from) || a.id.localeCompare(b.id))
+    .slice(-MOST_NAMED);
   return JSON.stringify(outage.allowances) !== before;
 }
 

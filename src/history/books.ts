@@ -2,6 +2,7 @@ import { hasStatus, type KubeApi } from '../kube/api.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import { writeRecord } from '../kube/records.ts';
 import type { Raw } from '../kube/schema.ts';
+import { enter } from './ledger.ts';
 import { type Cursor, emptyLedger, type Ledger, newOutage, type Outage } from './outage.ts';
 import { BETWEEN_OUTAGES, lastWatchedAt, OUTAGE_SLOTS, readStored, type Stored, VOUCH_LEASE } from './store.ts';
 
@@ -65,13 +66,19 @@ export class Books {
     this.#unwritten.add(record);
   }
 
-  /** Oldest first, so that only the last stored outage can be open. */
+  /**
+   * In the order in which they changed, so that only the last stored outage can be open, and no stored cursor is past
+   * lines that are not stored.
+   */
   async write(): Promise<void> {
-    for (const [name, record] of [[BETWEEN_OUTAGES, this.between] as const, ...this.#stored.outages]) {
-      if (this.#unwritten.has(record) && this.#isWritable(name))
-        await writeRecord(this.#api, this.#namespace, name, record);
+    const records = [[BETWEEN_OUTAGES, this.between] as const, ...this.#stored.outages];
+    for (const record of this.#unwritten) {
+      const [name] = records.find(([, each]) => each === record) ?? [];
+      // It may have grown since its lines were last given their room.
+      enter(record, [], []);
+      if (name && this.#isWritable(name)) await writeRecord(this.#api, this.#namespace, name, record);
+      this.#unwritten.delete(record);
     }
-    this.#unwritten.clear();
   }
 
   /** Call it only after `write`: it vouches that nothing before this time is missing from the records. */

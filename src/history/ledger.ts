@@ -1,9 +1,20 @@
-import { type Admission, fairShare, fold, lastTimeOf, sumTallies, type Tally, totalOf } from './admission.ts';
+import {
+  type Admission,
+  fairShare,
+  fold,
+  lastTimeOf,
+  OTHER_RULES,
+  sumTallies,
+  type Tally,
+  totalOf,
+} from './admission.ts';
 import type { Gap, Ledger } from './outage.ts';
 
 /** About 3,000 lines. With the rest of a record that stays below a ConfigMap's 1 MiB. */
 export const LINE_BYTES = 640 * 1024;
 const RECORD_BYTES = 960 * 1024;
+const CURSOR_BYTES = 256 * 1024;
+const MOST_TALLIES = 400;
 const MOST_GAPS = 50;
 /** Gaps of one sort that are closer than this are one. */
 const JOIN_MS = 10_000;
@@ -24,9 +35,14 @@ export function noteGap({ gaps }: Ledger, gap: Gap): void {
   }
 }
 
-/** Adds fail-opens, and notes the time of any that have to make room. */
+/** Adds fail-opens, and brings the record within its bounds. It notes the time of any lines that have to make room. */
 export function enter(ledger: Ledger, admissions: readonly Admission[], tallies: readonly Tally[]): void {
-  ledger.tallies = sumTallies([...ledger.tallies, ...tallies]);
+  const sums = sumTallies([...ledger.tallies, ...tallies]);
+  ledger.tallies = sumTallies(
+    sums.map((each, index) => (index < MOST_TALLIES ? each : { ...each, rule: OTHER_RULES })),
+  );
+  // The first is the one that was read longest ago.
+  while (ledger.cursors.length > 1 && bytesOf(ledger.cursors) > CURSOR_BYTES) ledger.cursors = ledger.cursors.slice(1);
   const lines = fold([...ledger.admissions, ...admissions]);
   const room = Math.min(LINE_BYTES, RECORD_BYTES - bytesOf({ ...ledger, admissions: [] }));
   ledger.admissions = fairShare(lines, room, (line) => bytesOf(line) + 1);

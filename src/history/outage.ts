@@ -15,7 +15,7 @@ const gapSchema = z.object({
 export type Gap = z.output<typeof gapSchema>;
 
 /** How far one run of a proxy replica has been stored. */
-const cursorSchema = z.object({ run: z.string(), next: z.number(), tallies: z.array(tallySchema) });
+const cursorSchema = z.object({ run: z.string(), next: z.number(), tallies: z.array(tallySchema), readAt: time });
 export type Cursor = z.output<typeof cursorSchema>;
 
 /** What the proxy admitted in some stretch of time. */

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type Admission, fairShare, type Tally, tallyKey, unlistedAs } from '../history/admission.ts';
+import { type Admission, fairShare, OTHER_RULES, type Tally, tallyKey, unlistedAs } from '../history/admission.ts';
 
 export const MOST_LINES = 10_000;
 /** Room is made for this many at once, so that a flood pays for it rarely. */
@@ -7,7 +7,6 @@ const BATCH = 1000;
 /** About a millisecond's work, which no review should wait much longer than. */
 const PAGE = 1000;
 const MOST_TALLIES = 200;
-const OTHER_RULES = '(other)';
 
 /** What a reader has not seen yet. */
 export interface JournalPage {

@@ -14,7 +14,15 @@ export const refusal = (status, message) => ({ status, body: { message } });
 /** A reply that is never sent. */
 export const never = () => new Promise(() => {});
 
-function selects(query, object) {
+function hasLabels(query, { metadata: { labels = {} } }) {
+  const terms = query.get('labelSelector')?.split(',') ?? [];
+  return terms.every((term) => {
+    const [, not, key, value] = /^(!?)([^=]+)(?:=(.*))?$/.exec(term);
+    return (value === undefined ? key in labels : labels[key] === value) !== Boolean(not);
+  });
+}
+
+function hasFields(query, object) {
   const terms = query.get('fieldSelector')?.split(',') ?? [];
   return terms.every((term) => {
     const [, path, not, value] = /^([\w.]+)(!?)=(.*)$/.exec(term);
@@ -22,7 +30,7 @@ function selects(query, object) {
   });
 }
 
-/** Objects by resource, with the API server's optimistic locking and field selectors. */
+/** Objects by resource, with the API server's optimistic locking and selectors. */
 class Store {
   #objects = new Map();
   #history = [];
@@ -70,7 +78,11 @@ class Store {
   }
 
   #inList({ resource, namespace, query }, key, object) {
-    return key.startsWith(namespace ? `${resource}/${namespace}/` : `${resource}/`) && selects(query, object);
+    return (
+      key.startsWith(namespace ? `${resource}/${namespace}/` : `${resource}/`) &&
+      hasFields(query, object) &&
+      hasLabels(query, object)
+    );
   }
 
   #list(call) {
