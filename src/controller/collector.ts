@@ -1,6 +1,5 @@
 import { once } from 'node:events';
-import { get } from 'node:http';
-import { json } from 'node:stream/consumers';
+import { get, type IncomingMessage } from 'node:http';
 import { z } from 'zod';
 import { hostAndPort } from '../addresses.ts';
 import { messageOf } from '../errors.ts';
@@ -15,6 +14,9 @@ type Pod = Raw<'pods'>;
 const TIMEOUT_MS = 2000;
 /** Twice what a replica holds. One that is flooded faster than it can be read must not keep the others waiting. */
 const MOST_PAGES = 20;
+/** A page of the longest names has about 4 MB. */
+const PAGE_BYTES = 8 * 2 ** 20;
+/** Beyond these, only the runs that still answer keep theirs. */
 const MOST_CURSORS = 20;
 /** A replica that is starting or stopping is unreadable for a moment. */
 const COMPLAIN_AFTER_MS = 30_000;
@@ -54,6 +56,22 @@ function addressOf({ spec, status }: Pod, defaultPort: number): string | undefin
   return status?.podIP && hostAndPort(status.podIP, port);
 }
 
+/** A pod that has ended keeps its address in its status, and any other pod may have been given that address since. */
+function hasEnded({ status }: Pod): boolean {
+  return status?.phase === 'Failed' || status?.phase === 'Succeeded';
+}
+
+async function readBody(response: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of response) {
+    bytes += chunk.length;
+    if (bytes > PAGE_BYTES) throw new Error('its answer is too long for a list of fail-opens');
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
 async function readPage(address: string, cursor: Cursor | undefined): Promise<Page> {
   const query = new URLSearchParams(cursor ? { run: cursor.run, cursor: `${cursor.next}` } : {});
   const request = get(`http://${address}/fail-opens?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
@@ -61,9 +79,9 @@ async function readPage(address: string, cursor: Cursor | undefined): Promise<Pa
     request.on('error', () => undefined),
     'response',
   );
-  const body = await json(response);
+  const body = await readBody(response);
   if (response.statusCode !== 200) throw new Error(`HTTP ${response.statusCode}, as from an earlier release`);
-  const page = pageSchema.safeParse(body);
+  const page = pageSchema.safeParse(JSON.parse(body));
   if (!page.success) throw new Error('its answer is no list of fail-opens');
   return page.data;
 }
@@ -77,7 +95,7 @@ function added(now: readonly Tally[], before: readonly Tally[] = []): Tally[] {
 
 /** Reads each proxy replica's fail-opens from its admin port, every one once. */
 export class Collector {
-  /** By run, the most recently advanced last. */
+  /** By run, the most recently read last. */
   readonly #cursors = new Map<string, Cursor>();
   /** By pod. */
   readonly #replicas = new Map<string, Replica>();
@@ -85,7 +103,7 @@ export class Collector {
 
   constructor(stored: readonly Cursor[], adminPort: number) {
     this.#adminPort = adminPort;
-    for (const cursor of stored) {
+    for (const cursor of stored.toSorted((a, b) => Date.parse(a.readAt) - Date.parse(b.readAt))) {
       if (totalOf(cursor.tallies) >= totalOf(this.#cursors.get(cursor.run)?.tallies ?? [])) this.#keep(cursor);
     }
   }
@@ -103,7 +121,8 @@ export class Collector {
       );
   }
 
-  async collect(pods: readonly Pod[]): Promise<Harvest> {
+  async collect(all: readonly Pod[]): Promise<Harvest> {
+    const pods = all.filter((pod) => !hasEnded(pod));
     const harvest: Harvest = { admissions: [], tallies: [], gaps: [], engines: [] };
     for (const [name, replica] of this.#replicas) {
       if (pods.some(({ metadata }) => metadata.name === name)) continue;
@@ -111,6 +130,7 @@ export class Collector {
       this.#replicas.delete(name);
     }
     await Promise.all(pods.map((pod) => this.#visit(pod, harvest)));
+    this.#forgetOldRuns();
     return harvest;
   }
 
@@ -143,28 +163,33 @@ export class Collector {
       const cursor = this.#cursors.get(page.run);
       run = page.run;
       // Only a first page says which run this is, and so which cursor applies.
-      if (cursor !== asked && cursor && pages < MOST_PAGES) continue;
-      const to = new Date().toISOString();
-      if (page.dropped > 0) harvest.gaps.push({ kind: 'dropped', from: from ?? page.startedAt, to });
-      from = page.admissions.at(-1)?.at ?? from;
-      this.#take(page, cursor, harvest);
-      if (!page.more || pages >= MOST_PAGES) return page;
+      const applies = !cursor || cursor === asked;
+      if (applies) {
+        this.#take(page, cursor, harvest, from);
+        from = page.admissions.at(-1)?.at ?? from;
+      }
+      if ((applies && !page.more) || pages >= MOST_PAGES) return page;
     }
   }
 
-  #take({ run, next, admissions, tallies }: Page, cursor: Cursor | undefined, harvest: Harvest): void {
-    const fresh = added(tallies, cursor?.tallies);
+  #take(page: Page, cursor: Cursor | undefined, harvest: Harvest, from = page.startedAt): void {
+    const { run, next, admissions, tallies } = page;
+    const readAt = new Date().toISOString();
+    if (page.dropped > 0) harvest.gaps.push({ kind: 'dropped', from, to: readAt });
     harvest.admissions.push(...admissions);
-    harvest.tallies.push(...fresh);
-    if (fresh.length > 0 || next > (cursor?.next ?? 0)) this.#keep({ run, next, tallies });
+    harvest.tallies.push(...added(tallies, cursor?.tallies));
+    if (tallies.length > 0) this.#keep({ run, next, tallies, readAt });
   }
 
   #keep(cursor: Cursor): void {
     this.#cursors.delete(cursor.run);
     this.#cursors.set(cursor.run, cursor);
+  }
+
+  #forgetOldRuns(): void {
     const live = new Set([...this.#replicas.values()].map(({ run }) => run));
-    const oldest = [...this.#cursors.keys()].find((run) => !live.has(run) && run !== cursor.run);
-    if (oldest && this.#cursors.size > MOST_CURSORS) this.#cursors.delete(oldest);
+    for (const run of this.#cursors.keys())
+      if (this.#cursors.size > MOST_CURSORS && !live.has(run)) this.#cursors.delete(run);
   }
 }
 
