@@ -9,7 +9,7 @@ export interface Explanation {
   rule?: string;
   /** How long into the state some rule stays open. */
   for?: string;
-  /** When the last of those rules ends, if each has an end. */
+  /** When that ends, whatever the state. */
   until?: string;
   /** How long a slow request waits before it is admitted. */
   after?: string;
@@ -29,19 +29,24 @@ function admitted(state: Explanation['state'], rule: string): Explanation {
   return { state, verdict: 'failed_open', rule, for: 'unlimited' };
 }
 
+/** When the last of these rules ends, if each has an end. */
+function endOf(rules: readonly Rule[]): Pick<Explanation, 'until'> {
+  const latest = Math.max(...rules.map((rule) => rule.until ?? Number.POSITIVE_INFINITY));
+  return Number.isFinite(latest) ? { until: new Date(latest).toISOString() } : {};
+}
+
 function duringOutage(state: 'cold' | 'down', matching: readonly Rule[]): Explanation {
   const situation = { kind: state, forMs: 0 };
   const verdict = decide(situation, matching, 'fail');
   if (verdict.outcome === 'failed_closed') return { state, verdict: 'failed_closed' };
   const open = matching.filter((rule) => isOpen(rule, situation));
   const longest = Math.max(...open.map((rule) => rule.maxDuration));
-  const latest = Math.max(...open.map((rule) => rule.until ?? Number.POSITIVE_INFINITY));
   return {
     state,
     verdict: 'failed_open',
     rule: verdict.rule,
     for: Number.isFinite(longest) ? formatDuration(longest) : 'unlimited',
-    ...(Number.isFinite(latest) ? { until: new Date(latest).toISOString() } : {}),
+    ...endOf(open.filter((rule) => rule.maxDuration === longest)),
   };
 }
 
@@ -49,7 +54,8 @@ function whenSlow(matching: readonly Rule[]): Explanation {
   const forMs = Math.min(...matching.map((rule) => rule.orSlowerThan ?? Number.POSITIVE_INFINITY));
   const verdict = decide({ kind: 'slow', forMs }, matching, 'fail');
   if (verdict.outcome === 'failed_closed') return { state: 'slow', verdict: 'passed' };
-  return { state: 'slow', verdict: 'failed_open', rule: verdict.rule, after: formatDuration(forMs) };
+  const end = endOf(matching.filter((rule) => rule.orSlowerThan === forMs));
+  return { state: 'slow', verdict: 'failed_open', rule: verdict.rule, after: formatDuration(forMs), ...end };
 }
 
 /** A request that the API server sends to the engine itself meets no rule, and does not need the proxy. */
