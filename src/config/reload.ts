@@ -80,6 +80,8 @@ export class Reloader<Loaded> {
   async follow(handlers: ReloadHandlers<Loaded>): Promise<void> {
     let unreported: string | undefined;
     let retryAt = Number.POSITIVE_INFINITY;
+    // So that its source has answered by the first poll.
+    this.live?.();
     while (!this.#stopped) {
       await beatAfter(POLL_MS);
       if (!(performance.now() >= retryAt || this.#liveText() !== this.#liveInUse || (await this.#changed()))) {

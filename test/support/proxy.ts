@@ -55,8 +55,8 @@ export async function startPair({ config, engineConfig, ...engineOptions } = {})
 export const configFileFor = (engines, config) => join(tempFolder(proxyFiles(engines, config)), 'config.json');
 
 /** Runs `blackstart serve` on a config file. */
-export async function startServe(configFile, options) {
-  const running = spawnCli(['serve', '--config', configFile], options);
+export async function startServe(configFile, { flags = [], ...options } = {}) {
+  const running = spawnCli(['serve', '--config', configFile, ...flags], options);
   onTestFinished(() => running.stop('SIGKILL'));
   await expect.poll(() => running.stdout + running.stderr).toContain('"listening"');
   const client = clientOf(running.logs().find(({ msg }) => msg === 'listening'));
