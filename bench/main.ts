@@ -8,6 +8,7 @@ import { apiServer } from './scenarios/api-server.ts';
 import { doctor, wake } from './scenarios/at-scale.ts';
 import { load, roundTrip } from './scenarios/beside-rivals.ts';
 import { bodySize } from './scenarios/body-size.ts';
+import { history } from './scenarios/history.ts';
 import { idle } from './scenarios/idle.ts';
 import { memory, replicas } from './scenarios/in-cluster.ts';
 import { outage } from './scenarios/outage.ts';
@@ -30,7 +31,7 @@ const LOCAL: Record<string, Scenario> = {
   'body-size': bodySize,
   against,
 };
-const IN_CLUSTER: Record<string, Scenario> = { 'api-server': apiServer, replicas, memory, wake, doctor };
+const IN_CLUSTER: Record<string, Scenario> = { 'api-server': apiServer, replicas, memory, wake, doctor, history };
 /** `idle` calls the cluster harness itself, once for each build. */
 const NEED_ROOT = { ...IN_CLUSTER, idle };
 const SCENARIOS: Record<string, Scenario> = { ...LOCAL, ...NEED_ROOT };

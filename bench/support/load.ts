@@ -17,6 +17,7 @@ export const HEADERS = {
 
 export interface Traffic {
   path: string;
+  /** `fixedRate` and `timedPost` read it anew for each review. */
   body: Buffer;
   /** A wrong reply fails the run, so that a quick refusal cannot pass for speed. */
   accepts(reply: string): boolean;
@@ -104,12 +105,14 @@ const KEPT_CONNECTIONS = 25;
  */
 export async function fixedRate(
   { child, base }: { child: ChildProcess; base: string },
-  { path, body, accepts }: Traffic,
+  traffic: Traffic,
   { perSecond, seconds, ca }: { perSecond: number; seconds: number; ca: string },
 ): Promise<Measurement> {
   const pool = new Pool(new URL(base).origin, { connections: KEPT_CONNECTIONS, connect: { ca } });
+  const { path, accepts } = traffic;
   let wrong: string | undefined;
   const timed = async (): Promise<number> => {
+    const { body } = traffic;
     const start = performance.now();
     const reply = await post(pool, base + path, body).catch(String);
     if (!accepts(reply)) wrong = reply;
