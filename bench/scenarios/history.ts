@@ -7,14 +7,12 @@ import { totalOf } from '../../src/history/admission.ts';
 import { droppedFrom } from '../../src/history/outage.ts';
 import { readStored } from '../../src/history/store.ts';
 import { KubeApi } from '../../src/kube/api.ts';
-import { CONFIG_KEY, CONFIG_MAP, PROXY_PODS, readKey } from '../../src/kube/records.ts';
+import { CONFIG_KEY, CONFIG_MAP, readKey } from '../../src/kube/records.ts';
 import { UNCHECKED_PREFIX } from '../../src/wire/reply.ts';
 import { adopt } from '../../test/cluster/support/blackstart.ts';
 import type { Cluster } from '../../test/cluster/support/cluster.ts';
 import { startLocalEngine } from '../../test/cluster/support/engine.ts';
 import { startLocalBlackstart } from '../../test/cluster/support/local-blackstart.ts';
-import { hostAddress } from '../../test/cluster/support/network.ts';
-import { images, pod } from '../../test/cluster/support/objects.ts';
 import { waitFor } from '../../test/cluster/support/processes.ts';
 import { withCluster } from '../support/cluster.ts';
 import { fixedRate, type Traffic, timedPost } from '../support/load.ts';
@@ -66,18 +64,6 @@ async function startReplica(rig: Rig, cluster: Cluster, api: KubeApi): Promise<B
   return { ...proxy, base: `https://${listen.host}:${listen.port}/kyverno/fail` };
 }
 
-/** The controller finds a replica by its Pod. */
-async function announce({ api }: Cluster, { adminPort }: Blackstart): Promise<void> {
-  const labels = Object.fromEntries(PROXY_PODS.labelSelector.split(',').map((term) => term.split('=')));
-  const containers = [{ name: 'proxy', image: images.pause, ports: [{ name: 'admin', containerPort: adminPort }] }];
-  const status = { phase: 'Running', podIP: hostAddress, conditions: [{ type: 'Ready', status: 'True' }] };
-  const replies = [
-    await api.create(pod(OWN, 'proxy', { labels, spec: { serviceAccountName: 'blackstart', containers } })),
-    await api.patch(`/api/v1/namespaces/${OWN}/pods/proxy/status`, { status }),
-  ];
-  for (const reply of replies) if (reply.status >= 300) throw new Error(reply.body.message);
-}
-
 function memoryLimitMb(component: 'proxy' | 'controller'): number {
   const values = parse(readFileSync(join(CHART, 'values.yaml'), 'utf8'));
   return size.parse(values[component].resources.limits.memory) / 1e6;
@@ -87,11 +73,11 @@ export const history: Scenario = (rig, { rounds = 11, seconds = 2 }) =>
   withCluster({}, async (cluster) => {
     await cluster.createNamespace('default');
     const engine = await startLocalEngine(cluster);
-    const { controller } = await startLocalBlackstart(cluster, { rules: [RULE] });
+    const local = await startLocalBlackstart(cluster, { rules: [RULE] });
     await adopt(cluster);
     const api = await KubeApi.connect({ kubeconfig: cluster.kubeconfig });
     const [collected, twin] = await Promise.all([startReplica(rig, cluster, api), startReplica(rig, cluster, api)]);
-    await announce(cluster, collected);
+    await local.publishPod(collected);
     await engine.stop();
     for (const proxy of [collected, twin])
       await waitFor('the outage', async () => (await proxy.status()).engines[0]?.openRules.includes(RULE.name));
@@ -112,7 +98,7 @@ export const history: Scenario = (rig, { rounds = 11, seconds = 2 }) =>
     const counted = totalOf(outage.tallies);
     const recordBytes = Buffer.byteLength((await readKey(api, OWN, slot, 'record.json')) as string);
     const [twins, limit] = ["the twin's", "the chart's limit"];
-    const peak = { proxy: residentMb(collected.child, 'VmHWM'), controller: residentMb(controller, 'VmHWM') };
+    const peak = { proxy: residentMb(collected.child, 'VmHWM'), controller: residentMb(local.controller, 'VmHWM') };
     // Each with the ratio that it may reach.
     const figures = [
       ['Verdict p50', 1.1, full.p50, empty.p50, 'µs', twins],

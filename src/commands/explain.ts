@@ -73,8 +73,8 @@ function withFlags(base: Attributes | undefined, options: Options, namespaceIsKn
 function inWords({ verdict, rule, for: duration, until, after }: Explanation): string {
   if (verdict === 'passed') return 'the engine decides';
   if (verdict === 'failed_closed') return 'refused: no rule is open';
-  const limits = [duration !== 'unlimited' && `for the first ${duration}`, until && `until ${until}`].filter(Boolean);
-  const when = after ? `after ${after}` : limits.join(', ') || 'with no time limit';
+  const span = after ? `after ${after}` : duration !== 'unlimited' && `for the first ${duration}`;
+  const when = [span, until && `until ${until}`].filter(Boolean).join(', ') || 'with no time limit';
   return `admitted unchecked under rule ${rule}, ${when}`;
 }
 

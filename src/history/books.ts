@@ -6,6 +6,11 @@ import { enter } from './ledger.ts';
 import { type Cursor, emptyLedger, type Ledger, newOutage, type Outage } from './outage.ts';
 import { BETWEEN_OUTAGES, lastWatchedAt, OUTAGE_SLOTS, readStored, type Stored, VOUCH_LEASE } from './store.ts';
 
+/** No night, and nothing in it for a report to list or infer. */
+function isDull({ admissions, firstNodeAt, gaps }: Outage): boolean {
+  return admissions.length === 0 && !firstNodeAt && !gaps.some(({ kind }) => kind === 'proxy-unreachable');
+}
+
 /** The leading controller's copy of the history, and what of it has yet to be written. */
 export class Books {
   readonly between: Ledger;
@@ -46,13 +51,13 @@ export class Books {
     return this.#stored.unreadable.map(({ problem }) => problem);
   }
 
-  /** With no free slot, the oldest outage that lists nothing makes room, and failing that the oldest. */
+  /** With no free slot, the oldest dull outage makes room, and failing that the oldest. */
   begin(lastInForceAt: string, cause: string): Outage {
     const { outages } = this.#stored;
     const forgotten = Math.max(0, ...this.outages.map((each) => each.forgotten));
     const free = OUTAGE_SLOTS.find((name) => !outages.has(name) && this.#isWritable(name));
     const older = [...outages].slice(0, -OUTAGE_SLOTS.length / 4);
-    const dull = older.find(([, { admissions, firstNodeAt }]) => admissions.length === 0 && !firstNodeAt);
+    const dull = older.find(([, outage]) => isDull(outage));
     const name = free ?? (dull ?? [...outages][0])?.[0];
     if (!name) throw new Error(this.problems.join(' '));
     const outage = newOutage(lastInForceAt, cause, forgotten + (free ? 0 : 1));

@@ -5,6 +5,7 @@ import { denyForbidden, startLocalEngine, tryForbiddenPod, waitForEnforcement } 
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
 import { pod } from './support/objects.ts';
+import { waitFor } from './support/processes.ts';
 
 const configMaps = '/api/v1/namespaces/blackstart/configmaps';
 const group = 'rbac.authorization.k8s.io';
@@ -67,7 +68,7 @@ describe('allow', () => {
     alice = `--kubeconfig=${await cluster.kubeconfigFor('alice')}`;
     tenant = `--kubeconfig=${await cluster.kubeconfigFor('tenant')}`;
     await adopt(cluster);
-    await expect.poll(() => routesOf(cluster)).toEqual(['covered', 'covered']);
+    await waitFor('the route', async () => (await routesOf(cluster)).every((route) => route === 'covered'));
   });
 
   test("a user who may not write the proxy's namespace cannot allow, not even in a namespace of their own", async () => {

@@ -78,7 +78,7 @@ describe('accounting for an outage', () => {
     expect(csv.split('\n').filter((line) => /alice.*by-proxy/.test(line))).toHaveLength(4);
     const [outage, ...others] = await outages();
     expect(others).toEqual([]);
-    expect(outage).toMatchObject({ byRule: [{ rule: 'core/namespaces' }] });
+    expect(outage.byRule).toContainEqual({ rule: 'core/namespaces', count: 5, unlisted: 0 });
     expect(outage.endedAt).toBeUndefined();
   });
 
@@ -90,7 +90,8 @@ describe('accounting for an outage', () => {
     await expect
       .poll(outages, { interval: 500 })
       .toMatchObject([{ endedAt: time, proxyBackAt: time, engineBackAt: time }]);
-    expect((await reported('by-proxy')).map(({ count }) => count)).toEqual([1, 1, 1, 1]);
+    // The API server asks twice about the deletion of a pod.
+    expect((await reported('by-proxy')).map(({ count }) => count)).toEqual([1, 1, 1, 2]);
   });
 
   test('what the API server admitted alone is inferred from what still exists, or read from the audit log', async () => {

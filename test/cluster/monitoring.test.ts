@@ -5,60 +5,12 @@ import { adopt, chart } from './support/blackstart.ts';
 import { startLocalEngine, tryForbiddenPod } from './support/engine.ts';
 import { apiServerOnly, clusterForTest } from './support/fixtures.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
-import { hostAddress } from './support/network.ts';
 import { pod } from './support/objects.ts';
-import { flags } from './support/processes.ts';
+import { startPrometheus } from './support/prometheus.ts';
 import { keepWriting } from './support/traffic.ts';
 
 const dashboard = JSON.parse(readFileSync(join(chart, 'monitoring/dashboard.json'), 'utf8'));
-const PROXY_LABELS = { 'app.kubernetes.io/name': 'blackstart', 'app.kubernetes.io/component': 'proxy' };
 const targets = dashboard.panels.flatMap((panel) => panel.targets ?? []);
-
-async function startPrometheus(cluster, ports) {
-  const { certFile, keyFile } = await cluster.ca.issue('prometheus', { groups: ['system:monitoring'] });
-  const config = {
-    global: { scrape_interval: '1s', evaluation_interval: '1s' },
-    rule_files: [join(chart, 'monitoring/alerts.yaml')],
-    scrape_configs: [
-      { job_name: 'blackstart', static_configs: [{ targets: ports.map((port) => `127.0.0.1:${port}`) }] },
-      {
-        job_name: 'apiserver',
-        scheme: 'https',
-        tls_config: { ca_file: cluster.ca.certFile, cert_file: certFile, key_file: keyFile },
-        static_configs: [{ targets: [`${hostAddress}:6443`] }],
-      },
-    ],
-  };
-  const settings = {
-    'config.file': cluster.writeFile('prometheus.json', config),
-    'storage.tsdb.path': join(cluster.folder, 'prometheus'),
-    'web.listen-address': '127.0.0.1:9090',
-  };
-  const daemon = cluster.spawn('prometheus', 'prometheus', flags(settings));
-  await daemon.waitFor('Prometheus', async () => (await fetch('http://127.0.0.1:9090/-/ready')).ok);
-  const start = Math.floor(Date.now() / 1000);
-  /** Every value that a query has had, as Grafana would ask for it, or only the current ones. */
-  return async (expression, range = false) => {
-    const query = expression.replaceAll('$engine', '.*').replaceAll('$__rate_interval', '5s');
-    const body = new URLSearchParams({ query, ...(range && { start, end: Date.now() / 1000, step: 1 }) });
-    const reply = await (
-      await fetch(`http://127.0.0.1:9090/api/v1/query${range ? '_range' : ''}`, { method: 'POST', body })
-    ).json();
-    expect(reply.error).toBeUndefined();
-    return reply.data.result
-      .flatMap(({ value, values = [value] }) => values.map(([, text]) => Number(text)))
-      .filter(Number.isFinite);
-  };
-}
-
-/** No kubelet runs here, and the controller collects fail-opens only from the proxy's pods. */
-async function publishProxyPod(cluster, adminPort) {
-  const replica = pod('blackstart', `proxy-${adminPort}`, { labels: PROXY_LABELS });
-  replica.spec.containers[0].ports = [{ name: 'admin', containerPort: adminPort }];
-  await cluster.apply(replica);
-  const status = { podIP: hostAddress, podIPs: [{ ip: hostAddress }] };
-  expect((await cluster.api.patch(`${await cluster.api.pathOf(replica)}/status`, { status })).status).toBe(200);
-}
 
 test('a real Prometheus follows an outage, and every query of the dashboard returns data', async () => {
   const cluster = await clusterForTest(apiServerOnly);
@@ -66,9 +18,10 @@ test('a real Prometheus follows an outage, and every query of the dashboard retu
   const local = await startLocalBlackstart(cluster, { mirrors: { route: 'covered' } });
   await adopt(cluster);
   const { adminPort } = local.proxy;
-  await publishProxyPod(cluster, adminPort);
+  await local.publishPod();
   // The proxy's successor gets the next port.
-  const ask = await startPrometheus(cluster, [local.controller.adminPort, adminPort, adminPort + 1]);
+  const addresses = [local.controller.adminPort, adminPort, adminPort + 1].map((port) => `127.0.0.1:${port}`);
+  const { ask } = await startPrometheus(cluster, { static_configs: [{ targets: addresses }] });
   const enforced = () => ask(targets[0].expr);
   const firing = (name) =>
     expect.poll(() => ask(`ALERTS{alertname="Blackstart${name}",alertstate="firing"}`)).not.toEqual([]);

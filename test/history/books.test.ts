@@ -93,8 +93,9 @@ test.each([
 ])('after 20 outages %s, and the history says how many went', async (_name, dull, kept) => {
   const { open, read } = await startStore();
   const books = await open();
+  const lifeline = { gaps: [{ kind: 'proxy-unreachable', from: timeAt(0), to: timeAt(1) }] };
   for (let minute = 0; minute < 22; minute++)
-    pass(books, minute, dull.includes(minute) ? {} : { admissions: [admission()] });
+    pass(books, minute, dull.includes(minute) ? {} : minute === 2 ? lifeline : { admissions: [admission()] });
   await books.write();
   const history = await read();
   expect([causesOf(history), history.forgotten]).toEqual([kept, 2]);

@@ -69,14 +69,12 @@ export class LocalBlackstart {
     return this.#cluster.apply(slice);
   }
 
-  /** Gives the running proxy a Pod, by which the controller and the commands find it. */
-  async publishPod(): Promise<void> {
+  /** Gives a proxy the one Pod by which the controller and the commands find it. */
+  async publishPod({ adminPort }: { adminPort: number } = this.proxy): Promise<void> {
     const { api } = this.#cluster;
     const labels = { 'app.kubernetes.io/name': 'blackstart', 'app.kubernetes.io/component': 'proxy' };
-    const containers = [
-      { name: 'main', image: 'none', ports: [{ name: 'admin', containerPort: this.proxy.adminPort }] },
-    ];
-    const object = pod('blackstart', `proxy-${this.proxy.adminPort}`, { labels, spec: { containers } });
+    const containers = [{ name: 'main', image: 'none', ports: [{ name: 'admin', containerPort: adminPort }] }];
+    const object = pod('blackstart', `proxy-${adminPort}`, { labels, spec: { containers } });
     await api.delete('/api/v1/namespaces/blackstart/pods?labelSelector=app.kubernetes.io/component=proxy');
     await api.apply(object);
     const conditions = [{ type: 'Ready', status: 'True', lastTransitionTime: new Date().toISOString() }];
