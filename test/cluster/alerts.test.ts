@@ -1,12 +1,15 @@
+import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { tempFolder } from '../support/folder.ts';
+import { writeFiles } from '../support/folder.ts';
 import { chart, succeeded } from './support/blackstart.ts';
 import { run } from './support/processes.ts';
+import { requireSandbox } from './support/sandbox.ts';
 
 const file = join(chart, 'monitoring/alerts.yaml');
+const cwd = join(requireSandbox(), 'state', 'promtool');
 const alerts = parse(readFileSync(file, 'utf8')).groups.flatMap(({ rules }) =>
   rules.flatMap(({ alert }) => alert ?? []),
 );
@@ -18,8 +21,9 @@ async function promtool(series, checks) {
     values,
   }));
   const tests = [{ interval: '1m', input_series, promql_expr_test: checks }];
-  const cwd = tempFolder({ 'test.json': { rule_files: [file], tests } });
-  succeeded(await run('promtool', ['test', 'rules', 'test.json'], { cwd }));
+  const name = `${randomUUID()}.json`;
+  writeFiles(cwd, { [name]: { rule_files: [file], tests } });
+  succeeded(await run('promtool', ['test', 'rules', name], { cwd }));
 }
 
 const check = (minute, expr, names, value = 1) => ({
@@ -103,7 +107,7 @@ const CASES = [
   ['dropped log lines', { log_lines_dropped_total: rising }, ['LogLinesDropped']],
 ];
 
-test.each(CASES)('promtool: %s', (_name, series, firing) =>
+test.concurrent.each(CASES)('promtool: %s', (_name, series, firing) =>
   promtool({ ...healthy, ...series }, [check(60, 'count by (alertname) (ALERTS{alertstate="firing"})', firing)]),
 );
 
@@ -274,24 +278,27 @@ const NIGHTS = [
   ['cordoned workers that never go', { ...downAtDusk, [cordoned('w')]: () => 1 }, { EngineUnavailable: DUSK + 22 }],
 ].map(([name, series, firstFiring, options = {}]) => [name, series, firstFiring, options]);
 
-test.each(NIGHTS)('promtool: %s', (_name, series, firstFiring, { asleep: [sleeps, wakes] = [NEVER, NEVER] }) => {
-  const samples = (valueAt) =>
-    Array.from({ length: END + 1 }, (_, minute) =>
-      minute >= sleeps && minute < wakes ? '_' : (valueAt(minute) ?? 'stale'),
-    ).join(' ');
-  // promtool goes on evaluating while Prometheus would sleep, so that time is left out.
-  const awake = `(vector(time()) < ${now(sleeps)} or vector(time()) >= ${now(wakes)})`;
-  const first = (alert) =>
-    `min_over_time((group by (alertname) (ALERTS{alertname=~"Blackstart${alert}",alertstate="firing",severity!="info"})
+test.concurrent.each(NIGHTS)(
+  'promtool: %s',
+  (_name, series, firstFiring, { asleep: [sleeps, wakes] = [NEVER, NEVER] }) => {
+    const samples = (valueAt) =>
+      Array.from({ length: END + 1 }, (_, minute) =>
+        minute >= sleeps && minute < wakes ? '_' : (valueAt(minute) ?? 'stale'),
+      ).join(' ');
+    // promtool goes on evaluating while Prometheus would sleep, so that time is left out.
+    const awake = `(vector(time()) < ${now(sleeps)} or vector(time()) >= ${now(wakes)})`;
+    const first = (alert) =>
+      `min_over_time((group by (alertname) (ALERTS{alertname=~"Blackstart${alert}",alertstate="firing",severity!="info"})
       * time() / 60 and on () ${awake})[${END}m:1m])`;
-  return promtool(Object.fromEntries(Object.entries(series).map(([name, valueAt]) => [name, samples(valueAt)])), [
-    check(END, `group by (alertname) (${first('.+')})`, Object.keys(firstFiring)),
-    // Prometheus 3 leaves the first instant out of a range, so a grace may end one sample sooner.
-    ...Object.entries(firstFiring).map(([name, minute]) =>
-      check(END, `${first(name)} + (${first(name)} == bool ${minute - 1})`, [name], minute),
-    ),
-  ]);
-});
+    return promtool(Object.fromEntries(Object.entries(series).map(([name, valueAt]) => [name, samples(valueAt)])), [
+      check(END, `group by (alertname) (${first('.+')})`, Object.keys(firstFiring)),
+      // Prometheus 3 leaves the first instant out of a range, so a grace may end one sample sooner.
+      ...Object.entries(firstFiring).map(([name, minute]) =>
+        check(END, `${first(name)} + (${first(name)} == bool ${minute - 1})`, [name], minute),
+      ),
+    ]);
+  },
+);
 
 test('every alert has a case above, and a runbook entry', () => {
   expect(new Set(CASES.flatMap(([, , firing]) => firing.map((name) => `Blackstart${name}`)))).toEqual(new Set(alerts));

@@ -97,7 +97,11 @@ describe('allow', () => {
     for (const path of Object.values(mirrorPaths))
       expect((await api.read(path)).metadata.annotations['blackstart.io/allowed']).toBe('shop');
     expect((await tryForbiddenPod(cluster, 'shop')).body.message).toContain('Policy deny-forbidden failed');
-    expect((await blackstartJson(cluster, 'status')).warnings).toEqual([expect.stringContaining(first.id)]);
+    // A local process runs with other paths and ports than the ConfigMap has.
+    expect((await blackstartJson(cluster, 'status')).warnings).toEqual([
+      expect.stringContaining('does not have the installed config'),
+      expect.stringContaining(`allowance ${first.id} is in force`),
+    ]);
   });
 
   test("nobody, not even an administrator, can allow or revoke under another's name, or change an allowance", async () => {
@@ -174,6 +178,8 @@ describe('allow', () => {
 
   test('turned off, it is refused, and those that exist have no effect', async () => {
     expect((await local.proxy.status()).allowances).toHaveLength(1);
+    await engine.start();
+    await waitForEnforcement(cluster, 'kube-system');
     await local.configure({ ...config, allow: { enabled: false } });
     await expect.poll(async () => (await local.proxy.status()).allowances).toEqual([]);
     expect(await blackstart(cluster, 'allow', 'shop', '--for=1m', '--reason=r')).toMatchObject({

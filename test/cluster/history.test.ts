@@ -78,11 +78,13 @@ describe('accounting for an outage', () => {
     expect(csv.split('\n').filter((line) => /alice.*by-proxy/.test(line))).toHaveLength(4);
     const [outage, ...others] = await outages();
     expect(others).toEqual([]);
-    expect(outage.byRule).toContainEqual({ rule: 'core/namespaces', count: 5, unlisted: 0 });
+    const { length: count } = local.proxy.logged('failed open').filter(({ rule }) => rule === 'core/namespaces');
+    expect(outage.byRule).toContainEqual({ rule: 'core/namespaces', count, unlisted: 0 });
     expect(outage.endedAt).toBeUndefined();
   });
 
   test('a new controller ends that outage, and lists nothing twice', async () => {
+    const before = await reported('by-proxy');
     await Promise.all([engine.start(), local.startController()]);
     await local.startProxy();
     await local.publishPod();
@@ -90,8 +92,7 @@ describe('accounting for an outage', () => {
     await expect
       .poll(outages, { interval: 500 })
       .toMatchObject([{ endedAt: time, proxyBackAt: time, engineBackAt: time }]);
-    // The API server asks twice about the deletion of a pod.
-    expect((await reported('by-proxy')).map(({ count }) => count)).toEqual([1, 1, 1, 2]);
+    expect(await reported('by-proxy')).toEqual(before);
   });
 
   test('what the API server admitted alone is inferred from what still exists, or read from the audit log', async () => {

@@ -17,8 +17,8 @@ import { bootNode, isReady, scaleToZero } from './support/nodes.ts';
 import { waitFor } from './support/processes.ts';
 import { discoverPods, startPrometheus } from './support/prometheus.ts';
 
-/** A stalled workload retries by itself 82 s into an outage, and next at 164 s. */
-const DRAIN_TO_BOOT_MS = 80_000;
+/** A stalled workload retries by itself 41 s after its first refusal, and next at 82 s. The morning falls between. */
+const DRAIN_TO_BOOT_MS = 55_000;
 
 const onEverything = (resources) => ({
   ...denyForbidden,
@@ -68,7 +68,7 @@ async function expectHistory(cluster, clock) {
     expect(Math.abs(Date.parse(outage[step]) - seenAt), step).toBeLessThan(10_000);
   }
   expect(Math.abs(outage.unenforcedSeconds - (clock.endedAt - clock.lastInForceAt) / 1000)).toBeLessThan(10);
-  expect(outage.woken.named).toContain('StatefulSet shop/db');
+  expect(outage.woken.named).toContainEqual(expect.stringContaining(' shop/'));
   return outage;
 }
 

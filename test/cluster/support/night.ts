@@ -25,13 +25,15 @@ export const [oneRoute, otherRoute] = chosenRoute === 'covered' ? ['covered', 'a
 
 export const GRACE_SECONDS = 15;
 
-/** Takes the place of the tenant of its name. It ignores SIGTERM, so the engine and the proxy are gone before it is. */
-export const slowToStop = statefulSet('shop', 'db', {
+/** It ignores SIGTERM, so the engine and the proxy are gone before it is. */
+const slowToStop = statefulSet('shop', 'db', {
   spec: {
     terminationGracePeriodSeconds: GRACE_SECONDS,
     containers: [{ name: 'main', image: images.pause, command: ['sh', '-c', "trap '' TERM; exec sleep 86400"] }],
   },
 });
+
+export const slowTenants = tenants.map((each) => (each.kind === slowToStop.kind ? slowToStop : each));
 
 const expectRoute = (cluster: Cluster, route: string) => expect.poll(() => routesOf(cluster)).toEqual([route, route]);
 
@@ -42,7 +44,7 @@ export async function adoptedCluster(options: Partial<ClusterOptions>, engine: E
   await installEngine(cluster, engine);
   await waitForEnforcement(cluster);
   const forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
-  await cluster.apply(tenants.map((each) => (each.kind === slowToStop.kind ? slowToStop : each)));
+  await cluster.apply(slowTenants);
   await installBlackstart(cluster, values);
   await adopt(cluster);
   await expectRoute(cluster, values.config.mirrors.route);

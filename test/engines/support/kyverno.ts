@@ -34,6 +34,8 @@ export const kyverno: Profile = {
       resourceFiltersExcludeNamespaces: ['kube-system'],
     },
   },
+  // A classic rule that names no operations is registered for all of them.
+  onPodDeletes: clusterPolicy('any-operation', { kinds: ['Pod'], names: ['never'] }, deny('this name is taken')),
   policies: [
     clusterPolicy(
       'keep-protected-rbac',
