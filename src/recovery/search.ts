@@ -59,7 +59,8 @@ export async function findStalledWorkloads(api: KubeApi): Promise<Stalled[]> {
   const found: Stalled[] = [];
   for (const resource of WORKLOADS) {
     for await (const workload of api.list<Raw<typeof resource>>(resourcePath(resource))) {
-      const stall = evidence.stallOf({ ...workload, kind: KINDS[resource].kind }, true);
+      const typed = { ...workload, kind: KINDS[resource].kind };
+      const stall = evidence.stallOf(typed, true) ?? evidence.suspicionOf(typed);
       if (stall && (stall.webhook || !stall.message)) found.push(stalled(resource, workload, stall));
     }
   }

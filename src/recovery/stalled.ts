@@ -114,6 +114,16 @@ export class Evidence {
     return failure ? stallFrom(failure) : {};
   }
 
+  /**
+   * A DaemonSet's pods outlast their nodes by a minute, or for as long as a webhook refuses their deletion, so it can have
+   * enough of them and none on a new node. Its last refusal is then worth a nudge, but proves no stall.
+   */
+  suspicionOf(workload: Workload): Stall | undefined {
+    if (workload.kind !== 'DaemonSet' || workload.metadata.deletionTimestamp) return undefined;
+    const failure = this.#latestFailure(workload, undefined, this.#podsOf(workload, true));
+    return failure && failedWebhook(failure.message) ? { failedAt: failure.at } : undefined;
+  }
+
   #podsOf(workload: Workload, allPods: boolean): Pods {
     const seen = lookUp(this.#pods, workload) ?? { live: 0, failed: 0, newestAt: 0 };
     if (allPods) return seen;

@@ -21,7 +21,7 @@ test('with the preset drain the last node drains, and the morning is in the hist
   await installFor(cluster, engine, { presets: ['core', 'calico', 'drain'] });
   await follow(cluster, engine, 'adopt');
   await waitForTenants(cluster);
-  console.log(await holds());
+  expect(await holds()).toEqual([]);
 
   expect(await drain(cluster, evening)).toBeLessThan((GRACE_SECONDS + 15) * 1000);
   await scaleToZero(cluster, { exceptNamespaces: ['shop'] });

@@ -90,6 +90,16 @@ test.each([
   ['one with nothing on record', { kind: 'ReplicaSet' }, 'unexplained'],
   ["one with only a namesake's Event", { kind: 'ReplicaSet', events: [[WEBHOOK, 5, 'other']] }, 'unexplained'],
   ['a DaemonSet whose status was refused too', { kind: 'DaemonSet', events: refused }, 'webhook'],
+  [
+    'a DaemonSet whose pod may be on a node that has gone',
+    { kind: 'DaemonSet', status: { desiredNumberScheduled: 1 }, pods: [running], events: refused },
+    'unexplained',
+  ],
+  [
+    'one that has made a pod since',
+    { kind: 'DaemonSet', status: { desiredNumberScheduled: 1 }, pods: [running, ['Pending', 9]], events: refused },
+    'no',
+  ],
   ['a DaemonSet that selects no node', { kind: 'DaemonSet' }, 'no'],
   [
     'a Job with one pod of three',
