@@ -91,7 +91,9 @@ describe('allow', () => {
   });
 
   test('it returns once the replica and the mirrors have it, and does nothing while the engine is healthy', async () => {
+    const start = Date.now();
     first = await allow('shop', '--for=10m', '--reason=hotfix "7" for $HOME');
+    console.log(`allow took ${Date.now() - start} ms`);
     expect(first).toMatchObject({ code: 0, author: 'alice', namespaces: ['shop'], unconfirmed: [] });
     expect((await local.proxy.status()).allowances).toEqual([first.id]);
     for (const path of Object.values(mirrorPaths))

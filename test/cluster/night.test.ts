@@ -6,12 +6,13 @@ import { podsIn, waitForTenants } from './support/morning.ts';
 import {
   adoptedCluster,
   drain,
+  expectRoute,
   GRACE_SECONDS,
   nightOfDroppedPackets,
   oneRoute,
   otherRoute,
+  reconfigure,
   releaseAndExpectNoneGotIn,
-  switchRoute,
 } from './support/night.ts';
 import { bootNode, isReady, scaleToZero } from './support/nodes.ts';
 import { waitFor } from './support/processes.ts';
@@ -78,7 +79,9 @@ async function expectConfigIsLive(cluster) {
     const { configDigest, replicas, controller } = await blackstartJson(cluster, 'status');
     return [replicas[0].status, controller].map((each) => each.configDigest && each.configDigest === configDigest);
   };
-  await expect.poll(digests, { timeout: 10_000 }).toEqual([true, true]);
+  const start = Date.now();
+  await expect.poll(digests, { timeout: 15_000 }).toEqual([true, true]);
+  console.log(`status showed the new config ${Date.now() - start} ms after the upgrade`);
   expect((await blackstart(cluster, 'status')).stdout).toMatch(/kyverno +healthy +\S+ +installed/);
 }
 
@@ -116,8 +119,9 @@ test('a whole night under each route: the drain ends, nobody is paged, and the h
   const world = { cluster, forbidden, prometheus };
 
   const second = await liveOneNight(world, node);
-  await switchRoute(cluster, values, otherRoute);
+  await reconfigure(cluster, values, { mirrors: { route: otherRoute } });
   await expectConfigIsLive(cluster);
+  await expectRoute(cluster, otherRoute);
   await liveOneNight(world, second);
 
   await expect

@@ -35,7 +35,8 @@ const slowToStop = statefulSet('shop', 'db', {
 
 export const slowTenants = tenants.map((each) => (each.kind === slowToStop.kind ? slowToStop : each));
 
-const expectRoute = (cluster: Cluster, route: string) => expect.poll(() => routesOf(cluster)).toEqual([route, route]);
+export const expectRoute = (cluster: Cluster, route: string) =>
+  expect.poll(() => routesOf(cluster)).toEqual([route, route]);
 
 export async function adoptedCluster(options: Partial<ClusterOptions>, engine: EngineOptions, values: Json) {
   const cluster = await clusterForTest(options);
