@@ -58,7 +58,8 @@ async function startWatching({ parked, behave, config }) {
   const service = { namespace: 'policy', name: 'policy' };
   server.store.put('services', { metadata: service, spec: { ports: [{ port: 443 }] } });
   const endpoints = [{ addresses: ['127.0.0.1'] }];
-  server.store.put('endpointslices', { metadata: service, ports: [{ port: engine.port }], endpoints });
+  const metadata = { ...service, labels: { 'kubernetes.io/service-name': service.name } };
+  server.store.put('endpointslices', { metadata, ports: [{ port: engine.port }], endpoints });
   const park = (wanted) => {
     for (const kind of Object.keys(ROUTES)) {
       const clientConfig = { service: { ...service, path: `/${kind}` }, caBundle: toBase64(ca.cert) };
