@@ -37,8 +37,8 @@ test('the wake command requeues a stalled ReplicaSet, and says so', async () => 
   const web = replicaSet('shop', 'web');
   await cluster.apply(web);
   await deepenBackOff(api, [web]);
-  // The retries that were already due fail too.
-  await sleep(5000);
+  // One retry is still pending, from the first two seconds, with a delay of 5, 10 or 20 s. This outlasts the second.
+  await sleep(8500);
   await api.delete(await api.pathOf(dead));
   await expect.poll(() => tryForbiddenPod(cluster, 'shop')).toMatchObject({ status: 201 });
 
