@@ -9,12 +9,17 @@ export function report(error: Error): void {
   console.error(error.message);
 }
 
+/** As a Go client does. The API server takes an empty list for a change, so each write would bring on the next. */
+function withoutEmptyLists(object: Json): Json {
+  return JSON.parse(JSON.stringify(object, (_, value) => (Array.isArray(value) && !value.length ? undefined : value)));
+}
+
 /** Creates or replaces an object. A conflict is no error, since the write that caused it brings another turn. */
 export async function overwrite(api: Api, collection: string, current: Reply, object: Json): Promise<void> {
   const metadata = { ...object.metadata, resourceVersion: current.body.metadata?.resourceVersion };
   const { status, body } = await (current.status === 404
-    ? api.post(collection, object)
-    : api.put(`${collection}/${metadata.name}`, { ...object, metadata }));
+    ? api.post(collection, withoutEmptyLists(object))
+    : api.put(`${collection}/${metadata.name}`, withoutEmptyLists({ ...object, metadata })));
   if (status >= 300 && status !== 409) throw new Error(`Writing ${metadata.name} gave ${status}: ${body.message}`);
 }
 
