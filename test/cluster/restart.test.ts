@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { adopt, blackstartJson, mirrorPaths } from './support/blackstart.ts';
+import { adopt, blackstart, blackstartJson, mirrorPaths, succeeded } from './support/blackstart.ts';
 import { engineNames, waitForEnforcement } from './support/engine.ts';
-import { bootUntilEngineIsReady, podsIn, waitForTenants } from './support/morning.ts';
+import { bootUntilEngineIsReady, podsIn, tenants, waitForTenants } from './support/morning.ts';
 import {
   adoptedCluster,
   nightOfDroppedPackets,
@@ -14,11 +14,9 @@ import {
 } from './support/night.ts';
 import { bootNode, isReady, scaleToZero } from './support/nodes.ts';
 
-/** Returns when the engine turned Ready. */
 async function morning(cluster) {
   const { node, readyAt } = await bootUntilEngineIsReady(cluster, engineNames);
   expect(readyAt - node.startedAt).toBeLessThan(30_000);
-  return readyAt;
 }
 
 async function doctorWithoutDrain(cluster) {
@@ -37,12 +35,13 @@ test('after a power cut it comes back through the ClusterIP, but tenants wait wi
 
   await scaleToZero(cluster);
   await sleep(35_000);
-  const readyAt = await morning(cluster);
-  await waitForTenants(cluster);
-  const waitedMs = Date.now() - readyAt;
-  console.log(`Without wake, tenants were back ${waitedMs} ms after that`);
+  await morning(cluster);
   // A ReplicaSet retries 41 s into an outage, and next at 82 s.
-  expect(waitedMs).toBeGreaterThan(10_000);
+  await sleep(10_000);
+  expect((await podsIn(cluster, 'shop')).length).toBeLessThan(tenants.length);
+  await waitForEnforcement(cluster, 'shop');
+  succeeded(await blackstart(cluster, 'wake'));
+  await waitForTenants(cluster);
   // The API server alone admitted the network's pods, so they missed the engine's label.
   const found = async () => (await blackstartJson(cluster, 'report')).findings.map((f) => `${f.rule} ${f.verdict}`);
   await expect
