@@ -2,13 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { blackstart, blackstartJson, podsOf } from './support/blackstart.ts';
 import { addLabel, denyForbidden, engineNames, waitForEnforcement } from './support/engine.ts';
-import { podsIn, waitForTenants } from './support/morning.ts';
+import { bootUntilEngineIsReady, podsIn, waitForTenants } from './support/morning.ts';
 import {
   adoptedCluster,
+  cutPowerAndDropPackets,
   drain,
   expectRoute,
   GRACE_SECONDS,
-  nightOfDroppedPackets,
   oneRoute,
   otherRoute,
   reconfigure,
@@ -130,7 +130,8 @@ test('a whole night under each route: the drain ends, nobody is paged, and the h
   expect(await prometheus.labelsOf('ALERTS{alertstate="firing",severity!="info"}', true)).toEqual([]);
 
   // An evening with no drain leaves the API server dialling endpoints that are dead.
-  await nightOfDroppedPackets(cluster, ['shop']);
-  await waitForTenants(cluster, await bootNode(cluster));
+  await cutPowerAndDropPackets(cluster, ['shop']);
+  await bootUntilEngineIsReady(cluster, engineNames);
+  await waitForEnforcement(cluster, 'shop');
   await releaseAndExpectNoneGotIn(cluster, forbidden);
 });

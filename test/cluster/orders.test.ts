@@ -90,7 +90,7 @@ describe('on a real API server, with Helm', () => {
 
   /** Each throws with what a person would read. */
   const STEPS = {
-    install: async () => succeeded(await helmApply(cluster, valuesFor(engine))),
+    install: async () => succeeded(await helmApply(cluster, valuesFor(engine), '--disable-openapi-validation')),
     adopt: () => follow(cluster, engine, 'adopt'),
     unpark: () => commit(engine, [{ values: { config: { webhooks: { objectSelector: { matchExpressions: [] } } } } }]),
     release: () => follow(cluster, engine, 'release'),

@@ -5,7 +5,7 @@ import { engineNames, waitForEnforcement } from './support/engine.ts';
 import { bootUntilEngineIsReady, podsIn, tenants, waitForTenants } from './support/morning.ts';
 import {
   adoptedCluster,
-  nightOfDroppedPackets,
+  cutPowerAndDropPackets,
   oneRoute,
   otherRoute,
   reconfigure,
@@ -49,7 +49,7 @@ test('after a power cut it comes back through the ClusterIP, but tenants wait wi
     .toEqual(expect.arrayContaining(['calico/namespaces unmutated', 'core/namespaces unmutated']));
 
   await switchRoute(cluster, values, oneRoute);
-  await nightOfDroppedPackets(cluster);
+  await Promise.all([cutPowerAndDropPackets(cluster), sleep(60_000)]);
   await morning(cluster);
   await waitForEnforcement(cluster, 'shop');
   await releaseAndExpectNoneGotIn(cluster, forbidden);

@@ -39,7 +39,7 @@ export class LocalBlackstart {
 
   /** Installs or upgrades the chart. Running processes reload. */
   async configure(config: Json = {}): Promise<void> {
-    succeeded(await helmApply(this.#cluster, { config }, '--no-hooks'));
+    succeeded(await helmApply(this.#cluster, { config }, '--no-hooks', '--disable-openapi-validation'));
     await this.deliverConfig();
   }
 

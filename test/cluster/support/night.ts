@@ -1,5 +1,4 @@
 // A cluster with Blackstart on a real node, and the ways in which its night can begin.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import type { Json } from './api.ts';
 import {
@@ -70,9 +69,8 @@ export async function drain(cluster: Cluster, { name }: Node): Promise<number> {
   return Date.now() - start;
 }
 
-/** A minute in which the dead endpoints drop packets, and at first are still listed. */
-export async function nightOfDroppedPackets(cluster: Cluster, exceptNamespaces?: string[]): Promise<void> {
-  const dawn = sleep(60_000);
+/** The dead endpoints drop packets, and at first are still listed. */
+export async function cutPowerAndDropPackets(cluster: Cluster, exceptNamespaces?: string[]): Promise<void> {
   await scaleToZero(cluster, { deadAddresses: 'drop', forget: false });
   const lease = {
     apiVersion: 'coordination.k8s.io/v1',
@@ -87,7 +85,6 @@ export async function nightOfDroppedPackets(cluster: Cluster, exceptNamespaces?:
   expect(tookMs, 'it waits for the dead proxy').toBeGreaterThan(1900);
   expect(tookMs).toBeLessThan(5000);
   await scaleToZero(cluster, { exceptNamespaces });
-  await dawn;
 }
 
 export async function releaseAndExpectNoneGotIn(cluster: Cluster, forbidden: Traffic): Promise<void> {
