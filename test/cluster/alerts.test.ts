@@ -84,6 +84,11 @@ const CASES = [
   ['an outage without nodes', { ...outage, [step('first_node')]: '_x55 3100x5' }, []],
   ['an outage long ago', { ...outage, [step('in_force')]: steady(60) }, []],
   ['nodes that cannot register', { [nodes]: steady(0), [registrations(500)]: rising }, ['NodesRefused']],
+  [
+    'nodes that cannot register, across a failed count',
+    { [nodes]: '0x54 -1 -1 0x3', [registrations(500)]: rising },
+    ['NodesRefused'],
+  ],
   ['nodes that were refused for a moment', { [nodes]: steady(0), [registrations(500)]: '0x54 9x5' }, []],
   ['nodes that have registered already', { [nodes]: steady(0), [registrations(409)]: rising }, []],
   ['one node of many that cannot register', { [registrations(403)]: rising }, []],
@@ -166,6 +171,10 @@ const downAtDusk = {
   proxy_reachable: () => 1,
   ...states(from([0, 'healthy'], [DUSK, 'down'])),
 };
+const countFails = (series, start, end) => ({
+  ...series,
+  [nodes]: (minute) => (minute >= start && minute < end ? -1 : series[nodes](minute)),
+});
 const stumble = {
   ...states(from([DAWN + 1, 'healthy'], [DAWN + 4, 'down'], [DAWN + 5, 'healthy'])),
   [step('first_node')]: from([DAWN + 1, now(DAWN)], [DAWN + 4, GONE]),
@@ -185,6 +194,14 @@ const NIGHTS = [
     {},
   ],
   ['a night with one failed scrape', { ...night(), [nodes]: (at) => (at === 300 ? GONE : night()[nodes](at)) }, {}],
+  ['a count of nodes that fails in the evening', countFails(night(), DUSK, DUSK + 3), {}],
+  ['a count of nodes that fails at night', countFails(night(), 300, 303), {}],
+  ['a count of nodes that fails as Prometheus wakes', countFails(night(), DAWN, DAWN + 7), {}, ASLEEP],
+  [
+    'a night in which nodes can no longer be counted',
+    countFails(night(), 300, 400),
+    { ProxyMissing: 311, ControllerMissing: 313 },
+  ],
   [
     'a night through which the controller runs',
     {
@@ -254,10 +271,11 @@ const NIGHTS = [
     { ...downAtDusk, ...states(from([0, 'healthy'], [DUSK, 'down'], [DUSK + 1, 'cold'])) },
     { EngineUnavailable: DUSK + 2 },
   ],
+  ['an engine outage while nodes cannot be counted', countFails(downAtDusk, 0, NEVER), { EngineUnavailable: DUSK + 2 }],
   [
-    'an engine outage while nodes cannot be counted',
-    { ...downAtDusk, [nodes]: () => -1 },
-    { EngineUnavailable: DUSK + 2 },
+    'an engine that is down when nodes can be counted again',
+    { ...countFails(downAtDusk, 0, DUSK + 10), [problem('stale')]: from([DUSK + 10, 1]) },
+    { EngineUnavailable: DUSK + 2, MirrorStale: DUSK + 12 },
   ],
   [
     'an engine outage after one eviction',

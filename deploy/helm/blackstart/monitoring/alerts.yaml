@@ -7,11 +7,13 @@ groups:
         expr: |
           count(count by (node) (kube_node_spec_taint{key="node-role.kubernetes.io/control-plane",effect="NoSchedule"}))
           or 0 * count(kube_node_spec_unschedulable)
-      # The API server gives -1 if it cannot count. kube-state-metrics may stop with the workers, for a long weekend.
+      # Present while an API server is scraped. After a count that failed it is -1, until the next one.
+      - record: blackstart:nodes
+        expr: max(apiserver_resource_objects{group="",resource="nodes"} or apiserver_storage_objects{resource="nodes"})
+      # Absent after a failed count, so it is only read over a range. kube-state-metrics may stop with the workers, for a
+      # long weekend.
       - record: blackstart:workers
-        expr: |
-          max(apiserver_resource_objects{group="",resource="nodes"} >= 0 or apiserver_storage_objects{resource="nodes"} >= 0)
-          - (last_over_time(blackstart:control_plane_nodes[4d]) or vector(0))
+        expr: (blackstart:nodes >= 0) - (last_over_time(blackstart:control_plane_nodes[4d]) or vector(0))
       - record: blackstart:schedulable_workers
         expr: |
           count(
@@ -34,7 +36,7 @@ groups:
           (last_over_time(blackstart:whole[20m]) and min_over_time(blackstart:schedulable_workers[20m]) == 0)
           or (
             last_over_time(blackstart:whole[10m])
-            and sum(increase(blackstart:evictions:total[10m])) >= blackstart:workers
+            and sum(increase(blackstart:evictions:total[10m])) >= last_over_time(blackstart:workers[8m])
             unless blackstart:schedulable_workers
           )
       # There are no workers, or there were none 8 minutes ago: as Prometheus saw, as the controller says, or as must be
@@ -45,7 +47,7 @@ groups:
             blackstart:evening
             or min_over_time(blackstart:workers[8m]) <= 0
             or time() - max_over_time(blackstart_last_outage_timestamp_seconds{step="first_node"}[8m]) < 480
-            or (blackstart:workers unless last_over_time(blackstart:workers[5m] offset 8m) unless last_over_time(blackstart:whole[8m]))
+            or (blackstart:nodes unless last_over_time(blackstart:nodes[5m] offset 8m) unless last_over_time(blackstart:whole[8m]))
           )
           unless blackstart:whole
 
@@ -110,7 +112,7 @@ groups:
       - alert: BlackstartNodesRefused
         expr: |
           sum(rate(apiserver_request_total{resource="nodes",verb="POST",code=~"[45]..",code!="409"}[3m])) > 0
-          and blackstart:workers <= 0
+          and last_over_time(blackstart:workers[8m]) <= 0
         for: 10m
         labels: { severity: critical }
         annotations:
