@@ -92,6 +92,7 @@ async function liveOneNight({ cluster, forbidden, prometheus }, evening) {
   await scaleToZero(cluster, { exceptNamespaces: ['shop'] });
   await dawn;
   const lastInForceAt = denials(forbidden).at(-1).at;
+  await expect.poll(() => prometheus.ask('blackstart:workers'), { timeout: 15_000 }).toEqual([0]);
   expect(await prometheus.ask('blackstart_engine_state')).toEqual([]);
   // Nor is one waiting for its time to pass, so a longer night would be as quiet.
   expect(await prometheus.labelsOf('ALERTS{severity!="info"}')).toEqual([]);

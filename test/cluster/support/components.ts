@@ -25,13 +25,18 @@ export const kubeProxyFlags = flags({
 });
 
 export function startEtcd(cluster: Cluster): void {
-  // /run is a tmpfs, so a busy disk cannot stall the cluster.
-  const settings = { 'data-dir': mkdtempSync('/run/etcd-'), 'heartbeat-interval': 10, 'election-timeout': 100 };
-  cluster.spawn(
-    'etcd',
-    'etcd',
-    flags({ ...settings, 'listen-client-urls': etcdUrl, 'advertise-client-urls': etcdUrl }),
-  );
+  const settings = flags({
+    // /run is a tmpfs, so a busy disk cannot stall the cluster.
+    'data-dir': mkdtempSync('/run/etcd-'),
+    'heartbeat-interval': 10,
+    'election-timeout': 100,
+    'listen-client-urls': etcdUrl,
+    'advertise-client-urls': etcdUrl,
+    // To count objects, the API server waits up to 3 s for its watch cache to catch up with etcd. It cannot ask this
+    // old an etcd for progress, so without these notices the count of a kind that nobody writes is -1.
+    'experimental-watch-progress-notify-interval': '1s',
+  });
+  cluster.spawn('etcd', 'etcd', settings);
 }
 
 export async function apiServerFlags(cluster: Cluster): Promise<string[]> {
