@@ -17,9 +17,10 @@ function withoutEmptyLists(object: Json): Json {
 /** Creates or replaces an object. A conflict is no error, since the write that caused it brings another turn. */
 export async function overwrite(api: Api, collection: string, current: Reply, object: Json): Promise<void> {
   const metadata = { ...object.metadata, resourceVersion: current.body.metadata?.resourceVersion };
+  const next = withoutEmptyLists({ ...object, metadata });
   const { status, body } = await (current.status === 404
-    ? api.post(collection, withoutEmptyLists(object))
-    : api.put(`${collection}/${metadata.name}`, withoutEmptyLists({ ...object, metadata })));
+    ? api.post(collection, next)
+    : api.put(`${collection}/${metadata.name}`, next));
   if (status >= 300 && status !== 409) throw new Error(`Writing ${metadata.name} gave ${status}: ${body.message}`);
 }
 
