@@ -41,7 +41,7 @@ export class Enforcement implements Answering {
     return this.#prover.setbacks;
   }
 
-  /** When a proxy replica last admitted a write unchecked, in milliseconds; 0 if none has. */
+  /** When a replica that the tests met last admitted a write unchecked, in milliseconds; 0 if none has. */
   get lastAdmittedAt(): number {
     return Math.max(
       0,

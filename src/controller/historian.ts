@@ -25,6 +25,8 @@ const inOutage = ({ reason }: { reason: string }): boolean => reason === 'cold' 
 /** Keeps one record for each time in which it cannot vouch that policy was in force, and the fail-opens in them. */
 export class Historian {
   books: Books | undefined;
+  /** The time of the newest listed fail-open that it has collected, in milliseconds; 0 if there is none. */
+  lastAdmittedAt = 0;
   readonly #context: Context;
   readonly #enforcement: Enforcement;
   readonly #prover: Prover;
@@ -94,6 +96,7 @@ export class Historian {
       ...this.#proxyGap(books, testedAt),
     ];
     const harvest = await collector.collect(this.#context.view.proxyPods);
+    for (const { at } of harvest.admissions) this.lastAdmittedAt = Math.max(this.lastAdmittedAt, Date.parse(at));
     const names = this.#enforcement.engines.map(({ name }) => name);
     const away = harvest.engines.find(({ name, state }) => state !== 'healthy' && names.includes(name))?.name;
     const unavailable = away ?? harvest.tallies.find(inOutage)?.engine;

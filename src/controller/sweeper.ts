@@ -24,20 +24,24 @@ export class Sweeper {
   readonly #context: Context;
   readonly #enforcement: Enforcement;
   readonly #gate: Gate;
+  readonly #lastCollected: () => number;
   #setbacks = 0;
   #admittedAt = 0;
   #notBefore = 0;
 
-  constructor(context: Context, enforcement: Enforcement) {
+  constructor(context: Context, enforcement: Enforcement, lastCollected: () => number) {
     this.#context = context;
     this.#enforcement = enforcement;
+    this.#lastCollected = lastCollected;
     this.#gate = new Gate(context, enforcement);
   }
 
   async run(): Promise<number> {
     if (this.#enforcement.engines.length === 0) return POLL_MS;
     const record = this.record ?? (await this.#load());
-    const { setbacks, lastAdmittedAt, answering } = this.#enforcement;
+    const { setbacks, answering } = this.#enforcement;
+    // The tests may never meet some replica, and the history lacks one whose admin port is out of reach.
+    const lastAdmittedAt = Math.max(this.#enforcement.lastAdmittedAt, this.#lastCollected());
     const lapsed = setbacks !== this.#setbacks || lastAdmittedAt > this.#admittedAt;
     if (lapsed && !record.uncheckedSince) await this.#save({ ...record, uncheckedSince: record.enforcingAt });
     this.#setbacks = setbacks;

@@ -53,7 +53,8 @@ export class Term {
     );
     this.#mirrors = new MirrorKeeper(context, this.prover, this.#reporterFor('mirrors'));
     const enforcement = new Enforcement(context, this.prover);
-    this.sweeper = config.sweep.enabled ? new Sweeper(context, enforcement) : undefined;
+    const lastCollected = (): number => this.historian.lastAdmittedAt;
+    this.sweeper = config.sweep.enabled ? new Sweeper(context, enforcement, lastCollected) : undefined;
     this.historian = new Historian(context, enforcement, this.prover, () => this.sweeper?.record);
     const woke = (workload: string): void => this.historian.woke(workload);
     const tasks: Record<Task, { run(): Promise<number> } | undefined> = {

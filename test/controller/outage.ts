@@ -44,7 +44,8 @@ export async function afterAnOutage(behaviours, options = {}) {
     store.put('pods', { ...rest, metadata: { ...metadata, creationTimestamp: since } });
   const stored = { version: 1, enforcingAt: since, findings: [], omitted: 0 };
   const metadata = { namespace: 'blackstart', name: 'blackstart-sweep' };
-  store.put('configmaps', { metadata, data: { 'record.json': JSON.stringify(stored) } });
+  if (options.onRecord !== false)
+    store.put('configmaps', { metadata, data: { 'record.json': JSON.stringify(stored) } });
   return {
     cluster,
     engines,

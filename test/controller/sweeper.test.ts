@@ -1,9 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { pod } from '../cluster/support/objects.ts';
 import { refusal } from '../support/api-server.ts';
 import { runCli } from '../support/cli.ts';
 import { FAULTS } from '../support/engine.ts';
 import { tempFolder } from '../support/folder.ts';
+import { startPair } from '../support/proxy.ts';
+import { systemPod } from '../support/reviews.ts';
 import { afterAnOutage, nameIn, policy, since, verdictsIn } from './outage.ts';
 import { deniedBy, mostTriesSince } from './support.ts';
 
@@ -25,6 +28,23 @@ test('a pod that fails once is tried again after the others, and gets its real v
   const { record } = await afterAnOutage((call) => (tried.push(nameIn(call)) === 1 ? answers500 : policy)(call));
   await expect.poll(() => verdictsIn(record())).toEqual({ bad: 'denied' });
   expect(tried.filter((name) => !name.startsWith('blackstart'))).toEqual(['poison', 'bad', 'good', 'poison']);
+});
+
+test('a pod is swept though every test of the proxy passed, and none met the replica that admitted it', async () => {
+  const { cluster, record, listings } = await afterAnOutage(policy, { pods: [], onRecord: false });
+  await expect.poll(record).toMatchObject({ findings: [] });
+  const { proxy } = await startPair({ running: false });
+  await proxy.send(systemPod({ name: 'bad' }));
+  const bad = pod('kube-system', 'bad');
+  cluster.store.put('pods', { ...bad, metadata: { ...bad.metadata, creationTimestamp: new Date().toISOString() } });
+  expect(listings()).toBe(0);
+
+  const labels = { 'app.kubernetes.io/name': 'blackstart', 'app.kubernetes.io/component': 'proxy' };
+  const containers = [{ ports: [{ name: 'admin', containerPort: proxy.adminPort }] }];
+  const replica = pod('blackstart', 'replica', { labels, spec: { containers } });
+  cluster.store.put('pods', { ...replica, status: { podIP: '127.0.0.1' } });
+  await expect.poll(() => verdictsIn(record())).toEqual({ bad: 'denied' });
+  expect(record().uncheckedSince).toBeUndefined();
 });
 
 describe('an outage during the sweep leaves the time unchecked until it is over', () => {
