@@ -18,6 +18,10 @@ const home = '/api/v1/namespaces/blackstart';
 /** A sweep goes back this far before the time at which policy was last seen in force. */
 const BLIND_SPOT_MS = 15_000;
 
+async function sweepRecord({ api }) {
+  return JSON.parse((await api.read(`${home}/configmaps/blackstart-sweep`)).data['record.json']);
+}
+
 async function slipPodsInDuringOutage(cluster, nodes) {
   const names = nodes.map(({ name }) => name);
   succeeded(await cluster.kubectl('cordon', ...names));
@@ -26,14 +30,15 @@ async function slipPodsInDuringOutage(cluster, nodes) {
     // Each replica notices the outage in its own time.
     await expect.poll(() => cluster.api.create(slipped)).toMatchObject({ status: 201 });
   }
+  // That version can miss an outage that ends between two of its tests, and then never sweeps.
+  await expect.poll(() => sweepRecord(cluster)).toHaveProperty('uncheckedSince');
   succeeded(await cluster.kubectl('uncordon', ...names));
 }
 
 /** From then on no sweep would find those pods again, so their findings can only come from the record. */
-async function waitUntilSweptPast({ api }, time) {
-  const record = async () => JSON.parse((await api.read(`${home}/configmaps/blackstart-sweep`)).data['record.json']);
+async function waitUntilSweptPast(cluster, time) {
   await expect
-    .poll(record)
+    .poll(() => sweepRecord(cluster))
     .toSatisfy(({ enforcingAt, uncheckedSince }) => !uncheckedSince && Date.parse(enforcingAt) > time + BLIND_SPOT_MS);
 }
 
