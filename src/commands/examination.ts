@@ -10,7 +10,7 @@ import type { Snapshot } from '../doctor/snapshot.ts';
 import { UserError } from '../errors.ts';
 import { KubeApi } from '../kube/api.ts';
 import type { ClusterOptions } from '../kube/credentials.ts';
-import { readManifests } from '../kube/manifests.ts';
+import { readManifests } from '../kube/input.ts';
 import { installedIn } from '../mirror/traces.ts';
 import { print } from './output.ts';
 

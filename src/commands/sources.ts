@@ -1,7 +1,8 @@
 import type { Config, EngineConfig } from '../config/config.ts';
 import { engineNamed } from '../config/load.ts';
 import { UserError } from '../errors.ts';
-import { parseAs, readManifests, readWebhookConfiguration } from '../kube/manifests.ts';
+import { readManifests } from '../kube/input.ts';
+import { parseAs, readWebhookConfiguration } from '../kube/manifests.ts';
 import type { WebhookConfiguration, WebhookKind } from '../kube/objects.ts';
 import { callsEngine, isMirror, type Pair } from '../mirror/source.ts';
 import { printable } from '../text.ts';

@@ -33,6 +33,15 @@ export interface ApiFailure {
   message: string;
 }
 
+/** Something in the input that may hold or change webhooks, and cannot be read as it is. */
+export interface Unread {
+  /** A clause, such as "chart/ is a Helm chart, which must be rendered first". */
+  what: string;
+  fix: string;
+  /** `file:line` */
+  at?: string;
+}
+
 type Objects = { [Name in Resource]: Slim<Name>[] };
 
 /** All that the checks may look at. */
@@ -57,6 +66,9 @@ export interface Snapshot extends Objects {
   /** The last lines of failing pods, by `namespace/name`. */
   logs: Map<string, string>;
   skipped: Skipped[];
+  unread: Unread[];
+  /** The `file:line` of each object from a file, pods and events aside, by `Kind name` or `Kind namespace/name`. */
+  places: Map<string, string>;
 }
 
 export function emptySnapshot(now: number): Snapshot {
@@ -70,6 +82,8 @@ export function emptySnapshot(now: number): Snapshot {
     addresses: new Map(),
     logs: new Map(),
     skipped: [],
+    unread: [],
+    places: new Map(),
   };
 }
 

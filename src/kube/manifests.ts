@@ -1,5 +1,3 @@
-import { readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
 import yaml from 'js-yaml';
 import { nameOf, readArgument } from '../config/files.ts';
 import { UserError } from '../errors.ts';
@@ -70,21 +68,9 @@ export function parseManifests(text: string, file: string): Located[] {
   return yamlDocuments(separated, file).flatMap(({ value, line }) => objectsIn(value, `${file}:${line}`));
 }
 
-function filesUnder(path: string): string[] {
-  if (path === '-' || !statSync(path, { throwIfNoEntry: false })?.isDirectory()) return [path];
-  return readdirSync(path, { withFileTypes: true })
-    .filter((entry) => !entry.name.startsWith('.') && (entry.isDirectory() || /\.(ya?ml|json)$/i.test(entry.name)))
-    .map((entry) => join(path, entry.name))
-    .sort()
-    .flatMap(filesUnder);
-}
-
-/** Each path is a file, a folder to search, or `-` for standard input. */
-export async function readManifests(paths: readonly string[]): Promise<Located[]> {
-  const files: Located[][] = [];
-  for (const file of paths.flatMap(filesUnder))
-    files.push(parseManifests(await readArgument(file, 'the manifest'), nameOf(file)));
-  return files.flat();
+/** The path is a file, or `-` for standard input. */
+export async function readManifestFile(path: string): Promise<Iterable<Located>> {
+  return parseManifests(await readArgument(path, 'the manifest'), nameOf(path));
 }
 
 /** Checks an object from a file, as far as this program relies on it. */

@@ -8,7 +8,7 @@ import { diagnose } from '../../src/doctor/diagnose.ts';
 import { remainingFindings, shortfalls, warningsOn } from '../../src/init/notes.ts';
 import { planFor } from '../../src/init/plan.ts';
 import { valuesText } from '../../src/init/values.ts';
-import { readManifests } from '../../src/kube/manifests.ts';
+import { readManifests } from '../../src/kube/input.ts';
 import { planMirrors } from '../../src/mirror/build.ts';
 import { withParking } from '../../src/mirror/parking.ts';
 import { allPairs, isMirror, mirrorsIn } from '../../src/mirror/source.ts';

@@ -8,6 +8,7 @@ import type { Slim } from '../../kube/schema.ts';
 import { installedIn } from '../../mirror/traces.ts';
 import { isRecord } from '../../wire/json.ts';
 import { emptySnapshot, idOf, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
+import { noteExtent } from './extent.ts';
 import { useInstalledConfig } from './installation.ts';
 
 export interface FileOptions {
@@ -32,13 +33,6 @@ function slim(resource: Resource, { object, at }: Located, namespace: string): S
   const parsed = parseAs(resource, { object: { ...object, metadata }, at });
   if (!isClusterScoped(resource)) parsed.metadata.namespace ||= namespace;
   return parsed;
-}
-
-/** An object with a uid was dumped from a cluster, and kubectl dumps one namespace or all of them. */
-function isWholeDump(resource: Resource, objects: readonly Slim<Resource>[]): boolean {
-  const namespaces = new Set(objects.filter(({ metadata }) => metadata.uid).map(({ metadata }) => metadata.namespace));
-  if (resource === 'namespaces') return objects.some(({ metadata }) => metadata.uid && metadata.name === 'kube-system');
-  return namespaces.size > (isClusterScoped(resource) ? 0 : 1);
 }
 
 function configTextOf({ kind, metadata, data }: Located['object']): { namespace: unknown; text: string } | undefined {
@@ -73,22 +67,12 @@ function sortOut(manifests: Iterable<Located>, namespace: string) {
 export function snapshotOfFiles(manifests: Iterable<Located>, options: FileOptions): Snapshot {
   const { objects, configurations, configs } = sortOut(manifests, options.namespace ?? 'default');
   const snapshot = { ...emptySnapshot(options.now), configurations: new Configurations([...configurations.values()]) };
-  for (const [resource, byId] of objects) {
-    Object.assign(snapshot, { [resource]: [...byId.values()] });
-    if (isWholeDump(resource, snapshot[resource])) snapshot.complete.add(resource);
-  }
+  for (const [resource, byId] of objects) Object.assign(snapshot, { [resource]: [...byId.values()] });
   const home = installedIn(snapshot.configurations) ?? 'blackstart';
   const text = configs.get(home);
   if (options.config) snapshot.config = options.config;
   else if (text !== undefined) useInstalledConfig(snapshot, home, text);
 
-  if (configurations.size === 0) {
-    snapshot.blind = true;
-    snapshot.skipped.push({ what: 'webhooks', reason: 'the input holds no webhook configuration' });
-  }
-  const undumped = RESOURCES.filter((resource) => !snapshot[resource].some(({ metadata }) => metadata.uid));
-  if (undumped.length > 0)
-    snapshot.skipped.push({ what: `the state of ${undumped.join(', ')}`, reason: 'the input holds no dump of them' });
-  snapshot.skipped.push({ what: 'logs, name resolution, discovery, version skew', reason: 'they need a live cluster' });
+  noteExtent(snapshot);
   return snapshot;
 }
