@@ -5,13 +5,14 @@ function examining(program: Command, name: string, description: string): Command
   return withCluster(program.command(name))
     .description(description)
     .option('-f, --filename <path>', 'read a file, a folder or - in place of a cluster; may be repeated', collect)
+    .option('--exclude <glob>', 'with -f, what to leave out of a folder, as in .gitignore; may be repeated', collect)
     .option('-n, --namespace <name>', 'with -f, the namespace of objects that name none (default: "default")');
 }
 
-function reporting(command: Command): Command {
+function reporting(command: Command, ...formats: string[]): Command {
   return command
     .option('-c, --config <file>', 'a Blackstart config to use in place of the installed one')
-    .addOption(output());
+    .addOption(output(...formats));
 }
 
 /** The commands that read a whole cluster, and change nothing in it. */
@@ -19,6 +20,7 @@ export function addExaminations(program: Command): void {
   checking(
     reporting(
       examining(program, 'doctor', 'tell whether a cluster would survive a restart, and if it is stuck now, why'),
+      'sarif',
     ),
     run(() => import('./doctor.ts')),
   );

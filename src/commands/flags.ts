@@ -27,8 +27,8 @@ export function checking<Args extends unknown[]>(command: Command, action: (...a
   );
 }
 
-export const output = (): Option =>
-  new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text');
+export const output = (...more: string[]): Option =>
+  new Option('-o, --output <format>', 'output format').choices(['text', 'json', ...more]).default('text');
 export const config = (): Option => new Option('-c, --config <file>', 'the config file').makeOptionMandatory();
 
 export function withCluster(command: Command): Command {

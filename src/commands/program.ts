@@ -1,5 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
+import { VERSION } from '../version.ts';
 import { addClusterCommands } from './cluster-commands.ts';
 import { addExaminations } from './examination-commands.ts';
 import { checking, collect, output, run, withCluster } from './flags.ts';
@@ -62,10 +62,9 @@ function addLocalCommands(program: Command): void {
 }
 
 export function createProgram(name = 'blackstart'): Command {
-  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
   const program = new Command(name)
     .description('An admission webhook safety proxy: a restarted cluster cannot deadlock on its policy engine.')
-    .version(version)
+    .version(VERSION)
     .exitOverride();
   addExaminations(program);
   addClusterCommands(program);

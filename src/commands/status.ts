@@ -46,7 +46,8 @@ function show({ replicas, sources, problems, warnings, configDigest, findings }:
   for (const warning of warnings) print(`- ${printable(warning, 1000)}`);
   if (findings > 0) print(`\nFindings: ${count(findings, 'pod')} admitted unchecked. Run \`blackstart report\`.`);
   if (problems.length > 0) print('\nProblems:');
-  else if (findings === 0) print('\nNo problems.');
+  else if (findings === 0)
+    print('\nNo problems with the installation. `blackstart doctor` tells whether its rules cover a restart.');
   for (const problem of problems) print(`- ${printable(problem, 1000)}`);
 }
 

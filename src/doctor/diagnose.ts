@@ -1,15 +1,18 @@
 import { printable } from '../text.ts';
+import { type Checked, checklist } from './checklist.ts';
 import { apiServer } from './checks/api-server.ts';
 import { clusterIp } from './checks/cluster-ip.ts';
-import { deadlock } from './checks/deadlock.ts';
 import { discovery } from './checks/discovery.ts';
 import { drain } from './checks/drain.ts';
 import { flux } from './checks/flux.ts';
 import { installedConfig } from './checks/installed-config.ts';
 import { kopsDns } from './checks/kops-dns.ts';
+import { mirrors } from './checks/mirrors.ts';
 import { parking } from './checks/parking.ts';
+import { restart } from './checks/restart.ts';
 import { slowLease } from './checks/slow-lease.ts';
 import { stalledWorkloads } from './checks/stalled-workloads.ts';
+import { unseenWebhooks } from './checks/unseen-webhooks.ts';
 import { versionSkew } from './checks/version-skew.ts';
 import { webhookCa } from './checks/webhook-ca.ts';
 import { webhookService } from './checks/webhook-service.ts';
@@ -24,8 +27,10 @@ type Check = (snapshot: Snapshot, hooks: readonly Hook[], refusals: Refusals) =>
 const CHECKS: Check[] = [
   apiServer,
   parking,
-  deadlock,
+  unseenWebhooks,
+  restart,
   installedConfig,
+  mirrors,
   slowLease,
   webhookService,
   webhookCa,
@@ -38,26 +43,38 @@ const CHECKS: Check[] = [
   drain,
 ];
 
+/** Those that decide whether a restart is safe. */
+export const RESTART_CHECKS = ['deadlock', 'timeouts', 'conversion', 'unseen-webhooks'];
+
 export interface Report {
   /** Whether the cluster would survive a restart. */
   restart: 'safe' | 'deadlock' | 'undetermined';
   findings: Finding[];
+  checked: Checked[];
   skipped: Skipped[];
   examined: { webhooks: number; nodes: number; pods: number };
 }
 
 /** Nearly every line quotes the cluster, where a tenant can write what it likes. */
-export function clean(text: string): string {
-  return printable(text.replace(/\s+/g, ' ').trim(), 2000);
+export function clean(text: string, longest = 2000): string {
+  return printable(text.replace(/\s+/g, ' ').trim(), longest);
 }
+
+/** Advice is pasted, so it must not be cut short. */
+const LONGEST_FIX = 20_000;
 
 export function cleanFinding(finding: Finding): Finding {
   const { summary, evidence, fix } = finding;
-  return { ...finding, summary: clean(summary), evidence: evidence.map(clean), fix: clean(fix) };
+  return {
+    ...finding,
+    summary: clean(summary),
+    evidence: evidence.map((line) => clean(line)),
+    fix: clean(fix, LONGEST_FIX),
+  };
 }
 
 function restartVerdict(findings: readonly Finding[], { blind }: Snapshot): Report['restart'] {
-  const cycles = findings.filter(({ check }) => check === 'deadlock');
+  const cycles = findings.filter(({ check }) => RESTART_CHECKS.includes(check));
   if (cycles.some(({ severity }) => severity === 'error')) return 'deadlock';
   return cycles.length > 0 || blind ? 'undetermined' : 'safe';
 }
@@ -71,6 +88,7 @@ export function diagnose(snapshot: Snapshot): Report {
   return {
     restart: restartVerdict(findings, snapshot),
     findings,
+    checked: checklist(findings, snapshot, hooks),
     skipped: snapshot.skipped.map(({ what, reason }) => ({ what: clean(what), reason: clean(reason) })),
     examined: { webhooks: hooks.length, nodes: snapshot.nodes.length, pods: snapshot.pods.length },
   };

@@ -8,6 +8,8 @@ export interface Finding {
   summary: string;
   evidence: string[];
   fix: string;
+  /** The `file:line` of the object that it is about, if that came from a file. */
+  location?: string;
 }
 
 /** Something that doctor could not look at. */

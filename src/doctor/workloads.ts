@@ -1,6 +1,7 @@
 import type { Slim } from '../kube/schema.ts';
 import { countsOf, Evidence, type Stall } from '../recovery/stalled.ts';
 import { groupBy } from './finding.ts';
+import { within } from './lookup.ts';
 import { conditionOf, failingContainers, idOf, isAiling, type Pod, type Snapshot, type Workload } from './snapshot.ts';
 
 export function nameOf(workload: Slim<'replicasets'>): string {
@@ -11,10 +12,8 @@ export function podsOf({ kind, metadata }: Workload, pods: readonly Pod[]): Pod[
   // A Deployment's ReplicaSets are named after it and the hash of their template.
   const ownerName = (pod: Pod): string =>
     kind === 'Deployment' ? `${metadata.name}-${pod.metadata.labels['pod-template-hash']}` : metadata.name;
-  return pods.filter(
-    (pod) =>
-      pod.metadata.namespace === metadata.namespace &&
-      pod.metadata.ownerReferences.some(({ name }) => name === ownerName(pod)),
+  return within(pods, metadata.namespace).filter((pod) =>
+    pod.metadata.ownerReferences.some(({ name }) => name === ownerName(pod)),
   );
 }
 
@@ -27,8 +26,10 @@ export function eventsByObject({ events }: Snapshot): Map<string, Slim<'events'>
   );
 }
 
+export type Refusal = Stall & { namespace: string };
+
 /** The stalls whose cause is on record, by the name of the workload. A ReplicaSet goes by its Deployment's. */
-export type Refusals = ReadonlyMap<string, Stall>;
+export type Refusals = ReadonlyMap<string, Refusal>;
 
 function evidenceIn({ pods, events }: Snapshot): Evidence {
   const evidence = new Evidence();
@@ -57,12 +58,13 @@ export function refusalsOf(snapshot: Snapshot): Refusals {
   const evidence = evidenceIn(snapshot);
   const spokenFor = new Set(replicasets.map(knownAs));
   const alone = deployments.filter((each) => !spokenFor.has(nameOf(each)));
-  const refusals = new Map<string, Stall>();
+  const refusals = new Map<string, Refusal>();
   for (const workload of [...alone, ...replicasets, ...daemonsets, ...statefulsets, ...jobs]) {
     const stall = evidence.stallOf(workload, showsAllPods(snapshot, workload.kind));
     const name = knownAs(workload);
     // Of a Deployment's ReplicaSets, one that a webhook stops matters most.
-    if (stall?.message && !refusals.get(name)?.webhook) refusals.set(name, stall);
+    if (stall?.message && !refusals.get(name)?.webhook)
+      refusals.set(name, { ...stall, namespace: workload.metadata.namespace });
   }
   return refusals;
 }

@@ -38,7 +38,7 @@ function resultOf(steps: readonly Step[], { restart }: Report): Drill['result'] 
 /** Without `api` the snapshot is of files, and no pod is tried. */
 export async function drill(snapshot: Snapshot, api?: KubeApi): Promise<Drill> {
   const report = diagnose(snapshot);
-  const day = daySteps(snapshot, report.findings);
+  const day = daySteps(snapshot, report);
   const hooks = hooksOf(snapshot);
   const starts = snapshot.blind ? [] : morningStarts(snapshot, hooks);
   if (api && starts.length > 0) await tryPods(api, snapshot, starts);

@@ -1,8 +1,8 @@
 import type { Component } from '../doctor/boot/components.ts';
-import { bootGraph, type Cycle, closingOf, doubtsOf, type Edge, findCycles, isCertain } from '../doctor/boot/graph.ts';
-import { remedy } from '../doctor/boot/remedy.ts';
-import { describeCycle } from '../doctor/checks/deadlock.ts';
-import { type Finding, firstFew, groupBy } from '../doctor/finding.ts';
+import { type Cycle, closingOf, findCycles, isCertain } from '../doctor/boot/cycles.ts';
+import { bootGraph, type Edge } from '../doctor/boot/graph.ts';
+import { caseOf } from '../doctor/checks/deadlock.ts';
+import { type Finding, groupBy } from '../doctor/finding.ts';
 import { type Hook, titleOf } from '../doctor/hooks.ts';
 import type { Snapshot, Workload } from '../doctor/snapshot.ts';
 import { drilled, type Status, type Step, statusOf, worstOf } from './step.ts';
@@ -16,20 +16,9 @@ export interface Start {
 /** One for each configuration that closes a cycle on the component's writes. */
 function findingsOn({ title }: Component, cycles: readonly Cycle[], snapshot: Snapshot): Finding[] {
   return [...groupBy(cycles, (cycle) => closingOf(cycle).gate.hook.configuration)].map(([configuration, group]) => {
-    const certain = group.some(isCertain);
-    const telling = group.filter((cycle) => isCertain(cycle) === certain);
-    const gates = telling.map((cycle) => closingOf(cycle).gate);
-    const writes = gates.flatMap((gate) => gate.writes);
-    return {
-      check: 'deadlock',
-      severity: certain ? 'error' : 'undetermined',
-      summary: `${titleOf(configuration)} ${certain ? 'would' : 'may'} keep ${title} from starting`,
-      evidence: firstFew([
-        ...telling.flatMap(doubtsOf).map((each) => `Unknown: ${each}`),
-        ...telling.map(describeCycle),
-      ]),
-      fix: remedy(gates[0]?.hook as Hook, writes, snapshot),
-    };
+    const { severity, evidence, fix } = caseOf(group, snapshot);
+    const summary = `${titleOf(configuration)} ${severity === 'error' ? 'would' : 'may'} keep ${title} from starting`;
+    return { check: 'deadlock', severity, summary, evidence, fix };
   });
 }
 
@@ -62,7 +51,7 @@ export function morningStarts(snapshot: Snapshot, hooks: readonly Hook[]): Start
     steps.set(component, step);
     return step;
   };
-  for (const component of components) stepOf(component);
+  for (const component of components.all) stepOf(component);
   return [...steps]
     .filter(([{ guessed }, { findings }]) => !guessed || findings.length > 0)
     .map(([{ workload }, step]) => ({ step, workload }));

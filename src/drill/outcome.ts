@@ -1,10 +1,10 @@
 import type { BootWrite } from '../doctor/boot/write.ts';
 import { addressOf } from '../doctor/engine-entry.ts';
 import { unique } from '../doctor/finding.ts';
-import type { Hook } from '../doctor/hooks.ts';
+import { type Hook, isProxied } from '../doctor/hooks.ts';
 import type { Snapshot } from '../doctor/snapshot.ts';
 import { coverageOf } from '../mirror/coverage.ts';
-import { isDirect, routeOf } from '../mirror/names.ts';
+import { routeOf } from '../mirror/names.ts';
 import { decide } from '../verdict/decide.ts';
 import { RuleSet } from '../verdict/match.ts';
 
@@ -77,7 +77,7 @@ export function outcomesOf(
   const given = (proxied: (hook: Hook, engine: string) => Passage): Outcome =>
     outcomeOf(
       met.map(({ hook, answer }) => ({
-        passage: hook.engine === undefined || isDirect(hook.webhook) ? unproxied(hook) : proxied(hook, hook.engine),
+        passage: hook.engine && isProxied(hook) ? proxied(hook, hook.engine) : unproxied(hook),
         certain: answer === true,
       })),
     );

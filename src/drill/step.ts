@@ -41,7 +41,7 @@ export function statusOf(findings: readonly Finding[]): Status {
 }
 
 function cleanOutcome({ verdict, by, needs }: Outcome): Outcome {
-  return { verdict, by: by.map(clean), needs: needs.map(clean) };
+  return { verdict, by: by.map((each) => clean(each)), needs: needs.map((each) => clean(each)) };
 }
 
 export function drilled(

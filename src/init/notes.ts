@@ -1,6 +1,6 @@
 import type { Config, EngineConfig } from '../config/config.ts';
 import { bootWrite, controller } from '../doctor/boot/write.ts';
-import { diagnose } from '../doctor/diagnose.ts';
+import { diagnose, RESTART_CHECKS } from '../doctor/diagnose.ts';
 import { type Finding, listOf, unique } from '../doctor/finding.ts';
 import { hooksOf } from '../doctor/hooks.ts';
 import { hasNamespace, type Snapshot } from '../doctor/snapshot.ts';
@@ -12,7 +12,7 @@ import { replicasFor } from './replicas.ts';
 
 /** What doctor will still say of restarts and drains once the plan is carried out. */
 export function remainingFindings({ after }: Plan): Finding[] {
-  return diagnose(after).findings.filter(({ check }) => ['deadlock', 'drain', 'slow-lease'].includes(check));
+  return diagnose(after).findings.filter(({ check }) => [...RESTART_CHECKS, 'drain', 'slow-lease'].includes(check));
 }
 
 export function shortfalls({ unprotected }: Plan, remaining: readonly Finding[]): string[] {
@@ -23,9 +23,8 @@ export function shortfalls({ unprotected }: Plan, remaining: readonly Finding[])
   return [
     ...[...unprotected].map(([title, why]) => `Cannot protect ${title}, ${why}.`),
     ...remaining.map((finding) => {
-      const { severity, summary, evidence, fix } = finding;
-      const advice = severity === 'undetermined' ? 'Add that to the input, and run this again.' : fix;
-      return `Still left: ${summary}. ${evidence[0]}.${isExplained(finding) ? '' : ` ${advice}`}`;
+      const { summary, evidence, fix } = finding;
+      return `Still left: ${[summary, ...evidence.slice(0, 1)].join('. ').replace(/\.?$/, '.')}${isExplained(finding) ? '' : ` ${fix}`}`;
     }),
   ];
 }

@@ -1,12 +1,9 @@
-import { bootGraph, doubtsOf, findCycles } from '../doctor/boot/graph.ts';
+import { doubtsOf, findCycles, isGuess } from '../doctor/boot/cycles.ts';
+import { bootGraph } from '../doctor/boot/graph.ts';
 import { type BootWrite, describeWrite } from '../doctor/boot/write.ts';
 import { drainHolds } from '../doctor/checks/drain.ts';
-import { addressOf } from '../doctor/engine-entry.ts';
 import { type Hook, hooksOf } from '../doctor/hooks.ts';
-import { idOf, type Snapshot } from '../doctor/snapshot.ts';
-import type { Configuration } from '../kube/configurations.ts';
-import { sourceName } from '../mirror/names.ts';
-import { hasRoomForCondition } from '../mirror/split.ts';
+import type { Snapshot } from '../doctor/snapshot.ts';
 
 /** A webhook that is in the way of a restart or a drain. */
 export interface Obstacle {
@@ -19,9 +16,10 @@ export interface Obstacle {
 /** The certain ones come first. A component whose very place is a guess is no ground for opening anything. */
 export function obstaclesIn(snapshot: Snapshot): Obstacle[] {
   const hooks = hooksOf(snapshot);
-  const cycles = [...findCycles(bootGraph(snapshot, hooks).edges).values()]
+  const { edges, overruns } = bootGraph(snapshot, hooks);
+  const cycles = [...findCycles(edges).values()]
     .flat()
-    .filter((cycle) => !cycle.some(({ on }) => on.guessed))
+    .filter((cycle) => !isGuess(cycle))
     .sort((a, b) => doubtsOf(a).length - doubtsOf(b).length);
   const atBoot = cycles.flatMap((cycle) =>
     cycle.flatMap(({ from: { title }, gate }): Obstacle[] => {
@@ -29,46 +27,20 @@ export function obstaclesIn(snapshot: Snapshot): Obstacle[] {
       const [doubt] = doubtsOf(cycle);
       const what = `${describeWrite(gate.writes[0] as BootWrite)}, for ${title}`;
       const because = doubt
-        ? `May deadlock a restart: it may have to admit ${what}. Unknown: ${doubt}`
+        ? `May deadlock a restart: it may have to admit ${what}. Unknown: ${doubt.unknown}`
         : `Can deadlock a restart: it must admit ${what}`;
       return [{ hook: gate.hook, victim: { title, writes: gate.writes }, because }];
     }),
   );
+  const overdue = overruns
+    .filter(({ from }) => !from.guessed)
+    .flatMap(({ from: { title }, write, hooks: crowd }) => {
+      const because = `Its timeout and others add up past the deadline of ${describeWrite(write)}, for ${title}`;
+      return crowd.map((hook) => ({ hook, victim: { title, writes: [write] }, because }));
+    });
   const inDrain = drainHolds(snapshot, hooks).map(({ hook, write }) => ({
     hook,
     because: `Can hold up a drain: it must admit ${describeWrite(write)} after its own pods are evicted`,
   }));
-  return [...atBoot, ...inDrain];
-}
-
-/** Servers that write their own configurations whole, and have no setting through which to be parked. */
-const SELF_REGISTERING: [title: string, test: (metadata: Configuration['object']['metadata']) => boolean][] = [
-  ['Kubewarden', ({ labels }) => labels?.['app.kubernetes.io/part-of'] === 'kubewarden'],
-  ['the add-on manager', ({ labels }) => labels?.['addonmanager.kubernetes.io/mode'] === 'Reconcile'],
-  ["Rancher's webhook", ({ name }) => name === 'rancher.cattle.io'],
-  ['Longhorn', ({ name }) => /^longhorn-webhook-(validator|mutator)$/.test(name)],
-];
-
-function rewriterOf({ object: { metadata } }: Configuration): string | undefined {
-  const operator = metadata.ownerReferences?.find(({ controller }) => controller);
-  const known = SELF_REGISTERING.find(([, test]) => test(metadata))?.[0];
-  return known ?? (operator && `the operator of ${operator.kind} ${operator.name}`);
-}
-
-/** Why Blackstart cannot stand in front of a webhook, if it cannot. */
-export function whyNotProtectable({ webhook, configuration }: Hook, snapshot: Snapshot): string | undefined {
-  const { service } = webhook.clientConfig;
-  if (!service)
-    return 'it is called by a URL. If that leads outside the cluster, it needs no protection. If not, add an engine with `url` and `caFile` by hand';
-  const exists = snapshot.services.some((each) => idOf(each) === idOf({ metadata: service }));
-  if (!exists && snapshot.server && snapshot.complete.has('services'))
-    return `its Service ${addressOf(service)} does not exist. Install its server again, or delete the webhook configuration`;
-  if (sourceName(configuration.object.metadata.name) !== undefined)
-    return 'its name ends in -blackstart, which is kept for mirrors. Rename it';
-  if (!hasRoomForCondition(webhook))
-    return 'a lifeline needs room for one more matchCondition. Give the webhook fewer than 64';
-  const rewriter = rewriterOf(configuration);
-  return (
-    rewriter && `${rewriter} rewrites it, which would undo parking. Narrow the webhook in that tool's own settings`
-  );
+  return [...atBoot, ...overdue, ...inDrain];
 }

@@ -6,6 +6,7 @@ import type { BootWrite } from '../doctor/boot/write.ts';
 import { addressOf, type EngineEntry, engineEntry, type Service } from '../doctor/engine-entry.ts';
 import { unique } from '../doctor/finding.ts';
 import { type Hook, hooksOf, titleOf } from '../doctor/hooks.ts';
+import { whyNotProtectable } from '../doctor/protectable.ts';
 import type { Snapshot } from '../doctor/snapshot.ts';
 import { UserError } from '../errors.ts';
 import type { Configuration } from '../kube/configurations.ts';
@@ -13,7 +14,7 @@ import { coverageOf } from '../mirror/coverage.ts';
 import { mirrorOf, mirrorsIn } from '../mirror/source.ts';
 import { tracesIn } from '../mirror/traces.ts';
 import { freeLabel, printable } from '../text.ts';
-import { type Obstacle, obstaclesIn, whyNotProtectable } from './obstacles.ts';
+import { type Obstacle, obstaclesIn } from './obstacles.ts';
 import { withBlackstart, withoutBlackstart } from './on-paper.ts';
 
 /** What a cluster needs of Blackstart. With no engines, there is nothing to install. */

@@ -196,7 +196,7 @@ export class KubeApi {
   async *pages<Item>(path: string, options: RequestOptions = {}): AsyncGenerator<Page<Item>> {
     let next = '';
     do {
-      const query = { ...options.query, limit: `${PAGE_SIZE}`, continue: next };
+      const query = { limit: `${PAGE_SIZE}`, ...options.query, continue: next };
       const { body } = await this.request<Page<Item>>('GET', path, { ...options, query });
       yield { ...body, items: body.items ?? [] };
       next = body.metadata.continue ?? '';

@@ -13,9 +13,11 @@ export async function listConfigurations(api: KubeApi, kind: WebhookKind): Promi
 /** Every webhook configuration of a cluster. */
 export class Configurations {
   readonly all: readonly Configuration[];
+  readonly #byName: Map<string, WebhookConfiguration>;
 
   constructor(all: readonly Configuration[]) {
     this.all = all;
+    this.#byName = new Map(all.toReversed().map(({ kind, object }) => [`${kind}/${object.metadata.name}`, object]));
   }
 
   static async read(api: KubeApi): Promise<Configurations> {
@@ -25,5 +27,5 @@ export class Configurations {
   }
 
   readonly find = (kind: WebhookKind, name: string): WebhookConfiguration | undefined =>
-    this.all.find((each) => each.kind === kind && each.object.metadata.name === name)?.object;
+    this.#byName.get(`${kind}/${name}`);
 }

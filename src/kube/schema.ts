@@ -31,14 +31,15 @@ const selector = z.object({
   matchLabels: optional(z.record(z.string(), z.string())),
   matchExpressions: optional(z.array(z.object({ key: z.string(), operator: z.string(), values: optional(strings) }))),
 });
+const clientConfig = z.object({
+  url: optional(z.url()),
+  caBundle: text,
+  service: optional(z.object({ namespace: z.string(), name: z.string(), path: text, port: whole })),
+});
 /** A validating webhook is a mutating one without reinvocationPolicy. */
 const webhook = z.object({
   name: z.string(),
-  clientConfig: z.object({
-    url: optional(z.url()),
-    caBundle: text,
-    service: optional(z.object({ namespace: z.string(), name: z.string(), path: text, port: whole })),
-  }),
+  clientConfig,
   rules: optional(
     z.array(
       z.object({ operations: strings, apiGroups: strings, apiVersions: strings, resources: strings, scope: text }),
@@ -61,6 +62,17 @@ const admissionPolicy = z.object({
   spec: section({
     matchConstraints: section({ namespaceSelector: optional(selector), objectSelector: optional(selector) }),
   }),
+});
+
+const definition = z.object({
+  metadata,
+  spec: section({
+    group: text,
+    names: section({ plural: text }),
+    versions: list(z.object({ name: text, storage: flag })),
+    conversion: section({ strategy: text, webhook: section({ clientConfig: optional(clientConfig) }) }),
+  }),
+  status: section({ storedVersions: list(z.string()) }),
 });
 
 const template = section({
@@ -158,6 +170,13 @@ export const SCHEMAS = {
   mutatingwebhookconfigurations: webhookConfiguration,
   validatingwebhookconfigurations: webhookConfiguration,
   validatingadmissionpolicies: admissionPolicy,
+  customresourcedefinitions: definition,
+  clusterroles: z.object({ metadata, rules: list(z.object({ verbs: list(text), resources: list(text) })) }),
+  clusterrolebindings: z.object({
+    metadata,
+    roleRef: section({ name: text }),
+    subjects: list(z.object({ kind: text, namespace: text, name: text })),
+  }),
   namespaces: z.object({ metadata }),
   nodes: z.object({
     metadata,

@@ -2,6 +2,7 @@ import { DENIAL_PREFIX } from '../wire/reply.ts';
 
 const NOT_CALLED = /failed calling (?:admission )?webhook "([^"]+)"/;
 const DENIED = /admission webhook "([^"]+)" denied the request:? ?(.*)/s;
+const OUT_OF_TIME = /Timeout: request did not complete within|admission plugin "\w+" failed to complete/;
 const UNAVAILABLE = /^engine "[^"]*" is unavailable \(/;
 
 /**
@@ -12,6 +13,11 @@ export function failedWebhook(message: string): string | undefined {
   const denied = DENIED.exec(message);
   if (denied) return denied[2]?.startsWith(DENIAL_PREFIX) ? denied[1] : undefined;
   return NOT_CALLED.exec(message)?.[1];
+}
+
+/** Whether the write ran out of time as a whole, as when webhooks hang in turn. Such an error names no webhook. */
+export function ranOutOfTime(message: string): boolean {
+  return !DENIED.test(message) && OUT_OF_TIME.test(message);
 }
 
 /** Whether the proxy refused because it finds the engine cold or down, and not for this one request's sake. */

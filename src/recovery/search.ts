@@ -2,7 +2,7 @@ import { hasStatus, type KubeApi, METADATA_ONLY } from '../kube/api.ts';
 import { KINDS, resourcePath } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Raw, Resource } from '../kube/schema.ts';
-import { Evidence, fluxStallOf, type Stall } from './stalled.ts';
+import { Evidence, fluxStallOf, isPassing, type Stall } from './stalled.ts';
 
 export const WOKEN_ANNOTATION = 'blackstart.io/woken-at';
 
@@ -61,7 +61,7 @@ export async function findStalledWorkloads(api: KubeApi): Promise<Stalled[]> {
     for await (const workload of api.list<Raw<typeof resource>>(resourcePath(resource))) {
       const typed = { ...workload, kind: KINDS[resource].kind };
       const stall = evidence.stallOf(typed, true) ?? evidence.suspicionOf(typed);
-      if (stall && (stall.webhook || !stall.message)) found.push(stalled(resource, workload, stall));
+      if (stall && (!stall.message || isPassing(stall.message))) found.push(stalled(resource, workload, stall));
     }
   }
   return found;

@@ -1,6 +1,6 @@
 import type { KubeObject } from '../kube/objects.ts';
 import type { Raw } from '../kube/schema.ts';
-import { failedWebhook } from '../kube/webhook-failure.ts';
+import { failedWebhook, ranOutOfTime } from '../kube/webhook-failure.ts';
 
 type Workload = Raw<'replicasets'>;
 
@@ -9,6 +9,8 @@ export interface Stall {
   message?: string;
   /** Set if the cause is a webhook that could not be called, or the proxy's refusal on its behalf. */
   webhook?: string;
+  /** Set if the write ran out of time, which names no webhook. */
+  timedOut?: true;
   /** Milliseconds. */
   failedAt?: number;
 }
@@ -28,7 +30,12 @@ interface Pods {
 const timeOf = (text: string | undefined): number => Date.parse(text ?? '') || 0;
 
 function stallFrom({ message, at }: Failure): Stall {
-  return { message, webhook: failedWebhook(message), failedAt: at };
+  return { message, webhook: failedWebhook(message), ...(ranOutOfTime(message) && { timedOut: true }), failedAt: at };
+}
+
+/** Whether a retry is likely to get past this error once the webhooks answer. */
+export function isPassing(message: string): boolean {
+  return failedWebhook(message) !== undefined || ranOutOfTime(message);
 }
 
 function jobWants({ spec = {}, status }: Workload): number {
@@ -121,7 +128,7 @@ export class Evidence {
   suspicionOf(workload: Workload): Stall | undefined {
     if (workload.kind !== 'DaemonSet' || workload.metadata.deletionTimestamp) return undefined;
     const failure = this.#latestFailure(workload, undefined, this.#podsOf(workload, true));
-    return failure && failedWebhook(failure.message) ? { failedAt: failure.at } : undefined;
+    return failure && isPassing(failure.message) ? { failedAt: failure.at } : undefined;
   }
 
   #podsOf(workload: Workload, allPods: boolean): Pods {
@@ -148,11 +155,11 @@ function lookUp<Value>(
   return byKey.get(keyOf({ kind, namespace, name, uid })) ?? byKey.get(keyOf({ kind, namespace, name }));
 }
 
-/** Set only if a webhook is to blame. A HelmRelease that was rolled back names its error in a condition other than Ready. */
+/** Set only if a webhook may be to blame. A HelmRelease that was rolled back names its error in a condition other than Ready. */
 export function fluxStallOf({ spec, status }: Raw<'kustomizations' | 'helmreleases'>): Stall | undefined {
   const conditions = status?.conditions ?? [];
   if (spec?.suspend || conditions.some(({ type, status: holds }) => type === 'Ready' && holds === 'True'))
     return undefined;
-  const blamed = conditions.find(({ message }) => failedWebhook(message ?? ''));
+  const blamed = conditions.find(({ message }) => isPassing(message ?? ''));
   return blamed && stallFrom({ message: blamed.message ?? '', at: timeOf(blamed.lastTransitionTime) });
 }

@@ -56,7 +56,7 @@ describe('one webhook', () => {
     ['is for labelled namespaces', { namespaceSelector: { matchLabels: { inject: 'yes' } } }],
     ['is for other resources', { rules: on(['ingresses']) }],
     ['is for cluster scope', { rules: [{ ...on(['pods'])[0], scope: 'Cluster' }] }],
-    ['is for deletions', { rules: [{ ...on(['*/*'])[0], operations: ['DELETE'] }] }],
+    ['is for shells', { rules: [{ ...on(['*/*'])[0], operations: ['CONNECT'] }] }],
     ['runs beside the API server', { clientConfig: { url: 'https://127.0.0.1:8443/' } }],
   ])('that %s is safe', (_name, fields) => {
     expect(findings(undefined, [network(), guard(fields)]).filter(({ check }) => check !== 'drain')).toEqual([]);
@@ -91,7 +91,11 @@ describe('one webhook', () => {
 
   test('on system writes that close no cycle is a warning', () => {
     expect(findings(undefined, [network(), guard({ rules: on(['clusterroles']) })])).toMatchObject([
-      { check: 'system-writes', severity: 'warning', evidence: [expect.stringContaining('clusterroles')] },
+      {
+        check: 'system-writes',
+        severity: 'warning',
+        evidence: ['UPDATE', 'CREATE'].map((verb) => expect.stringContaining(`${verb} clusterroles`)),
+      },
     ]);
   });
 });
@@ -158,7 +162,7 @@ describe('what was not seen', () => {
   });
 
   test('a dump with no CNI in it has none', () => {
-    const others = ['logs', 'metrics'].map((name) => dumped(daemonSet(name, name)));
+    const others = ['kube-system', 'metrics'].map((name) => dumped(daemonSet(name, 'agent')));
     expect(findings('deadlock', [guard({}), others])).toEqual([]);
   });
 

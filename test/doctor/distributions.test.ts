@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { occasionalWrites } from '../../src/doctor/boot/chain.ts';
 import { Components } from '../../src/doctor/boot/components.ts';
+import { occasionalWrites } from '../../src/doctor/boot/occasional.ts';
 import { describeWrite } from '../../src/doctor/boot/write.ts';
 import { coverageOf } from '../../src/mirror/coverage.ts';
 import { daemonSet, deployment } from '../cluster/support/objects.ts';
@@ -51,7 +51,7 @@ describe.each(['k3s', 'rke2', 'openshift'])('on %s', (preset) => {
 
   function refusedBy(presets) {
     const coverage = coverageOf(configWith({ presets }), 'kyverno');
-    return [...all.flatMap(({ writes }) => writes), ...occasionalWrites(snapshot)]
+    return [...all.flatMap(({ writes, occasional = [] }) => [...writes, ...occasional]), ...occasionalWrites(snapshot)]
       .filter((write) => coverage.entryFor(write).entry !== 'lifeline')
       .map((write) => `${describeWrite(write)} by ${write.user}`);
   }

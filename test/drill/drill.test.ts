@@ -156,7 +156,7 @@ describe('the command', () => {
 
   test('ticks each step and exits 0, or names the step that fails and exits 1', async () => {
     const safe = await run([network(), guard({ namespaceSelector: named('In', 'shop'), rules: on(['secrets']) })]);
-    expect(safe).toMatchObject({ code: 0, stdout: expect.stringMatching(/\nThe drill passed all 9 steps.\n$/) });
+    expect(safe).toMatchObject({ code: 0, stdout: expect.stringMatching(/\nThe drill passed all 11 steps.\n$/) });
     const { code, stdout } = await run([network(), guard({ namespaceSelector: named('In', 'calico-system') })]);
     expect(code).toBe(1);
     expect(stdout).toMatch(/^× the CNI .*\n {2}× CREATE pods in calico-system +refused without Service guard\/guard/m);

@@ -52,7 +52,7 @@ export function applied(objects, config) {
   return [...all, ...chartObjects.map(({ object }) => object), ...mirrors];
 }
 
-export const isRisk = ({ check }) => check === 'deadlock' || check === 'drain';
+export const isRisk = ({ check }) => ['deadlock', 'timeouts', 'drain'].includes(check);
 
 /** What `init` prints for these objects, and what doctor finds once that is applied. */
 export function init(objects, live = {}) {
@@ -74,7 +74,7 @@ export function init(objects, live = {}) {
 }
 
 /** The only excuses that doctor's tests give it. */
-const EXCUSES = /CNI's DaemonSet was not seen|cannot tell evictions|which selects no pods/;
+const EXCUSES = /CNI's DaemonSet was not seen|It is safe unless|cannot tell evictions|which selects no pods/;
 
 export function expectInitToCureOrExplain(objects, live) {
   if (mirrorsIn(snapshotOf(objects).configurations).some(({ source }) => !source))

@@ -1,11 +1,11 @@
 import { LEASES } from '../../mirror/webhook-rules.ts';
 import type { Snapshot } from '../snapshot.ts';
-import { CSRS, distributionWrites, occasionalDistributionWrites, podNetworkWrites } from './distributions.ts';
-import { account, type BootWrite, bootWrite, controller, type Details, type Requester, user } from './write.ts';
+import { CSRS, distributionWrites, podNetworkWrites } from './distributions.ts';
+import { type BootWrite, bootWrite, controller, type Details, type Requester, user } from './write.ts';
 
 export const SLICES = 'endpointslices.discovery.k8s.io';
 
-const apiServer = user('system:apiserver', 'system:masters');
+export const apiServer = user('system:apiserver', 'system:masters');
 const controllerManager = user('system:kube-controller-manager');
 const scheduler = user('system:kube-scheduler');
 
@@ -77,6 +77,8 @@ export function podWrites(kind: string, pod: Details, serviceAccount: string, sn
   const kubelet = kubeletOf(snapshot);
   return [
     bootWrite('CREATE', 'pods', podCreator(kind), pod),
+    // Its pod has a fixed name, so the one that died with its node must go first.
+    ...(kind === 'StatefulSet' ? [bootWrite('DELETE', 'pods', podCreator(kind), pod)] : []),
     bootWrite('CREATE', 'pods/binding', scheduler, { namespace }),
     bootWrite('CREATE', 'serviceaccounts/token', kubelet, { namespace, name: serviceAccount }),
     ...podNetworkWrites(pod, sampleNode(snapshot).name, snapshot),
@@ -84,32 +86,8 @@ export function podWrites(kind: string, pod: Details, serviceAccount: string, sn
   ];
 }
 
-const IN_KUBE_SYSTEM = `configmaps secrets serviceaccounts services services/status endpoints controllerrevisions.apps
-  daemonsets.apps daemonsets.apps/status deployments.apps deployments.apps/scale replicasets.apps replicasets.apps/status
-  replicasets.apps/scale networkpolicies.networking.k8s.io roles.rbac.authorization.k8s.io
-  rolebindings.rbac.authorization.k8s.io`.split(/\s+/);
-const RECONCILED = `clusterroles.rbac.authorization.k8s.io clusterrolebindings.rbac.authorization.k8s.io
-  customresourcedefinitions.apiextensions.k8s.io customresourcedefinitions.apiextensions.k8s.io/status
-  apiservices.apiregistration.k8s.io apiservices.apiregistration.k8s.io/status priorityclasses.scheduling.k8s.io
-  ipaddresses.networking.k8s.io servicecidrs.networking.k8s.io flowschemas.flowcontrol.apiserver.k8s.io
-  prioritylevelconfigurations.flowcontrol.apiserver.k8s.io`.split(/\s+/);
-
 export function reviewWrites(requester: Requester): BootWrite[] {
   return ['tokenreviews.authentication.k8s.io', 'subjectaccessreviews.authorization.k8s.io'].map((target) =>
     bootWrite('CREATE', target, requester),
   );
-}
-
-/** Written at start only when something has changed, as after an upgrade, or not needed by every webhook's pods. */
-export function occasionalWrites(snapshot: Snapshot): BootWrite[] {
-  const addOnManager = account('kube-system', 'addon-manager');
-  const system = { namespace: 'kube-system' };
-  return [
-    bootWrite('CREATE', 'pods', controller('replicaset'), system),
-    ...IN_KUBE_SYSTEM.map((target) => bootWrite('UPDATE', target, addOnManager, system)),
-    ...RECONCILED.map((target) => bootWrite('UPDATE', target, apiServer)),
-    ...reviewWrites(kubeletOf(snapshot)),
-    bootWrite('CREATE', 'volumeattachments.storage.k8s.io', controller('attachdetach')),
-    ...occasionalDistributionWrites(snapshot),
-  ];
 }

@@ -1,17 +1,21 @@
 import type { Webhook } from '../../kube/objects.ts';
-import { selectorMatches } from '../../kube/webhook-match.ts';
 import { groupBy } from '../finding.ts';
+import { findService, remembering, selects } from '../lookup.ts';
+import type { Doubt } from '../matcher.ts';
 import { idOf, type Snapshot, type Workload } from '../snapshot.ts';
 import { controlPlaneWrites, nodeWrites, podWrites, SLICES } from './chain.ts';
+import { occasionalPodWrites } from './occasional.ts';
 import { isBuiltIn } from './recognise.ts';
 import { ownWrites, ROLE_ORDER, ROLES, type Role, serviceAccountOf, workloadsWithRole } from './roles.ts';
-import { type BootWrite, bootWrite, controller } from './write.ts';
+import { account, type BootWrite, bootWrite, controller } from './write.ts';
 
 /** Something that must start. It does once all that it needs has, and all its writes are admitted. */
 export interface Component {
   title: string;
   namespace?: string;
   writes: BootWrite[];
+  /** What only some of its starts write. */
+  occasional?: BootWrite[];
   needs: Need[];
   /** What makes its pods, if that was seen. */
   workload?: Workload;
@@ -22,8 +26,26 @@ export interface Component {
 export interface Need {
   on: Component;
   /** Set if the need may not exist. */
-  doubt?: string;
+  doubt?: Doubt;
 }
+
+/** The shortest path from `start` to everything that it waits for. */
+export function pathsFrom<Step extends Need>(
+  start: Component,
+  stepsOf: (from: Component) => readonly Step[],
+): Map<Component, Step[]> {
+  const paths = new Map<Component, Step[]>([[start, []]]);
+  for (const [component, path] of paths)
+    for (const step of stepsOf(component)) if (!paths.has(step.on)) paths.set(step.on, [...path, step]);
+  return paths;
+}
+
+/** A component and all that it needs by its nature, each with the doubt about that need, if there is one. */
+export const waitsOf = remembering((component: Component): Map<Component, Doubt | undefined> => {
+  const certain = pathsFrom(component, ({ needs }) => needs.filter(({ doubt }) => !doubt));
+  const paths = [...pathsFrom(component, ({ needs }) => needs)];
+  return new Map(paths.map(([on, path]) => [on, certain.has(on) ? undefined : path.find(({ doubt }) => doubt)?.doubt]));
+});
 
 /** Where CNIs run that do not use kube-system. */
 const OTHER_CNI_HOMES = ['calico-system', 'kube-flannel'];
@@ -100,6 +122,7 @@ export class Components {
         title: role ? `${ROLES[role].title} (${kind} ${idOf(workload)})` : `${kind} ${idOf(workload)}`,
         namespace: metadata.namespace,
         writes: [...podWrites(kind, details, serviceAccountName, this.#snapshot), ...(role ? ownWrites(workload) : [])],
+        occasional: occasionalPodWrites(details, account(metadata.namespace, serviceAccountName)),
         needs: this.#infrastructure(role === 'cni' || needsCni(workload)),
         workload,
       });
@@ -107,8 +130,9 @@ export class Components {
   }
 
   #unseen(title: string, kind: string, namespace: string, labels: Record<string, string>, needs: Need[]): Component {
-    const writes = podWrites(kind, { namespace, labels, unseen: `the pods of ${title}` }, '', this.#snapshot);
-    return this.#add({ title, namespace, writes, needs });
+    const pod = { namespace, labels, unseen: `the pods of ${title}` };
+    const occasional = occasionalPodWrites(pod, account(namespace, 'default'));
+    return this.#add({ title, namespace, writes: podWrites(kind, pod, '', this.#snapshot), occasional, needs });
   }
 
   /** Nearly every cluster has these two, whether or not the input shows them. */
@@ -119,27 +143,30 @@ export class Components {
       const title = `${ROLES[role].title} (not seen, taken to run in ${namespace})`;
       return this.#unseen(title, 'DaemonSet', namespace, labels, this.#infrastructure(false));
     };
-    const doubt = "the CNI's DaemonSet was not seen, so its namespace is not known";
+    const doubt: Doubt = {
+      unknown: "the CNI's DaemonSet was not seen, so its namespace is not known",
+      settledBy: ['daemonsets'],
+    };
     const guess = (namespace: string): Need => ({ on: Object.assign(inside(namespace), { guessed: true }), doubt });
     const others = role === 'cni' ? OTHER_CNI_HOMES.map(guess) : [];
     return [{ on: inside('kube-system') }, ...others];
   }
 
   #elsewhere(title: string, podNetwork: boolean, mayBeOutside: boolean): Component {
-    const doubt = mayBeOutside ? `${title} may or may not run in this cluster` : undefined;
+    const doubt = mayBeOutside ? { unknown: `${title} may or may not run in this cluster` } : undefined;
     const needs = this.#infrastructure(podNetwork).map((need) => ({ ...need, doubt: doubt ?? need.doubt }));
     return this.#add({ title, writes: [], needs });
   }
 
   #behindService({ namespace, name }: { namespace: string; name: string }, isProxy: boolean): Component {
     const id = `${namespace}/${name}`;
-    const service = this.#snapshot.services.find((each) => idOf(each) === id);
+    const service = findService(this.#snapshot, { namespace, name });
     const matchLabels = service?.spec.selector ?? {};
     if (service && Object.keys(matchLabels).length === 0)
       return this.#elsewhere(`the server behind Service ${id}, which selects no pods,`, !isProxy, true);
 
     const selected = (this.#workloads.get(namespace) ?? []).filter(
-      ({ spec }) => service && selectorMatches({ matchLabels }, spec.template.metadata.labels),
+      ({ spec }) => service && selects(service, spec.template.metadata.labels),
     );
     const workload = selected.find(({ spec }) => spec.replicas !== 0) ?? selected[0];
     const component = workload

@@ -1,21 +1,32 @@
-import type { Configuration } from '../../kube/configurations.ts';
 import type { Webhook } from '../../kube/objects.ts';
-import { isDirect, routeOf } from '../../mirror/names.ts';
+import { routeOf } from '../../mirror/names.ts';
 import { RuleSet } from '../../verdict/match.ts';
 import { groupBy } from '../finding.ts';
-import type { Hook } from '../hooks.ts';
+import { type Hook, isProxied } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
-import { type Component, Components, type Need } from './components.ts';
+import { type Component, Components, type Need, waitsOf } from './components.ts';
+import { findOverruns, type Overrun } from './overruns.ts';
 import type { BootWrite } from './write.ts';
+
+/** A webhook, and the writes of one component that it holds up. */
+export interface Gate {
+  hook: Hook;
+  writes: BootWrite[];
+}
 
 /** `from` cannot start before `on` has: by its nature, or because a webhook refuses some of its writes until then. */
 export interface Edge extends Need {
   from: Component;
-  gate?: { hook: Hook; writes: BootWrite[] };
+  gate?: Gate;
 }
 
-/** What must be running before a webhook lets a write through. */
-type Gate = (write: BootWrite) => Need[];
+interface Guard {
+  hook: Hook;
+  /** Its servers, and all that they need. */
+  awaited: Set<Component>;
+  /** What must be running before it lets a write through. */
+  needs(write: BootWrite): Need[];
+}
 
 export function engineAddress({ engine, source }: Hook, snapshot: Snapshot): Webhook['clientConfig'] {
   const configured = snapshot.config?.engines.find(({ name }) => name === engine);
@@ -37,26 +48,29 @@ function proxyRefuses(
   return (write) => rules.matching(write).length === 0;
 }
 
-function gateOf(hook: Hook, components: Components, snapshot: Snapshot): Gate | undefined {
-  const proxied = hook.engine !== undefined && !isDirect(hook.webhook);
+const CONFIG_UNREAD = { unknown: "Blackstart's config was not read" };
+
+function guardOf(hook: Hook, components: Components, snapshot: Snapshot): Guard | undefined {
+  const proxied = isProxied(hook);
   if (!hook.failsClosed && !proxied) return undefined;
   const server = components.behind(hook.webhook.clientConfig, proxied);
   const direct = server && hook.failsClosed ? [{ on: server }] : [];
   const engine = proxied && components.behind(engineAddress(hook, snapshot));
-  if (!engine) return () => direct;
-  const refuses = proxyRefuses(hook, snapshot);
-  const doubt = snapshot.server && !snapshot.config ? "Blackstart's config was not read" : undefined;
-  return (write) => (refuses(write) ? [...direct, { on: engine, doubt }] : direct);
+  const doubt = snapshot.server && !snapshot.config ? CONFIG_UNREAD : undefined;
+  const both = engine ? [...direct, { on: engine, doubt }] : direct;
+  const refuses = engine ? proxyRefuses(hook, snapshot) : () => false;
+  const awaited = new Set(both.flatMap(({ on }) => [...waitsOf(on).keys()]));
+  return { hook, awaited, needs: (write) => (refuses(write) ? both : direct) };
 }
 
-function gatedEdges(from: Component, hook: Hook, gate: Gate): Edge[] {
+function gatedEdges(from: Component, { hook, needs }: Guard): Edge[] {
   const edges: Edge[] = [];
   for (const write of from.writes) {
     const answer = hook.matches(write);
     if (answer === false) continue;
-    for (const need of gate(write)) {
-      const doubt = answer === true ? need.doubt : answer.unknown;
-      const same = edges.find((edge) => edge.on === need.on && edge.doubt === doubt);
+    for (const need of needs(write)) {
+      const doubt = answer === true ? need.doubt : answer;
+      const same = edges.find((edge) => edge.on === need.on && edge.doubt?.unknown === doubt?.unknown);
       if (same) same.gate?.writes.push(write);
       else edges.push({ from, on: need.on, doubt, gate: { hook, writes: [write] } });
     }
@@ -64,75 +78,47 @@ function gatedEdges(from: Component, hook: Hook, gate: Gate): Edge[] {
   return edges;
 }
 
+/** Past this many webhooks that each deadlock alone, the pairs among them are too many to list, and tell nothing new. */
+const MOST_PAIRED = 50;
+
+/** A webhook's hold on what its own servers do not need matters only in a cycle with another webhook. */
+function edgesOf(guards: readonly Guard[], components: readonly Component[]): Edge[] {
+  const near = new Map(guards.map((guard) => [guard, [...guard.awaited].flatMap((from) => gatedEdges(from, guard))]));
+  const closesAlone = ({ from, on, doubt }: Edge): boolean => !doubt && waitsOf(on).has(from) && !waitsOf(on).get(from);
+  const alone = new Set(guards.filter((guard) => near.get(guard)?.some(closesAlone)));
+  const far = guards
+    .filter((guard) => alone.size <= MOST_PAIRED || !alone.has(guard))
+    .flatMap((guard) =>
+      components
+        .filter((from) => !guard.awaited.has(from))
+        .filter(({ writes }) => writes.some(({ namespace }) => guard.hook.mayMatchIn(namespace)))
+        .flatMap((from) => gatedEdges(from, guard)),
+    );
+  const gated = groupBy([...near.values(), far].flat(), ({ from }) => from);
+  return components.flatMap((from) => [...from.needs.map((need) => ({ from, ...need })), ...(gated.get(from) ?? [])]);
+}
+
 export interface BootGraph {
-  components: readonly Component[];
+  components: Components;
   edges: Edge[];
+  overruns: Overrun[];
+  /** What a webhook's servers need in order to start, themselves included. */
+  awaitedBy(hook: Hook): Component[];
   /** Whether a webhook is sure to refuse a write while pods are still starting. */
   refuses(hook: Hook, write: BootWrite): boolean;
 }
 
 export function bootGraph(snapshot: Snapshot, hooks: readonly Hook[]): BootGraph {
   const components = new Components(snapshot);
-  const gates = new Map(hooks.map((hook) => [hook, gateOf(hook, components, snapshot)]));
-  const edges = components.all.flatMap((from): Edge[] => [
-    ...from.needs.map((need) => ({ from, ...need })),
-    ...[...gates].flatMap(([hook, gate]) => (gate ? gatedEdges(from, hook, gate) : [])),
-  ]);
-  const refuses = (hook: Hook, write: BootWrite): boolean =>
-    (gates.get(hook)?.(write).length ?? 0) > 0 && hook.matches(write) === true;
-  return { components: components.all, edges, refuses };
-}
-
-/** Starts at a webhook's server, and ends with the edge by which that webhook closes the loop. */
-export type Cycle = Edge[];
-
-export function doubtsOf(cycle: Cycle): string[] {
-  return cycle.flatMap(({ doubt }) => doubt ?? []);
-}
-
-export function isCertain(cycle: Cycle): boolean {
-  return doubtsOf(cycle).length === 0;
-}
-
-export function closingOf(cycle: Cycle): Required<Edge> {
-  return cycle.at(-1) as Required<Edge>;
-}
-
-/** The shortest path from `start` to everything that it waits for. */
-function pathsFrom(start: Component, edgesOf: (from: Component) => Edge[]): Map<Component, Edge[]> {
-  const paths = new Map<Component, Edge[]>([[start, []]]);
-  for (const [component, path] of paths)
-    for (const edge of edgesOf(component)) if (!paths.has(edge.on)) paths.set(edge.on, [...path, edge]);
-  return paths;
-}
-
-/** The simplest explanations come first, so that a webhook is not blamed for lying on another's cycle. */
-const PASSES = [
-  { doubtful: false, others: false },
-  { doubtful: false, others: true },
-  { doubtful: true, others: false },
-  { doubtful: true, others: true },
-];
-
-/** Each cycle is charged to one configuration. With all their closing edges gone, none would be left. */
-export function findCycles(edges: readonly Edge[]): Map<Configuration, Cycle[]> {
-  const outgoing = groupBy(edges, ({ from }) => from);
-  const byConfiguration = groupBy(edges, ({ gate }) => gate?.hook.configuration);
-  const charged = new Set<Edge>();
-  const found: Cycle[] = [];
-  for (const { doubtful, others } of PASSES) {
-    for (const [configuration, own] of byConfiguration) {
-      const usable = (edge: Edge): boolean =>
-        (doubtful || !edge.doubt) &&
-        (!edge.gate || ((others || edge.gate.hook.configuration === configuration) && !charged.has(edge)));
-      const closing = own.filter((edge) => edge.gate && usable(edge));
-      const cycles = [...groupBy(closing, ({ on }) => on)].flatMap(([server, group]) => {
-        const paths = pathsFrom(server, (from) => outgoing.get(from)?.filter(usable) ?? []);
-        return group.filter(({ from }) => paths.has(from)).map((edge) => [...(paths.get(edge.from) ?? []), edge]);
-      });
-      for (const cycle of cycles) charged.add(closingOf(cycle));
-      found.push(...cycles);
-    }
-  }
-  return groupBy(found, (cycle) => closingOf(cycle).gate.hook.configuration);
+  const guards = hooks.flatMap((hook) => guardOf(hook, components, snapshot) ?? []);
+  const byHook = new Map(guards.map((guard) => [guard.hook, guard]));
+  // No start waits for the server of a webhook that fails open, so those are kept out of the graph.
+  const overruns = findOverruns(hooks, new Components(snapshot));
+  return {
+    components,
+    edges: edgesOf(guards, components.all),
+    overruns,
+    awaitedBy: (hook) => [...(byHook.get(hook)?.awaited ?? [])].filter(({ guessed }) => !guessed),
+    refuses: (hook, write) => hook.matches(write) === true && (byHook.get(hook)?.needs(write).length ?? 0) > 0,
+  };
 }

@@ -1,4 +1,5 @@
 import type { PresetName } from '../../verdict/presets.ts';
+import { remembering } from '../lookup.ts';
 import { idOf, type Snapshot, type Workload } from '../snapshot.ts';
 
 export interface Recognised {
@@ -97,13 +98,13 @@ function recognised(preset: PresetName, evidence: string | undefined): Recognise
   return evidence ? [{ preset, because: evidence.replace(/[\s\p{Cc}]+/gu, ' ') }] : [];
 }
 
-export function runsOn(provider: Provider, snapshot: Snapshot): boolean {
-  return providerEvidence(provider, snapshot) !== undefined;
-}
-
 /** The presets of the cluster's provider or distribution. */
-export function providersOf(snapshot: Snapshot): Recognised[] {
-  return (Object.keys(PROVIDERS) as Provider[]).flatMap((each) => recognised(each, providerEvidence(each, snapshot)));
+export const providersOf = remembering((snapshot: Snapshot): Recognised[] =>
+  (Object.keys(PROVIDERS) as Provider[]).flatMap((each) => recognised(each, providerEvidence(each, snapshot))),
+);
+
+export function runsOn(provider: Provider, snapshot: Snapshot): boolean {
+  return providersOf(snapshot).some(({ preset }) => preset === provider);
 }
 
 /** Every preset for which there is evidence. `core` and `drain` follow from no workload, and are never among them. */

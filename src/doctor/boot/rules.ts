@@ -1,6 +1,8 @@
+import { stringify } from 'yaml';
 import { freeLabel } from '../../text.ts';
 import { IGNORE_RULE } from '../../verdict/decide.ts';
 import { clusterWide, inside } from '../../verdict/preset-parts.ts';
+import { FOR_KUBERNETES } from '../../yaml-style.ts';
 import { groupBy, unique } from '../finding.ts';
 import type { BootWrite } from './write.ts';
 
@@ -13,9 +15,18 @@ export interface BootRule {
 /** A restart may come at any time and take any time, and the proxy is down at its start. */
 const AS_THE_PRESETS = { during: 'any-outage', maxDuration: 'unlimited', lifeline: true };
 
-/** Of a component's own kinds only a few are modelled, and it writes the others as well. */
-function resourceOf({ group, target }: BootWrite): string {
-  return group.includes('.') && !group.endsWith('.k8s.io') ? `*.${group}/*` : target;
+/** Of a component's own kinds only a few are modelled, and it writes the others of their group as well. */
+export function isCustom({ group }: BootWrite): boolean {
+  return group.includes('.') && !group.endsWith('.k8s.io');
+}
+
+function resourceOf(write: BootWrite): string {
+  return isCustom(write) ? `*.${write.group}/*` : write.target;
+}
+
+/** As YAML that can be pasted into a list. */
+export function oneLine(value: object): string {
+  return stringify(value, { ...FOR_KUBERNETES, collectionStyle: 'flow', flowCollectionPadding: false }).trim();
 }
 
 /** One for each namespace, and one for each requester of cluster-scoped writes. Their names avoid those `taken`. */

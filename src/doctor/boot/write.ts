@@ -47,6 +47,8 @@ const KINDS: Record<string, string> = {
   'pods/binding': 'Binding',
   'pods/eviction': 'Eviction',
   'jobs.batch/status': 'Job',
+  namespaces: 'Namespace',
+  secrets: 'Secret',
   nodes: 'Node',
   'nodes/status': 'Node',
   'serviceaccounts/token': 'TokenRequest',
@@ -80,7 +82,7 @@ function variablesOf(write: Omit<BootWrite, 'variables'>, { annotations, spec }:
   });
   const request = partlyKnown('request', {
     operation,
-    namespace,
+    namespace: selectedNamespace(write) || undefined,
     subResource,
     requestSubResource: subResource,
     resource: { group, version, resource },
@@ -106,6 +108,12 @@ export function bootWrite(
   return { ...write, variables: variablesOf(write, details) };
 }
 
-export function describeWrite({ operation, target, namespace }: BootWrite): string {
-  return `${operation} ${target}${namespace ? ` in ${namespace}` : ''}`;
+/** The namespace whose labels a namespaceSelector reads: for a Namespace, its own. Empty if it is not consulted. */
+export function selectedNamespace({ group, resource, namespace, name }: Attributes): string {
+  return group === '' && resource === 'namespaces' ? name : namespace;
+}
+
+export function describeWrite(write: BootWrite): string {
+  const { operation, target, namespace } = write;
+  return [operation, target, namespace && 'in', selectedNamespace(write)].filter(Boolean).join(' ');
 }

@@ -1,30 +1,21 @@
 import type { Configuration } from '../../kube/configurations.ts';
-import { occasionalWrites } from '../boot/chain.ts';
-import {
-  type BootGraph,
-  bootGraph,
-  type Cycle,
-  closingOf,
-  doubtsOf,
-  type Edge,
-  findCycles,
-  isCertain,
-} from '../boot/graph.ts';
+import { type Cycle, closingOf, doubtsOf, isCertain, isGuess } from '../boot/cycles.ts';
+import type { Gate } from '../boot/graph.ts';
 import { remedy } from '../boot/remedy.ts';
 import { describeWrite } from '../boot/write.ts';
 import { type Finding, firstFew, groupBy, listOf, unique } from '../finding.ts';
-import { type Hook, titleOf } from '../hooks.ts';
+import { titleOf } from '../hooks.ts';
+import type { Doubt } from '../matcher.ts';
 import type { Snapshot } from '../snapshot.ts';
-
-type Gate = NonNullable<Edge['gate']>;
 
 function describeGate({ hook, writes }: Gate): string {
   const [first, ...more] = unique(writes.map(describeWrite));
-  const what = writes[0]?.target === 'pods' ? 'pods' : `writes (${first}${more.length > 0 ? ', and others' : ''})`;
+  const isCreate = first?.startsWith('CREATE pods ');
+  const what = isCreate ? 'pods' : `writes (${first}${more.length > 0 ? ', and others' : ''})`;
   return `whose ${what} webhook "${hook.webhook.name}" must admit`;
 }
 
-export function describeCycle(cycle: Cycle): string {
+function describeCycle(cycle: Cycle): string {
   const steps = cycle.map(({ on, gate }, index) => {
     if (!gate) return `${index > 0 ? ', which' : ''} needs ${on.title}`;
     const clause = index === 0 ? `, ${describeGate(gate)},` : `, ${describeGate(gate)}`;
@@ -34,56 +25,84 @@ export function describeCycle(cycle: Cycle): string {
   return `${cycle[0]?.from.title}${steps.join('')}`;
 }
 
-function cycleFinding(configuration: Configuration, found: Cycle[], snapshot: Snapshot): Finding {
-  const certain = found.filter(isCertain);
-  const cycles = certain.length > 0 ? certain : found;
-  const gates = cycles.map((cycle) => closingOf(cycle).gate);
-  const { hook } = gates[0] as Gate;
+/** Whether the cycle exists only if something of the system has asked for the webhook. */
+export function needsOptIn(cycle: Cycle): boolean {
+  return doubtsOf(cycle).some(({ optIn }) => optIn);
+}
+
+function safeUnless(doubts: readonly Doubt[]): string {
+  const labels = groupBy(
+    doubts.flatMap(({ optIn }) => optIn ?? []),
+    ({ carrier }) => carrier,
+  );
+  const ways = [...labels].map(
+    ([carrier, group]) =>
+      `a system ${carrier} carries the label ${unique(group.map(({ label }) => label)).join(' or ')}`,
+  );
+  return `It is safe unless ${ways.join(', or ')}. Its own server counts as part of the system.`;
+}
+
+function howToSettle(doubts: readonly Doubt[], { server }: Snapshot): string {
+  const resources = unique(doubts.flatMap(({ settledBy = [] }) => settledBy));
+  if (resources.length === 0) return 'Check that by hand.';
+  return server
+    ? `To settle it, run doctor with the right to list ${resources.join(', ')}, and with the server installed.`
+    : `To settle it, add the output of \`kubectl get ${resources.join()} --all-namespaces -o yaml\` with -f.`;
+}
+
+interface Case extends Pick<Finding, 'severity' | 'evidence' | 'fix'> {
+  cycles: readonly Cycle[];
+}
+
+/** The strongest case against one configuration: what is certain, or else what needs no guess and no opt-in. */
+export function caseOf(found: readonly Cycle[], snapshot: Snapshot): Case {
+  const unasked = found.filter((cycle) => !needsOptIn(cycle));
+  const [cycles] = [found.filter(isCertain), unasked.filter((cycle) => !isGuess(cycle)), unasked].filter(
+    ({ length }) => length > 0,
+  );
+  const doubts = (cycles ?? found).flatMap(doubtsOf);
+  if (!cycles) {
+    const fix = howToSettle(
+      doubts.filter(({ optIn }) => optIn),
+      snapshot,
+    );
+    return { severity: 'undetermined', cycles: found, evidence: [safeUnless(doubts)], fix };
+  }
   const perVictim = [...groupBy(cycles, (cycle) => closingOf(cycle).from).values()].map(([first]) => first);
-  const partners = cycles.flat().flatMap(({ gate }) => (gate && gate.hook.configuration !== configuration ? gate : []));
-  const together = listOf(partners.map((gate) => titleOf(gate.hook.configuration)));
-  const subject = titleOf(configuration) + (together && `, together with ${together},`);
-  const evidence = firstFew(perVictim.map(describeCycle));
-  if (hook.engine && !snapshot.config && !snapshot.server)
-    evidence.push("Blackstart's config was not seen, so only its lifeline rules were counted. Pass --config.");
-  const writes = gates.flatMap((gate) => gate.writes);
-  const fix = remedy(hook, writes, snapshot);
-  if (certain.length > 0)
-    return { check: 'deadlock', severity: 'error', summary: `${subject} can deadlock a restart`, evidence, fix };
+  const evidence = [
+    ...firstFew(
+      doubts.map(({ unknown }) => `Unknown: ${unknown}`),
+      4,
+    ),
+    ...firstFew(perVictim.map(describeCycle), doubts.length > 0 ? 3 : 8),
+  ];
+  const gatesOf = (some: readonly Cycle[]): Gate[] => some.map((cycle) => closingOf(cycle).gate);
+  const cure = remedy(gatesOf(cycles.filter((cycle) => !isGuess(cycle))), snapshot, {
+    guesses: gatesOf(unasked.filter(isGuess)),
+  });
+  if (doubts.length === 0) return { severity: 'error', cycles, evidence, fix: cure };
+  const fix = `${howToSettle(doubts, snapshot)} If the cycle is real: ${cure}`;
+  return { severity: 'undetermined', cycles, evidence, fix };
+}
+
+function cycleFinding(configuration: Configuration, found: Cycle[], snapshot: Snapshot): Finding {
+  const { severity, cycles, evidence, fix } = caseOf(found, snapshot);
+  const gates = cycles.flat().flatMap(({ gate }) => gate ?? []);
+  const partners = gates.map(({ hook }) => hook.configuration).filter((each) => each !== configuration);
+  const together = listOf(partners.map(titleOf));
+  const claim = `${titleOf(configuration)}${together && `, together with ${together},`} can deadlock a restart`;
+  const lacksConfig = !snapshot.config && !snapshot.server && closingOf(cycles[0] as Cycle).gate.hook.engine;
+  const note = "Blackstart's config was not seen, so only its lifeline rules were counted. Pass --config.";
   return {
     check: 'deadlock',
-    severity: 'undetermined',
-    summary: `Cannot tell whether ${subject} can deadlock a restart`,
-    evidence: [...firstFew(cycles.flatMap(doubtsOf)).map((doubt) => `Unknown: ${doubt}`), ...evidence],
-    fix: `Show doctor what it has not seen, or check that by hand. If the cycle is real: ${fix}`,
+    severity,
+    summary: severity === 'error' ? claim : `Cannot tell whether ${claim}`,
+    evidence: [...evidence, ...(lacksConfig ? [note] : [])],
+    fix,
+    location: snapshot.places.get(titleOf(configuration)),
   };
 }
 
-/** No cycle is known to run through these writes, but a start that needs one of them waits for the webhook. */
-function occasionalFindings(hooks: readonly Hook[], graph: BootGraph, snapshot: Snapshot): Finding[] {
-  const writes = occasionalWrites(snapshot);
-  const refusals = hooks.flatMap((hook) =>
-    writes.filter((write) => graph.refuses(hook, write)).map((write) => ({ hook, write })),
-  );
-  return [...groupBy(refusals, ({ hook }) => hook.configuration)].map(([configuration, group]) => ({
-    check: 'system-writes',
-    severity: 'warning',
-    summary: `${titleOf(configuration)} refuses system writes until its own pods run`,
-    evidence: firstFew(group.map(({ hook, write }) => `"${hook.webhook.name}" must admit ${describeWrite(write)}`)),
-    fix: remedy(
-      group[0].hook,
-      group.map(({ write }) => write),
-      snapshot,
-    ),
-  }));
-}
-
-export function deadlock(snapshot: Snapshot, hooks: readonly Hook[]): Finding[] {
-  const graph = bootGraph(snapshot, hooks);
-  const cycles = findCycles(graph.edges);
-  const others = hooks.filter(({ configuration }) => !cycles.has(configuration));
-  return [
-    ...[...cycles].map(([configuration, found]) => cycleFinding(configuration, found, snapshot)),
-    ...occasionalFindings(others, graph, snapshot),
-  ];
+export function deadlock(cycles: ReadonlyMap<Configuration, Cycle[]>, snapshot: Snapshot): Finding[] {
+  return [...cycles].map(([configuration, found]) => cycleFinding(configuration, found, snapshot));
 }

@@ -1,4 +1,3 @@
-import { isDirect } from '../../mirror/names.ts';
 import { RuleSet } from '../../verdict/match.ts';
 import { engineAddress } from '../boot/graph.ts';
 import { type BootWrite, describeWrite } from '../boot/write.ts';
@@ -6,14 +5,14 @@ import { drainRemedy, type Hold } from '../drain/remedy.ts';
 import { isEvicted } from '../drain/servers.ts';
 import { heldWrites } from '../drain/writes.ts';
 import { type Finding, firstFew, groupBy } from '../finding.ts';
-import { type Hook, titleOf } from '../hooks.ts';
+import { type Hook, isProxied, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 
 function heldBy(hook: Hook, snapshot: Snapshot): BootWrite[] {
   const { webhook, engine, failsClosed } = hook;
   if (!failsClosed) return [];
   if (isEvicted(webhook.clientConfig, snapshot)) return heldWrites(hook, snapshot, () => true);
-  if (!engine || isDirect(webhook) || !isEvicted(engineAddress(hook, snapshot), snapshot)) return [];
+  if (!engine || !isProxied(hook) || !isEvicted(engineAddress(hook, snapshot), snapshot)) return [];
   // A proxy that outlasts the drain sees its engine go down, which opens no rule that is for cold starts.
   const rules = new RuleSet(snapshot.config?.rules ?? [], engine);
   return heldWrites(hook, snapshot, (write) => !rules.matching(write).some(({ during }) => during === 'any-outage'));
@@ -32,6 +31,7 @@ export function drainFindings(holds: readonly Hold[], snapshot: Snapshot): Findi
       group.map(({ hook, write }) => `"${hook.webhook.name}" must admit ${describeWrite(write)} by ${write.user}`),
     ),
     fix: drainRemedy(group, snapshot),
+    location: snapshot.places.get(titleOf(configuration)),
   }));
 }
 

@@ -11,16 +11,15 @@ export function slowLease(snapshot: Snapshot, hooks: readonly Hook[]): Finding[]
   const leases = systemLeases(snapshot);
   const holds = hooks
     .filter(({ timeoutSeconds }) => timeoutSeconds > MOST_SECONDS)
-    .flatMap((hook) => leases.map((lease) => ({ hook, namespace: lease.namespace, answer: hook.matches(lease) })))
-    .filter(({ answer }) => answer !== false);
+    .flatMap((hook) => leases.map((lease) => ({ hook, lease, answer: hook.matches(lease) })))
+    .filter(({ answer }) => answer === true || (answer && !answer.optIn));
   return [...groupBy(holds, ({ hook }) => hook.configuration)].map(([configuration, group]) => {
     const certain = group.some(({ answer }) => answer === true);
     const claim = `${titleOf(configuration)} can hold a system Lease for over ${MOST_SECONDS} s`;
-    const evidence = group.map(({ hook, namespace, answer }) => {
+    const evidence = group.map(({ hook, lease: { namespace }, answer }) => {
       const doubt = typeof answer === 'object' ? `, if it matches: ${answer.unknown}` : '';
       return `"${hook.webhook.name}" can hold a renewal in ${namespace} for ${hook.timeoutSeconds} s${doubt}`;
     });
-    const namespaces = unique(group.map(({ namespace }) => namespace)).join(' and ');
     return {
       check: 'slow-lease',
       severity: certain ? 'error' : 'undetermined',
@@ -29,9 +28,10 @@ export function slowLease(snapshot: Snapshot, hooks: readonly Hook[]): Finding[]
         ...firstFew(evidence),
         'While it hangs, leaders lose their election and nodes are marked not ready, even under failurePolicy: Ignore.',
       ],
+      location: snapshot.places.get(titleOf(configuration)),
       fix: group[0].hook.engine
         ? "Keep the `core` preset in Blackstart's config and mirrors.strict off. Leases then get entries of their own."
-        : `Keep Leases in ${namespaces} out of the webhook, set its timeoutSeconds to ${MOST_SECONDS} or less, or put Blackstart in front of it.`,
+        : `Set timeoutSeconds to ${MOST_SECONDS} or less on ${unique(group.map(({ hook }) => `"${hook.webhook.name}"`)).join(', ')}, or put Blackstart in front of it.`,
     };
   });
 }

@@ -7,6 +7,7 @@ import { STALE_MIRROR } from '../boot/remedy.ts';
 import type { BootWrite } from '../boot/write.ts';
 import { unique } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
+import { whyNotProtectable } from '../protectable.ts';
 import type { Snapshot } from '../snapshot.ts';
 
 export interface Hold {
@@ -39,8 +40,12 @@ function lacksPreset({ configuration: { kind, object } }: Hook, { config, config
 
 function stepsFor(hook: Hook, snapshot: Snapshot): string[] {
   const { config } = snapshot;
-  if (!hook.engine && !hook.mirrored)
-    return ['Put Blackstart in front of it with `drain` among its presets, then run `blackstart adopt`.'];
+  if (!hook.engine && !hook.mirrored) {
+    const why = whyNotProtectable(hook, snapshot);
+    return why
+      ? [`Blackstart does not cover it: ${why}.`, "Until then, evict tenants' pods before those of its server."]
+      : ['Put Blackstart in front of it with `drain` among its presets, then run `blackstart adopt`.'];
+  }
   const steps = [
     ...(config?.mirrors.strict ? ['Set mirrors.strict to false: in a strict mirror, `drain` is no lifeline.'] : []),
     ...(lacksPreset(hook, snapshot) ? [ADD_PRESET] : []),

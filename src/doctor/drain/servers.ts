@@ -1,6 +1,6 @@
 import type { Webhook } from '../../kube/objects.ts';
-import { selectorMatches } from '../../kube/webhook-match.ts';
-import { idOf, type Pod, type Snapshot } from '../snapshot.ts';
+import { findService, selects, within } from '../lookup.ts';
+import type { Pod, Snapshot } from '../snapshot.ts';
 
 /** A drain leaves the pods of DaemonSets, and static pods, which their Node owns. */
 export function outlastsDrain({ metadata }: Pod): boolean {
@@ -10,14 +10,11 @@ export function outlastsDrain({ metadata }: Pod): boolean {
 /** Whether a drain takes away what answers at this address. A Service that was not seen is taken to be a Deployment's. */
 export function isEvicted({ service: called }: Webhook['clientConfig'], snapshot: Snapshot): boolean {
   if (!called) return false;
-  const service = snapshot.services.find((each) => idOf(each) === idOf({ metadata: called }));
+  const service = findService(snapshot, called);
   if (!service) return !snapshot.complete.has('services');
-  const matchLabels = service.spec.selector;
-  if (Object.keys(matchLabels).length === 0) return false;
-  const serves = (namespace: string, labels: Record<string, string>): boolean =>
-    namespace === called.namespace && selectorMatches({ matchLabels }, labels);
+  if (Object.keys(service.spec.selector).length === 0) return false;
   return !(
-    snapshot.daemonsets.some(({ metadata, spec }) => serves(metadata.namespace, spec.template.metadata.labels)) ||
-    snapshot.pods.some((pod) => serves(pod.metadata.namespace, pod.metadata.labels) && outlastsDrain(pod))
+    within(snapshot.daemonsets, called.namespace).some(({ spec }) => selects(service, spec.template.metadata.labels)) ||
+    within(snapshot.pods, called.namespace).some((pod) => outlastsDrain(pod) && selects(service, pod.metadata.labels))
   );
 }

@@ -24,7 +24,7 @@ function stepsOf(snapshot: Snapshot): ((pod: Details) => BootWrite)[] {
 }
 
 /** A pod with no labels in each tenant's namespace, and the real ones that opt in to the webhook by theirs. */
-function tenantPods({ webhook }: Hook, { namespaces, pods, complete }: Snapshot): Details[] {
+function tenantPods({ webhook, mayMatchIn }: Hook, { namespaces, pods, complete }: Snapshot): Details[] {
   const { namespaceSelector, objectSelector, clientConfig } = webhook;
   const seen = namespaces.map(({ metadata }) => metadata.name);
   const pinned = requirementsOf(namespaceSelector).find(
@@ -37,7 +37,7 @@ function tenantPods({ webhook }: Hook, { namespaces, pods, complete }: Snapshot)
         .filter((pod) => !outlastsDrain(pod) && selectorMatches(objectSelector, pod.metadata.labels))
         .map(({ metadata: { namespace, labels } }) => ({ namespace, labels }));
   const system = [...SYSTEM_NAMESPACES, clientConfig.service?.namespace];
-  return candidates.filter(({ namespace }) => !system.includes(namespace));
+  return candidates.filter(({ namespace }) => !system.includes(namespace) && mayMatchIn(namespace));
 }
 
 /** Each step of a drain, for the first tenant's pod that meets a webhook there. */

@@ -6,7 +6,7 @@ import { apiPath, WEBHOOK_KINDS } from '../../kube/objects.ts';
 import { CONFIG_KEY, CONFIG_MAP, readKey } from '../../kube/records.ts';
 import { SCHEMAS, type Slim } from '../../kube/schema.ts';
 import { installedIn } from '../../mirror/traces.ts';
-import { emptySnapshot, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
+import { emptySnapshot, FROM_MANIFESTS_ONLY, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
 import { useInstalledConfig } from './installation.ts';
 import { readLogs } from './logs.ts';
 import { attempt, contact, type Machine, readDiscovery, resolveInternalNames } from './probes.ts';
@@ -19,6 +19,8 @@ export interface ClusterReading extends Machine {
 const QUERIES: Partial<Record<Resource, Query>> = {
   events: { fieldSelector: 'type=Warning' },
   pods: { fieldSelector: 'status.phase!=Succeeded' },
+  // One definition's schema can take a megabyte.
+  customresourcedefinitions: { limit: '50' },
 };
 
 async function readConfigurations(api: KubeApi, snapshot: Snapshot): Promise<void> {
@@ -74,7 +76,7 @@ export async function snapshotOfCluster(api: KubeApi, reading: ClusterReading): 
   const preferred = await readDiscovery(api, snapshot);
   await readConfigurations(api, snapshot);
   if (!snapshot.config) await readConfig(api, snapshot);
-  for (const resource of RESOURCES) {
+  for (const resource of RESOURCES.filter((each) => !FROM_MANIFESTS_ONLY.includes(each))) {
     const { groupVersion } = KINDS[resource];
     const served = (resource === 'kustomizations' && preferred.get(groupOf(groupVersion))) || groupVersion;
     await attempt(snapshot, resource, () => readResource(api, snapshot, resource, served, reading.progress));

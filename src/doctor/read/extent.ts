@@ -1,23 +1,58 @@
-import { isClusterScoped } from '../../kube/kinds.ts';
-import type { Slim } from '../../kube/schema.ts';
-import { RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
+import { KINDS } from '../../kube/kinds.ts';
+import { groupBy, unique } from '../finding.ts';
+import { FROM_MANIFESTS_ONLY, idOf, isNamespaced, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
 
-/** An object with a uid was dumped from a cluster, and kubectl dumps one namespace or all of them. */
-function isWholeDump(resource: Resource, objects: readonly Slim<Resource>[]): boolean {
-  const namespaces = new Set(objects.filter(({ metadata }) => metadata.uid).map(({ metadata }) => metadata.namespace));
-  if (resource === 'namespaces') return objects.some(({ metadata }) => metadata.uid && metadata.name === 'kube-system');
-  return namespaces.size > (isClusterScoped(resource) ? 0 : 1);
+/** What every cluster has. A dump that lacks it was filtered, or is of a few namespaces. */
+const LANDMARKS: Partial<Record<Resource, string[]>> = {
+  namespaces: ['kube-system', 'default'],
+  services: ['default/kubernetes'],
+  endpointslices: ['default/kubernetes'],
+};
+
+/** An object with a uid was dumped from a cluster. */
+function dumped(snapshot: Snapshot, resource: Resource): { metadata: { namespace: string; name: string } }[] {
+  return snapshot[resource].filter(({ metadata }) => metadata.uid);
 }
 
-/** Records how much of a cluster the files show. */
+/** `kubectl cluster-info dump` and backups write each namespace to files of its own, and do not say which they left out. */
+function isSplitByNamespace(snapshot: Snapshot): boolean {
+  const placed = RESOURCES.filter(isNamespaced).flatMap((resource) =>
+    dumped(snapshot, resource).flatMap((object) => {
+      const file = snapshot.places.get(`${KINDS[resource].kind} ${idOf(object)}`)?.replace(/:\d+$/, '');
+      return file ? { file, namespace: object.metadata.namespace } : [];
+    }),
+  );
+  const files = [...groupBy(placed, ({ file }) => file).values()];
+  return files.length > 0 && files.every((objects) => objects.every((each) => each.namespace === objects[0].namespace));
+}
+
+function looksWhole(resource: Resource, snapshot: Snapshot): boolean {
+  const objects = dumped(snapshot, resource);
+  if (!(LANDMARKS[resource] ?? []).every((id) => objects.some((each) => idOf(each) === id))) return false;
+  if (!isNamespaced(resource)) return objects.length > 0;
+  // `kubectl get` dumps one namespace or all of them, and `kubectl cluster-info dump` by default these two.
+  const namespaces = unique(objects.map(({ metadata }) => metadata.namespace));
+  return namespaces.includes('kube-system') && namespaces.some((each) => each !== 'kube-system' && each !== 'default');
+}
+
+function skip(snapshot: Snapshot, resources: readonly string[], what: string, reason: string): void {
+  if (resources.length > 0) snapshot.skipped.push({ what: `${what} ${resources.join(', ')}`, reason });
+}
+
+/** Records how much of a cluster the files show. What they do not show is unknown, and not absent. */
 export function noteExtent(snapshot: Snapshot): void {
-  for (const resource of RESOURCES) if (isWholeDump(resource, snapshot[resource])) snapshot.complete.add(resource);
-  if (snapshot.configurations.all.length === 0) {
+  if (!snapshot.configurations.all.some(({ object }) => object.webhooks?.length)) {
     snapshot.blind = true;
-    snapshot.skipped.push({ what: 'webhooks', reason: 'the input holds no webhook configuration' });
+    snapshot.skipped.push({ what: 'webhooks', reason: 'the input holds no webhook' });
   }
-  const undumped = RESOURCES.filter((resource) => !snapshot[resource].some(({ metadata }) => metadata.uid));
-  if (undumped.length > 0)
-    snapshot.skipped.push({ what: `the state of ${undumped.join(', ')}`, reason: 'the input holds no dump of them' });
+  const stateful = RESOURCES.filter((resource) => !FROM_MANIFESTS_ONLY.includes(resource));
+  const seen = stateful.filter((resource) => dumped(snapshot, resource).length > 0);
+  const isSplit = isSplitByNamespace(snapshot);
+  for (const resource of seen)
+    if (looksWhole(resource, snapshot) && !(isSplit && isNamespaced(resource))) snapshot.complete.add(resource);
+  const partial = seen.filter((resource) => !snapshot.complete.has(resource));
+  skip(snapshot, partial, 'whatever is missing among', 'their dump may not be of the whole cluster');
+  const undumped = stateful.filter((resource) => !seen.includes(resource));
+  skip(snapshot, seen.length > 0 ? undumped : ['every object'], 'the state of', 'the input holds no dump of it');
   snapshot.skipped.push({ what: 'logs, name resolution, discovery, version skew', reason: 'they need a live cluster' });
 }
