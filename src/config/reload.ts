@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readFile, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { Worker } from 'node:worker_threads';
 import { messageOf, UserError } from '../errors.ts';
 import { beatAfter } from '../heartbeat.ts';
 import type { Config } from './config.ts';
-import { decodeText, readArgument, readText } from './files.ts';
+import { decodeText, readArgument, readText, textIfReadable } from './files.ts';
 import { parseConfig } from './parse.ts';
 import type { Parsed } from './parse-worker.ts';
 import type { Read } from './settings.ts';
@@ -154,7 +154,7 @@ export class Reloader<Loaded> {
     for (const [path, text] of this.#seen) {
       // One that could not be read may have been kept from it by a shortage, which no stamp shows.
       if (settled && text !== undefined) continue;
-      if ((await readFile(path).then(decodeText, () => undefined)) !== text) return true;
+      if ((await textIfReadable(path)) !== text) return true;
     }
     return false;
   }

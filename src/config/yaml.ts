@@ -1,18 +1,9 @@
-import {
-  type Document,
-  isMap,
-  isNode,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseAllDocuments,
-  type SchemaOptions,
-  visit,
-} from 'yaml';
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, type SchemaOptions } from 'yaml';
 import type { z } from 'zod';
 import { messageOf, UserError } from '../errors.ts';
 import { printable } from '../text.ts';
 import { isRecord } from '../wire/json.ts';
+import { parseDocuments } from './yaml-documents.ts';
 
 type Path = readonly PropertyKey[];
 
@@ -31,8 +22,7 @@ export class YamlText {
   constructor(text: string, file: string, dialect: SchemaOptions = {}, lineInFile = (line: number): number => line) {
     this.file = file;
     this.#lineInFile = lineInFile;
-    const options = { lineCounter: this.#lines, prettyErrors: false, merge: true, logLevel: 'error' } as const;
-    this.documents = parseAllDocuments(text, { ...options, ...dialect }).filter(
+    this.documents = parseDocuments(text, dialect, this.#lines, (offset, message) => this.fail(offset, message)).filter(
       ({ contents, errors }) => errors.length > 0 || !(isScalar(contents) && contents.value === null),
     );
   }
@@ -63,21 +53,9 @@ export class YamlText {
 
   #valueOf(document: Document.Parsed): unknown {
     try {
-      const value: unknown = document.toJS();
-      // Throws if an alias lies inside its own anchor, which no reader of the value could come to the end of.
-      JSON.stringify(value);
-      return value;
+      return document.toJS();
     } catch (error) {
-      let offset = document.range[0];
-      visit(document, {
-        Alias: (_key, alias) => {
-          if (alias.resolve(document)) return undefined;
-          offset = alias.range?.[0] ?? offset;
-          return visit.BREAK;
-        },
-      });
-      const [reason] = messageOf(error).split('\n');
-      return this.fail(offset, `not valid YAML: ${reason}. Quote any value that starts with *.`);
+      return this.fail(document.range[0], `not valid YAML: ${messageOf(error)}`);
     }
   }
 }
