@@ -1,76 +1,52 @@
-import yaml from 'js-yaml';
-import { nameOf, readArgument } from '../config/files.ts';
+import { nameOf, readArgumentBytes, toPlainUtf8 } from '../config/files.ts';
+import { DEEPEST_LIST, LARGEST_MANIFEST_BYTES } from '../config/limits.ts';
 import { UserError } from '../errors.ts';
 import { isRecord } from '../wire/json.ts';
 import type { Configuration } from './configurations.ts';
 import { KIND_NAMES, WEBHOOK_KINDS } from './objects.ts';
+import { documentsIn } from './parse/documents.ts';
+import { type Entry, isList, Source } from './parse/source.ts';
 import { type Resource, SCHEMAS, type Slim } from './schema.ts';
 
 export interface Located {
   object: Record<string, unknown>;
-  /** `file:line`, for messages. */
+  /** `file:line`, for messages. The line is that of the object's first key in YAML, and of its brace in JSON. */
   at: string;
 }
 
 /** The items of a typed list, as the API server returns it, have no kind of their own. */
-function unwrap(object: Record<string, unknown>, at: string): Located[] {
-  const { kind, apiVersion, items } = object;
-  if (typeof kind !== 'string' || !kind.endsWith('List') || !(Array.isArray(items) || items === null))
-    return [{ object, at }];
-  const implied = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
-  return (items ?? []).filter(isRecord).flatMap((item) => unwrap({ ...implied, ...item }, at));
+function* unwrap(source: Source, entry: Entry, implied?: object, lists = 0): Generator<Located> {
+  const object = (implied ? { ...implied, ...(entry.value as object) } : entry.value) as Located['object'];
+  if (!isList(object)) return yield { object, at: source.at(entry.line) };
+  if (lists === DEEPEST_LIST)
+    source.fail(entry.line, `Lists are nested more than ${DEEPEST_LIST} deep here, which is the limit. Flatten them.`);
+  const { apiVersion, kind } = object;
+  const ofItems = kind === 'List' ? undefined : { apiVersion, kind: kind.slice(0, -'List'.length) };
+  for (const item of entry.items()) if (isRecord(item.value)) yield* unwrap(source, item, ofItems, lists + 1);
 }
 
-/** Far faster than the YAML parser, which matters for a dump of a large cluster. */
-function asJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-/** Times stay text, as they are in JSON. */
-const SCHEMA = yaml.CORE_SCHEMA.extend({
-  implicit: [(yaml as unknown as { types: { merge: yaml.Type } }).types.merge],
-});
-
-/** Not with the parser of the config, which keeps the position of every value and would need gigabytes for a large dump. */
-function yamlDocuments(text: string, file: string): { value: unknown; line: number }[] {
-  const lines: number[] = [];
-  let depth = 0;
-  const listener = (event: yaml.EventType, { line }: yaml.State): void => {
-    if (event === 'close') depth--;
-    else if (depth++ === 0) lines.push(line + 1);
-  };
-  try {
-    // With `json` a repeated key wins, as it does for kubectl. Some charts rely on it.
-    const values = yaml.loadAll(text, null, { schema: SCHEMA, json: true, listener });
-    return values.map((value, index) => ({ value, line: lines[index] as number }));
-  } catch (error) {
-    if (!(error instanceof yaml.YAMLException)) throw error;
-    throw new UserError(`${file}:${(error.mark?.line ?? 0) + 1}: not valid YAML or JSON: ${error.reason}`);
+function* objectsIn(source: Source): Generator<Located> {
+  for (const document of documentsIn(source)) {
+    for (const entry of Array.isArray(document.value) ? document.items() : [document]) {
+      if (entry.value === null) continue;
+      if (!isRecord(entry.value)) source.fail(entry.line, 'this is not a Kubernetes object');
+      yield* unwrap(source, entry);
+    }
   }
 }
 
 /** Reads multi-document YAML or JSON, with Lists flattened and empty documents left out. */
 export function parseManifests(text: string, file: string): Located[] {
-  const objectsIn = (value: unknown, at: string): Located[] => {
-    const values = [value].flat().filter((each) => each !== null);
-    if (!values.every(isRecord)) throw new UserError(`${at}: this is not a Kubernetes object`);
-    return values.flatMap((each) => unwrap(each, at));
-  };
-  const json = asJson(text);
-  if (json !== undefined) return objectsIn(json, `${file}:1`);
-
-  // The output of two `kubectl get -o json` in a row, which kubectl itself reads.
-  const separated = text.startsWith('{') ? text.replace(/^(\}|\{.*\})(\s*\n)(?=\{)/gm, '$1$2--- ') : text;
-  return yamlDocuments(separated, file).flatMap(({ value, line }) => objectsIn(value, `${file}:${line}`));
+  return [...objectsIn(new Source(toPlainUtf8(Buffer.from(text)), file))];
 }
 
-/** The path is a file, or `-` for standard input. */
+/**
+ * The path is a file, or `-` for standard input. Only the bytes are held, and an object is built when it is asked for,
+ * so a fault in the text is thrown from the loop, perhaps after some objects.
+ */
 export async function readManifestFile(path: string): Promise<Iterable<Located>> {
-  return parseManifests(await readArgument(path, 'the manifest'), nameOf(path));
+  const bytes = toPlainUtf8(await readArgumentBytes(path, 'the manifest', LARGEST_MANIFEST_BYTES));
+  return { [Symbol.iterator]: () => objectsIn(new Source(bytes, nameOf(path))) };
 }
 
 /** Checks an object from a file, as far as this program relies on it. */
