@@ -1,4 +1,4 @@
-import { isMap } from 'yaml';
+import { isMap, isScalar } from 'yaml';
 import { UserError } from '../errors.ts';
 import { printable } from '../text.ts';
 import { HELM_YAML, readValues, VALUE_KEYS } from './chart.ts';
@@ -21,7 +21,8 @@ export interface Kept extends Release {
 
 /** No top-level key belongs to two forms. They are counted, so that a stray or misspelt one is reported as that. */
 function formOf({ documents }: YamlText): 'bare' | 'values' | 'objects' {
-  const keys = documents.flatMap(({ contents }) => (isMap(contents) ? contents.items.map(({ key }) => `${key}`) : []));
+  const pairs = documents.flatMap(({ contents }) => (isMap(contents) ? contents.items : []));
+  const keys = pairs.flatMap(({ key }) => (isScalar(key) ? `${key}` : []));
   if (keys.includes('kind') && !keys.includes('engines')) return 'objects';
   const known = [...VALUE_KEYS, ...Object.keys(configSchema.shape)];
   const meant = keys.flatMap((key) => nearest(key, known, 2) ?? []);

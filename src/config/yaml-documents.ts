@@ -36,6 +36,8 @@ type Fail = (offset: number, message: string) => never;
 interface Extent {
   size: number;
   depth: number;
+  /** Some key in it is a collection, as in `{{ name }}`. */
+  hasComplexKey?: boolean;
 }
 
 /** Counting is several times faster than parsing, and keeps nothing. */
@@ -63,6 +65,17 @@ function* tokensOf(text: string, lines: LineCounter, fail: Fail): Generator<CST.
     if (parser.stack.length > DEEPEST_NESTING + 2) fail(parser.offset, TOO_DEEP);
   }
   yield* parser.end();
+}
+
+function compose(tokens: Iterable<CST.Token>, dialect: SchemaOptions): Document.Parsed[] {
+  const { stackTraceLimit } = Error;
+  // The library makes an Error for every fault, and their stacks would take most of the time.
+  Error.stackTraceLimit = 0;
+  try {
+    return [...new Composer({ merge: true, logLevel: 'error', uniqueKeys: false, ...dialect }).compose(tokens)];
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
 }
 
 function noteRepeatedKey({ items }: YAMLMap.Parsed, document: Document.Parsed): void {
@@ -101,9 +114,12 @@ function resolveAliases(document: Document.Parsed, allowed: number, fail: Fail):
     if (isAlias(node)) return follow(node, level);
     const anchor: { node: ParsedNode; extent?: Extent } = { node };
     if (node.anchor) anchors.set(node.anchor, anchor);
-    const extent = isScalar(node) ? { size: sizeOf(node.source), depth: 0 } : { size: sizeOf(node), depth: 1 };
-    const inner = (child: ParsedNode): ParsedNode => {
-      const [resolved, { size, depth }] = resolve(child, level + 1);
+    const extent: Extent = isScalar(node) ? { size: sizeOf(node.source), depth: 0 } : { size: sizeOf(node), depth: 1 };
+    const inner = (child: ParsedNode, isKey = false): ParsedNode => {
+      const [resolved, { size, depth, hasComplexKey }] = resolve(child, level + 1);
+      // Each is written out as text once more for every key around it.
+      if (isKey && hasComplexKey) fail(child.range[0], 'this key has keys within keys. Quote it.');
+      extent.hasComplexKey ||= hasComplexKey || (isKey && depth > 0);
       extent.size += size;
       extent.depth = Math.max(extent.depth, depth + 1);
       return resolved;
@@ -114,7 +130,7 @@ function resolveAliases(document: Document.Parsed, allowed: number, fail: Fail):
       node.items = node.items.map((item) =>
         isPair(item)
           ? Object.assign(item, {
-              key: inner(item.key as ParsedNode),
+              key: inner(item.key as ParsedNode, true),
               value: item.value && inner(item.value as ParsedNode),
             })
           : inner(item as ParsedNode),
@@ -137,8 +153,7 @@ export function parseDocuments(
 ): Document.Parsed[] {
   lines.addNewLine(0);
   refuseLarge(text, fail);
-  const composer = new Composer({ merge: true, logLevel: 'error', uniqueKeys: false, ...dialect });
-  const documents = [...composer.compose(tokensOf(text, lines, fail))];
+  const documents = compose(tokensOf(text, lines, fail), dialect);
   // Only what comes from a cluster has this key, and kubectl prints such a character in a value without quotes.
   const isDump = /^ +resourceVersion: /m.test(text) && documents.every(({ errors }) => errors.length === 0);
   const stray = findStray(text, isDump);

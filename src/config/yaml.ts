@@ -3,6 +3,7 @@ import type { z } from 'zod';
 import { messageOf, UserError } from '../errors.ts';
 import { printable } from '../text.ts';
 import { isRecord } from '../wire/json.ts';
+import { validate } from './validate.ts';
 import { parseDocuments } from './yaml-documents.ts';
 
 type Path = readonly PropertyKey[];
@@ -125,7 +126,7 @@ export class Place {
 
   /** `value` stands in for what is written here, if that was adjusted first. */
   parse<Schema extends z.ZodType>(schema: Schema, value: unknown = this.value): z.output<Schema> {
-    const parsed = schema.safeParse(value, { error: plainError });
+    const parsed = validate(schema, value, { error: plainError });
     if (parsed.success) return parsed.data;
     // A misspelt key also leaves a required one missing, and the misspelling is the cause.
     const { issues } = parsed.error;

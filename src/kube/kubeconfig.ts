@@ -4,6 +4,7 @@ import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { readText } from '../config/files.ts';
 import { suggest } from '../config/suggest.ts';
+import { validate } from '../config/validate.ts';
 import { UserError } from '../errors.ts';
 import { parseManifests } from './manifests.ts';
 
@@ -85,7 +86,7 @@ export interface Context {
 type File = z.infer<typeof FILE> & { path: string };
 
 function parse<Value>(schema: z.ZodType<Value>, value: unknown, what: string): Value {
-  const { data, error } = schema.safeParse(value ?? {});
+  const { data, error } = validate(schema, value ?? {});
   const issue = error?.issues[0];
   if (!issue) return data as Value;
   throw new UserError([`${what} is not valid`, issue.path.join('.'), issue.message].filter(Boolean).join(': '));

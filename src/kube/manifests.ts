@@ -1,5 +1,6 @@
 import { nameOf, readArgumentBytes, toPlainUtf8 } from '../config/files.ts';
 import { DEEPEST_LIST, LARGEST_MANIFEST_BYTES } from '../config/limits.ts';
+import { validate } from '../config/validate.ts';
 import { UserError } from '../errors.ts';
 import { isRecord } from '../wire/json.ts';
 import type { Configuration } from './configurations.ts';
@@ -51,10 +52,12 @@ export async function readManifestFile(path: string): Promise<Iterable<Located>>
 
 /** Checks an object from a file, as far as this program relies on it. */
 export function parseAs<Name extends Resource>(resource: Name, { object, at }: Located): Slim<Name> {
-  const { data, error } = SCHEMAS[resource].safeParse(object);
+  const { data, error } = validate(SCHEMAS[resource], object);
   const issue = error?.issues[0];
-  if (issue) throw new UserError(`${at}: not a valid ${object.kind}: ${issue.path.join('.')}: ${issue.message}`);
-  return data as Slim<Name>;
+  if (!issue) return data as Slim<Name>;
+  throw new UserError(
+    [at, `not a valid ${object.kind}`, issue.path.join('.'), issue.message].filter(Boolean).join(': '),
+  );
 }
 
 /** Checked but not slimmed, since a mirror must carry every field of its source. Undefined for any other kind. */

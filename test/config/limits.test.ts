@@ -7,7 +7,7 @@ import { readArgumentBytes, readText, textIfReadable, toPlainUtf8 } from '../../
 import * as limits from '../../src/config/limits.ts';
 import { parseConfig, parseKept } from '../../src/config/load.ts';
 import { YamlText } from '../../src/config/yaml.ts';
-import { parseManifests, readManifestFile } from '../../src/kube/manifests.ts';
+import { parseAs, parseManifests, readManifestFile } from '../../src/kube/manifests.ts';
 import { runHere } from '../commands/in-process.ts';
 import { tempFolder } from '../support/folder.ts';
 
@@ -75,6 +75,17 @@ test('a fault in what an alias stands for is at the alias', () => {
   expect(() => parseConfig('engines: &e [{ name: a, type: kyverno }]\npresets:\n- core\n- *e\n', 'in')).toThrow(
     /^in:4: /,
   );
+});
+
+test('keys within keys are refused, whether or not the rest of the config is valid', () => {
+  expect(() => parseKept(`${'? '.repeat(150)}x`, 'in')).toThrow('in:1: this key has keys within keys');
+  expect(() => parseKept(`${'? '.repeat(150)}x\nb: [`, 'in')).toThrow('in:2: not valid YAML');
+});
+
+test('more faults than the validator can hold are one line', () => {
+  const webhooks = [{ name: 'a', rules: [{ resources: Array(150_000).fill(1) }] }];
+  const located = { object: { kind: 'Hooks', metadata: { name: 'a' }, webhooks }, at: 'in:1' };
+  expect(() => parseAs('validatingwebhookconfigurations', located)).toThrow('in:1: not a valid Hooks: too many values');
 });
 
 test('a config of too many tokens or characters is refused', () => {
