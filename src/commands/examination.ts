@@ -4,18 +4,18 @@ import { nameOf, readArgument } from '../config/files.ts';
 import { parseKept, warn } from '../config/load.ts';
 import type { Finding, Skipped } from '../doctor/finding.ts';
 import { snapshotOfCluster } from '../doctor/read/cluster.ts';
-import { snapshotOfFiles } from '../doctor/read/files.ts';
+import { snapshotOfPaths } from '../doctor/read/files.ts';
 import { thisMachine } from '../doctor/read/probes.ts';
 import type { Snapshot } from '../doctor/snapshot.ts';
 import { UserError } from '../errors.ts';
 import { KubeApi } from '../kube/api.ts';
 import type { ClusterOptions } from '../kube/credentials.ts';
-import { readManifests } from '../kube/input.ts';
 import { installedIn } from '../mirror/traces.ts';
 import { print } from './output.ts';
 
 export interface ExaminationOptions extends ClusterOptions {
   filename?: string[];
+  exclude?: string[];
   namespace?: string;
   config?: string;
 }
@@ -39,17 +39,18 @@ export async function examine(
   options: ExaminationOptions,
   use: (snapshot: Snapshot, api?: KubeApi) => unknown,
 ): Promise<void> {
-  const { filename, namespace } = options;
+  const { filename, namespace, exclude } = options;
   if (filename && (options.kubeconfig || options.context))
     throw new UserError('-f reads files in place of a cluster. Leave out --kubeconfig and --context, or -f.');
   if (!filename && namespace) throw new UserError('--namespace goes with -f. A live cluster is examined as a whole.');
+  if (!filename && exclude) throw new UserError('--exclude goes with -f. It leaves files out of a searched folder.');
   const configIn = options.config ? await configReader(options.config) : undefined;
   const config = configIn?.();
   const api = filename ? undefined : await KubeApi.connect(options);
   const read = async (): Promise<Snapshot> => {
     if (api) return snapshotOfCluster(api, { ...thisMachine, config, progress: showProgress });
     if (!(filename?.includes('-') && process.stdin.isTTY)) showProgress('reading files');
-    return snapshotOfFiles(await readManifests(filename ?? []), { now: Date.now(), namespace, config });
+    return snapshotOfPaths(filename ?? [], { now: Date.now(), namespace, config, exclude });
   };
   try {
     const snapshot = await read().finally(() => showProgress(''));

@@ -1,15 +1,17 @@
 import type { Config } from '../../config/config.ts';
 import { UserError } from '../../errors.ts';
 import { type Configuration, Configurations } from '../../kube/configurations.ts';
-import { groupOf, isClusterScoped, KINDS } from '../../kube/kinds.ts';
-import { type Located, parseAs, readWebhookConfiguration } from '../../kube/manifests.ts';
-import { CONFIG_KEY, CONFIG_MAP } from '../../kube/records.ts';
-import type { Slim } from '../../kube/schema.ts';
+import { readInput, type Survey } from '../../kube/input.ts';
+import type { Located } from '../../kube/manifests.ts';
+import { summarise } from '../../kube/omissions.ts';
 import { installedIn } from '../../mirror/traces.ts';
-import { isRecord } from '../../wire/json.ts';
-import { emptySnapshot, idOf, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
+import { clean } from '../diagnose.ts';
+import { emptySnapshot, idOf, type Snapshot } from '../snapshot.ts';
+import { patchesPorts } from './builds.ts';
 import { noteExtent } from './extent.ts';
 import { useInstalledConfig } from './installation.ts';
+import { type Found, Inventory } from './inventory.ts';
+import { unreadOf } from './unread.ts';
 
 export interface FileOptions {
   now: number;
@@ -18,56 +20,55 @@ export interface FileOptions {
   config?: Config;
 }
 
-/** Other projects reuse these kinds' names, such as Knative's Service and kustomize's own Kustomization. */
-function resourceOf({ object, at }: Located): Resource | undefined {
-  const { kind, apiVersion } = object;
-  const resource = RESOURCES.find((each) => KINDS[each].kind === kind);
-  if (!resource || (resource === 'kustomizations' && !apiVersion)) return undefined;
-  if (typeof apiVersion !== 'string') throw new UserError(`${at}: this ${kind} has no apiVersion`);
-  return groupOf(apiVersion) === groupOf(KINDS[resource].groupVersion) ? resource : undefined;
+/** Clusters often differ in just this, and the one that fails closed is the one at risk. */
+function strictest(versions: [Found, ...Found[]]): Found {
+  const closed = ({ configuration }: Found): number =>
+    configuration.object.webhooks?.filter(({ failurePolicy }) => failurePolicy !== 'Ignore').length ?? 0;
+  return versions.reduce((best, each) => (closed(each) > closed(best) ? each : best));
 }
 
-function slim(resource: Resource, { object, at }: Located, namespace: string): Slim<Resource> {
-  // A chart's hook may have only a generateName.
-  const metadata = isRecord(object.metadata) ? { name: object.metadata.generateName, ...object.metadata } : undefined;
-  const parsed = parseAs(resource, { object: { ...object, metadata }, at });
-  if (!isClusterScoped(resource)) parsed.metadata.namespace ||= namespace;
-  return parsed;
-}
-
-function configTextOf({ kind, metadata, data }: Located['object']): { namespace: unknown; text: string } | undefined {
-  if (kind !== 'ConfigMap' || !isRecord(metadata) || metadata.name !== CONFIG_MAP.config || !isRecord(data))
-    return undefined;
-  const text = data[CONFIG_KEY];
-  return typeof text === 'string' ? { namespace: metadata.namespace, text } : undefined;
-}
-
-function sortOut(manifests: Iterable<Located>, namespace: string) {
-  // A later object replaces an earlier one of the same name, so that a change can be tried on top of a dump.
-  const objects = new Map(RESOURCES.map((resource) => [resource, new Map<string, Slim<Resource>>()]));
-  const configurations = new Map<string, Configuration>();
-  const configs = new Map<unknown, string>();
-  let total = 0;
-  for (const located of manifests) {
-    if (located.object.kind) total++;
-    else if (located.object.webhooks || located.object.items)
-      throw new UserError(`${located.at}: this object has no kind. Is the file cut short?`);
-    const configuration = readWebhookConfiguration(located);
-    if (configuration) configurations.set(`${configuration.kind}/${configuration.object.metadata.name}`, configuration);
-    const config = configTextOf(located.object);
-    if (config) configs.set(config.namespace ?? namespace, config.text);
-    const resource = resourceOf(located);
-    const object = resource && slim(resource, located, namespace);
-    if (object) objects.get(resource)?.set(idOf(object), object);
+/** Where a kustomization moves a Service, it points the webhooks that it lists at the new place. */
+function followServices({ configuration, origin }: Found, { movedServices }: Inventory): Configuration {
+  const object = structuredClone(configuration.object);
+  for (const service of (object.webhooks ?? []).flatMap(({ clientConfig }) => clientConfig.service ?? [])) {
+    const moved = movedServices.get(idOf({ metadata: service })) ?? movedServices.get(service.name);
+    if (moved && origin.namespaces.includes(moved)) service.namespace = moved;
   }
-  if (total === 0) throw new UserError('the input holds no Kubernetes object');
-  return { objects, configurations, configs };
+  return { ...configuration, object };
 }
 
-export function snapshotOfFiles(manifests: Iterable<Located>, options: FileOptions): Snapshot {
-  const { objects, configurations, configs } = sortOut(manifests, options.namespace ?? 'default');
-  const snapshot = { ...emptySnapshot(options.now), configurations: new Configurations([...configurations.values()]) };
+/** A patch may add the port that a webhook calls, so its absence is no finding. */
+function presumePorts({ services, configurations }: Snapshot, { overlays }: Survey): void {
+  const webhooks = configurations.all.flatMap(({ object }) => object.webhooks ?? []);
+  for (const called of webhooks.flatMap(({ clientConfig }) => clientConfig.service ?? [])) {
+    const service = services.find((each) => !each.metadata.uid && idOf(each) === idOf({ metadata: called }));
+    if (service && patchesPorts(overlays, called.name))
+      service.spec = { ...service.spec, ports: [...service.spec.ports, { port: called.port ?? 443 }] };
+  }
+}
+
+function snapshotOfInventory(inventory: Inventory, options: FileOptions, survey?: Survey): Snapshot {
+  const { objects, configs, places } = inventory;
+  const configurations = [...inventory.configurations].map(([key, versions]) => {
+    const found = strictest(versions);
+    places.set(key, found.at);
+    return followServices(found, inventory);
+  });
+  const skipped = summarise([...(survey?.omissions ?? []), ...inventory.replaced]);
+  const unread = unreadOf(inventory, survey, options.namespace);
+  if (inventory.total === 0 && unread.length === 0) {
+    const reasons = skipped.map(({ what, reason }) => `. Skipped ${what}: ${reason}`);
+    throw new UserError(clean(`the input holds no Kubernetes object${reasons.join('')}`));
+  }
+  const snapshot: Snapshot = {
+    ...emptySnapshot(options.now),
+    configurations: new Configurations(configurations),
+    skipped,
+    unread,
+    places,
+  };
   for (const [resource, byId] of objects) Object.assign(snapshot, { [resource]: [...byId.values()] });
+  if (survey) presumePorts(snapshot, survey);
   const home = installedIn(snapshot.configurations) ?? 'blackstart';
   const text = configs.get(home);
   if (options.config) snapshot.config = options.config;
@@ -75,4 +76,20 @@ export function snapshotOfFiles(manifests: Iterable<Located>, options: FileOptio
 
   noteExtent(snapshot);
   return snapshot;
+}
+
+export function snapshotOfFiles(manifests: Iterable<Located>, options: FileOptions): Snapshot {
+  const inventory = new Inventory(options.namespace ?? 'default');
+  for (const located of manifests) inventory.add(located);
+  return snapshotOfInventory(inventory, options);
+}
+
+/** Each path is a file, a folder to search, or `-` for standard input. */
+export async function snapshotOfPaths(
+  paths: readonly string[],
+  options: FileOptions & { exclude?: readonly string[] },
+): Promise<Snapshot> {
+  const inventory = new Inventory(options.namespace ?? 'default');
+  const survey = await readInput(paths, (located, origin) => inventory.add(located, origin), options.exclude);
+  return snapshotOfInventory(inventory, options, survey);
 }
