@@ -107,7 +107,7 @@ class Reading {
     const sort = (located: Located, origin: Origin): void => {
       const reason = whyNoManifest(located.object);
       if (reason) this.#omit(located, origin, reason);
-      else if (isHollow(located.object)) hollow.push([located, origin]);
+      else if (isHollow(located.object) && !this.#overlays.lists(origin.identity)) hollow.push([located, origin]);
       else this.#offer(located, origin);
     };
     for (const origin of folder.files.flatMap((path) => this.#originOf(path, folder) ?? []))

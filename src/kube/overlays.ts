@@ -93,6 +93,11 @@ export class Overlays {
     return this.#roles.get(identity);
   }
 
+  /** Whether a build takes a file's objects as whole ones. */
+  lists(identity: string): boolean {
+    return this.#namespaces.has(identity);
+  }
+
   /** Where the builds that list a file put its objects. */
   namespacesOf(identity: string): Namespaces {
     return [...(this.#namespaces.get(identity) ?? [undefined])];

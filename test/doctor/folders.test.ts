@@ -273,6 +273,15 @@ describe('objects of one name', () => {
     expect(found.listed).toContain(`${name}: a fragment`);
   });
 
+  test('a resource is no fragment, even if its selector is left to its kustomization', async () => {
+    const { deployments } = await read({
+      'a.yaml': deployment({ selector: {} }),
+      'b/kustomization.yaml': { namespace: 'b', resources: ['web.yaml'] },
+      'b/web.yaml': deployment({}),
+    });
+    expect(deployments.map(idOf)).toEqual(['default/web', 'b/web']);
+  });
+
   test('a later argument replaces an earlier one, unless it is a patch', async () => {
     const files = { 'dump/a.yaml': closed, 'change/a.yaml': open, 'p.yaml': { ...hollow, $patch: 'delete' } };
     const changed = await read(files, ['dump', 'change']);
