@@ -18,7 +18,7 @@ function schemaFor(file: string) {
   const request = section({
     file: path.optional(),
     resource: resource.optional(),
-    // Empty for a cluster-scoped custom resource.
+    // Empty for a cluster-scoped resource whose scope is not known.
     namespace: z
       .string()
       .refine(

@@ -34,7 +34,7 @@ export async function run(file: string | undefined, options: Options): Promise<v
   if (options.config !== undefined && (options.kubeconfig || options.context))
     throw new UserError('--config is read in place of a cluster. Leave out --kubeconfig and --context, or --config.');
   const given = options.config === undefined ? undefined : await loadConfig(options.config);
-  const requests = await readRequests(file, options);
+  const requests = await readRequests(file, options, '--namespace ""');
   const config = given ?? (await installedConfig(options));
   const pairs = options.sources && (await readSources(options.sources, config, options.engine)).pairs;
   const results = resultsOf(config, requests, options.engine, pairs);

@@ -1,11 +1,12 @@
 import type { Config } from '../config/config.ts';
-import { engineNamed } from '../config/load.ts';
+import { engineNamed, warn } from '../config/load.ts';
 import { suggest } from '../config/suggest.ts';
 import { resource as resourceSchema } from '../config/values.ts';
 import { UserError } from '../errors.ts';
 import { readManifests } from '../kube/input.ts';
-import { isClusterScoped } from '../kube/kinds.ts';
+import { groupOf } from '../kube/kinds.ts';
 import type { Located } from '../kube/manifests.ts';
+import { type Definition, definitionIn, pluralOf, scopeOf } from '../kube/scope.ts';
 import { explain } from '../mirror/coverage.ts';
 import type { Pair } from '../mirror/source.ts';
 import { type Way, waysOf } from '../mirror/way.ts';
@@ -34,24 +35,25 @@ export interface Result extends Way {
   states: readonly Explanation[];
 }
 
-function fromDocument({ object, at }: Located): Attributes {
+function fromDocument({ object, at }: Located, defined: readonly Definition[]): Attributes {
   if (typeof object.kind !== 'string' || typeof object.apiVersion !== 'string') {
     throw new UserError(`${at}: this is neither an AdmissionReview nor a manifest: it needs apiVersion and kind`);
   }
   const isReview = object.kind === 'AdmissionReview';
   const metadata = isRecord(object.metadata) ? object.metadata : {};
   const manifest = { ...object, metadata } as unknown as Manifest;
+  const resource = pluralOf(groupOf(object.apiVersion), object.kind, defined);
   try {
     return readReview(
-      Buffer.from(isReview ? JSON.stringify(object) : reviewOfManifest(manifest, { uid: '-', user: '' })),
+      Buffer.from(isReview ? JSON.stringify(object) : reviewOfManifest(manifest, { uid: '-', user: '', resource })),
     );
   } catch (error) {
     throw error instanceof InvalidReview ? new UserError(`${at}: ${error.message}`) : error;
   }
 }
 
-/** Flags override what the file says. A manifest with no namespace goes to `default`, as it would with kubectl. */
-function withFlags(base: Attributes | undefined, options: RequestFields, namespaceIsKnown: boolean): Attributes {
+/** Flags override what the file says, but for the namespace, which depends on the scope. */
+function withFlags(base: Attributes | undefined, options: RequestFields): Attributes {
   const checked = options.resource === undefined ? undefined : resourceSchema.safeParse(options.resource);
   if (checked?.error) throw new UserError(`--resource: ${checked.error.issues[0]?.message}`);
   const target = checked ? parseResource(checked.data) : base;
@@ -62,26 +64,66 @@ function withFlags(base: Attributes | undefined, options: RequestFields, namespa
     throw new UserError(`unknown operation "${printable(operation)}". ${suggest(operation, OPERATIONS)}`);
   }
   const { group, resource, subresource } = target;
-  const namespace = options.namespace ?? (base?.namespace || (namespaceIsKnown ? '' : 'default'));
   return {
     operation,
     group,
     resource,
     subresource,
-    namespace: isClusterScoped(resource) && !namespaceIsKnown ? '' : namespace,
+    namespace: base?.namespace ?? '',
     name: options.name ?? base?.name ?? '',
     user: options.user ?? base?.user ?? '',
     groups: options.group ?? base?.groups ?? [],
   };
 }
 
-export async function readRequests(file: string | undefined, fields: RequestFields): Promise<Attributes[]> {
-  const requests = file
-    ? (await readManifests([file])).map((each) =>
-        withFlags(fromDocument(each), fields, each.object.kind === 'AdmissionReview'),
-      )
-    : [withFlags(undefined, fields, false)];
-  if (requests.length === 0) throw new UserError(`${file} holds no review or manifest`);
+interface Placed {
+  namespace: string;
+  /** What the user should know of how it was chosen. */
+  note?: string;
+}
+
+/** As with kubectl, a cluster-scoped object ignores any namespace, and another with none goes to `default`. */
+function place(request: Attributes, given: string | undefined, defined: readonly Definition[], empty: string): Placed {
+  const scope = scopeOf(request.group, request.resource, defined);
+  if (scope === 'Cluster' || (!scope && given === '')) return { namespace: '' };
+  const namespace = given || request.namespace || 'default';
+  const resource = printable(resourceName({ ...request, subresource: '' }));
+  if (given === '')
+    return {
+      namespace,
+      note: `${empty} is ignored for ${resource}, which are namespaced. Name a namespace, or leave it out.`,
+    };
+  if (scope || given || request.namespace) return { namespace };
+  return {
+    namespace,
+    note: `the scope of ${resource} is not known, so the request is taken to be in the namespace default. Name its namespace, give ${empty} if it is cluster-scoped, or add its CustomResourceDefinition to the input.`,
+  };
+}
+
+/** `empty` is how the user writes an empty namespace. Prints what it had to assume. */
+export async function readRequests(
+  file: string | undefined,
+  fields: RequestFields,
+  empty = 'namespace: ""',
+): Promise<Attributes[]> {
+  const documents = file ? await readManifests([file]) : [undefined];
+  if (documents.length === 0) throw new UserError(`${file} holds no review or manifest`);
+  const defined = documents.flatMap((each) => (each && definitionIn(each.object)) ?? []);
+  const notes = new Set<string>();
+  const requests = documents.map((document) => {
+    const base = document && fromDocument(document, defined);
+    const request = withFlags(base, fields);
+    const isReviewed =
+      document?.object.kind === 'AdmissionReview' &&
+      base?.group === request.group &&
+      base.resource === request.resource;
+    // The API server wrote the review, and it knows the scope.
+    if (isReviewed && fields.namespace === undefined) return request;
+    const { namespace, note } = place(request, fields.namespace, defined, empty);
+    if (note) notes.add(note);
+    return { ...request, namespace };
+  });
+  for (const note of notes) warn(note);
   return requests;
 }
 

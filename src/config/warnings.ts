@@ -1,4 +1,4 @@
-import { isClusterScoped } from '../kube/kinds.ts';
+import { type Scope, scopeOf } from '../kube/scope.ts';
 import { compileGlob, isGlob } from '../verdict/glob.ts';
 import { compileRule } from '../verdict/match.ts';
 import { hasEnded, parseResource, type Rule } from '../verdict/rule.ts';
@@ -10,18 +10,19 @@ function rulesInForce(config: Config): Rule[] {
   return ownRules(config).filter((rule) => !hasEnded(rule, now));
 }
 
-/** Other projects reuse the names of built-in resources: `nodes.longhorn.io` is namespaced. */
-function canBeNamespaced(pattern: string): boolean {
+function scopeOfPattern(pattern: string): Scope | undefined {
   const { group, resource } = parseResource(pattern);
-  return !(isClusterScoped(resource) && (group === '' || (group.endsWith('.k8s.io') && !isGlob(group))));
+  return scopeOf(group, resource);
 }
 
 function everyNamespace({ namespaces, resources, scope }: Rule): string | undefined {
   const glob = namespaces?.find((each) => /^\*+$/.test(each));
   if (glob) return `opens every namespace. Replace "${glob}" with the namespaces that it needs.`;
-  const resource = namespaces || scope === 'cluster' ? undefined : resources?.find(canBeNamespaced);
+  const resource =
+    namespaces || scope === 'cluster' ? undefined : resources?.find((each) => scopeOfPattern(each) !== 'Cluster');
   if (!resource) return undefined;
-  const otherwise = scope ? '' : ', or "scope: cluster" if it is meant for cluster-scoped objects';
+  const otherwise =
+    scope || scopeOfPattern(resource) ? '' : ', or "scope: cluster" if it is meant for cluster-scoped objects';
   return `opens ${resource} in every namespace. Add the namespaces that it needs${otherwise}.`;
 }
 

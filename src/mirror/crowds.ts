@@ -1,4 +1,5 @@
 import type { Requirement, Webhook, WebhookRule } from '../kube/objects.ts';
+import { isBuiltInGroup, type Scope, scopeOf } from '../kube/scope.ts';
 import { requirementsOf, satisfies } from '../kube/webhook-match.ts';
 import { NAMESPACE_NAME_LABEL } from './names.ts';
 
@@ -21,7 +22,7 @@ type Axis = (part: Part<unknown>) => Requirement[];
 
 /** No name or label can have this value. */
 const ANY_OTHER = '(other)';
-/** Rules for these often leave their scope at `*`, which would let one cluster-scoped request meet them all. */
+/** Rules often list these under `*` or under several built-in groups at once, and mean the namespaced ones. */
 const WORKLOADS = new Set(
   `pods deployments replicasets daemonsets statefulsets jobs cronjobs replicationcontrollers configmaps secrets services
   serviceaccounts persistentvolumeclaims ingresses`.split(/\s+/),
@@ -44,7 +45,16 @@ const RULE_AXES = [
   listAxis(({ rule }) => rule.operations),
 ];
 
-function partsOf<Member extends Matcher>(member: Member, scope: 'Namespaced' | 'Cluster'): Part<Member>[] {
+/** Rules often leave their scope at `*`, which would let one cluster-scoped request meet them all. */
+function isNamespaced({ rule, resource }: Part<unknown>): boolean {
+  return rule.apiGroups.every(
+    (group) =>
+      scopeOf(group, resource) === 'Namespaced' ||
+      (WORKLOADS.has(resource) && (group === '*' || isBuiltInGroup(group))),
+  );
+}
+
+function partsOf<Member extends Matcher>(member: Member, scope: Scope): Part<Member>[] {
   const { rules = [], namespaceSelector, objectSelector } = member.webhook;
   // A cluster-scoped object passes every namespaceSelector.
   const namespace = scope === 'Cluster' ? [] : requirementsOf(namespaceSelector);
@@ -57,7 +67,7 @@ function partsOf<Member extends Matcher>(member: Member, scope: 'Namespaced' | '
         return { member, rule, resource, subresource, namespace, object };
       }),
     )
-    .filter(({ resource }) => scope === 'Namespaced' || !WORKLOADS.has(resource));
+    .filter((part) => scope === 'Namespaced' || !isNamespaced(part));
 }
 
 function axesOf(parts: readonly Part<unknown>[]): Axis[] {

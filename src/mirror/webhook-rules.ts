@@ -1,8 +1,7 @@
 import type { WebhookRule } from '../kube/objects.ts';
+import type { Scope } from '../kube/scope.ts';
 import { compileGlob } from '../verdict/glob.ts';
 import { parseResource, type Rule } from '../verdict/rule.ts';
-
-export type Scope = 'Namespaced' | 'Cluster';
 
 export function withinScope(rules: readonly WebhookRule[], scope: Scope): WebhookRule[] {
   return rules.filter((rule) => rule.scope === '*' || rule.scope === scope).map((rule) => ({ ...rule, scope }));

@@ -22,7 +22,8 @@ export interface Requester {
 /** Kubernetes derives resource names from kinds in this way, and nearly every custom resource follows it. */
 export function resourceOfKind(kind: string): string {
   const singular = kind.toLowerCase();
-  if (singular === 'endpoints') return singular;
+  // Endpoints and SecurityContextConstraints are plural already. Ingress, Status, Redis, Alias and DNS are not.
+  if (/[^aiosuA-Z]s$/.test(kind)) return singular;
   if (/[^aeiou]y$/.test(singular)) return `${singular.slice(0, -1)}ies`;
   return /(s|x|ch|sh)$/.test(singular) ? `${singular}es` : `${singular}s`;
 }

@@ -12,7 +12,9 @@ describe('ruleWarnings', () => {
   test.each([
     [{ ...shop, namespaces: ['shop', '*'] }, 'every namespace. Replace "*"', { namespaces: 'shop' }],
     [{ resources: ['nodes', 'pods'] }, 'pods in every namespace. Add the namespaces', { namespaces: 'shop' }],
-    [{ resources: 'nodes.longhorn.io' }, '"scope: cluster"', { scope: 'cluster' }],
+    [{ resources: 'nodes.longhorn.io' }, 'that it needs.', { namespaces: 'shop' }],
+    [{ resources: 'nodes.example.k8s.io' }, '"scope: cluster"', { scope: 'cluster' }],
+    [{ resources: '*.cilium.io' }, '"scope: cluster"', { scope: 'cluster' }],
     [{ resources: '*', scope: 'namespaced' }, 'that it needs.', { namespaces: 'shop' }],
     [{ namespaces: 'shop' }, 'Set "operations: [CREATE, UPDATE, DELETE]"', { operations: WRITES }],
     [
@@ -41,6 +43,7 @@ describe('ruleWarnings', () => {
     { namespaces: 'shop', resources: '*' },
     { resources: '*/*', scope: 'cluster' },
     { resources: ['nodes/status', 'clusterroles.rbac.authorization.k8s.io'] },
+    { resources: ['nodeclaims.karpenter.sh', 'deviceclasses.resource.k8s.io', '*.constraints.gatekeeper.sh'] },
     { namespaces: '*', until: PAST },
   ])('%j has none', (rule) => {
     expect(ruleWarnings(withRule(rule))).toEqual([]);

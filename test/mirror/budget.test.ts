@@ -48,6 +48,22 @@ test('a crowd in one system namespace costs only the entries that its requests m
   expect([/^lifeline\.\d/, /^lifeline\.apart/].map((each) => timeouts(result, each))).toEqual([[5], [11]]);
 });
 
+test.each([
+  [['config.example.com'], 'ingresses', 5],
+  [['networking.k8s.io'], 'ingresses', 11],
+  [['', 'apps'], 'deployments', 11],
+  [['*'], 'pods', 11],
+  [['longhorn.io'], 'nodes', 11],
+  [[''], 'nodes', 5],
+])('namespaces keep webhooks on %j %s apart only if those are namespaced', (apiGroups, resource, seconds) => {
+  const rules = [{ ...pods, apiGroups, resources: [resource] }];
+  const result = mirrored(
+    many(5, (n) => ({ rules, ...inNamespace(`t${n}`) })),
+    { kind: 'mutating', standby: true },
+  );
+  expect(Math.min(...timeouts(result, /./))).toBe(seconds);
+});
+
 test('a budget that cannot be kept is a problem', () => {
   expect(mirrored(many(26), { kind: 'mutating' }).problem).toContain('can wait 26 s');
 });
