@@ -6,11 +6,12 @@ import { httpsUrl } from '../config/values.ts';
 import { UserError } from '../errors.ts';
 import { toBase64 } from '../kube/objects.ts';
 import { planMirrors } from '../mirror/build.ts';
+import { doubtsOf, gapsOf, matchesAnything, refusalsOf } from '../mirror/fidelity.ts';
 import { expandsGlobs } from '../mirror/routes.ts';
-import { callsEngine, managedWebhooks, type Pair } from '../mirror/source.ts';
-import { serviceTarget } from '../mirror/target.ts';
+import type { Pair } from '../mirror/source.ts';
+import { type ProxyTarget, serviceTarget } from '../mirror/target.ts';
 import { FOR_KUBERNETES } from '../yaml-style.ts';
-import { readSources } from './sources.ts';
+import { findSources } from './sources.ts';
 
 interface Options {
   config: string;
@@ -23,13 +24,11 @@ interface Options {
 const NO_NAMESPACES =
   'a glob in a rule stands only for the Namespaces in the input, which has none. Add the output of `kubectl get namespaces -o yaml`.';
 
-function refuseStrangers(pair: Pair): void {
-  const stranger = managedWebhooks(pair).find((webhook) => !callsEngine(pair.engine, webhook));
-  if (!stranger) return;
-  const engine = `engine "${pair.engine.name}"`;
-  throw new UserError(
-    `webhook "${stranger.name}" does not call the Service of ${engine}. Correct that engine's service, or list the webhook in its exceptWebhooks.`,
-  );
+function refuseUnfaithful(pairs: readonly Pair[], target: ProxyTarget): void {
+  // One empty source among others is usual: Kyverno's mutating one is so until a policy mutates.
+  const gaps = pairs.some(matchesAnything) ? [] : pairs.flatMap(gapsOf);
+  const [refusal] = [...pairs.flatMap((pair) => refusalsOf(pair, target)), ...gaps];
+  if (refusal) throw new UserError(refusal);
 }
 
 export async function run(options: Options): Promise<void> {
@@ -38,12 +37,14 @@ export async function run(options: Options): Promise<void> {
     throw new UserError('--url must be an https:// URL with no query');
   // Only the certificates, so that a key in the same file cannot end up in a manifest.
   const ca = readCertificates(await readArgument(options.caFile, 'the CA file'), options.caFile).join('');
-  const { pairs, namespaces } = await readSources(options.filename, config, options.engine);
-  for (const pair of pairs) refuseStrangers(pair);
+  const { pairs, namespaces, notes } = await findSources(options.filename, config, options.engine);
+  const target = options.url ? { url: options.url, caBundle: toBase64(ca) } : serviceTarget(config, ca);
+  refuseUnfaithful(pairs, target);
 
   const plan = planMirrors(pairs, config, () => false, namespaces);
-  const target = options.url ? { url: options.url, caBundle: toBase64(ca) } : serviceTarget(config, ca);
   const unexpanded = expandsGlobs(config) && namespaces.length === 0 ? [NO_NAMESPACES] : [];
-  for (const warning of [plan.problem ?? [], plan.warnings, plan.detours, unexpanded].flat()) warn(warning);
+  const doubts = pairs.flatMap((pair) => doubtsOf(pair, config));
+  for (const warning of [notes, doubts, plan.problem ?? [], plan.warnings, plan.detours, unexpanded].flat())
+    warn(warning);
   for (const pair of pairs) process.stdout.write(`---\n${stringify(plan.mirrorOf(pair, target), FOR_KUBERNETES)}`);
 }

@@ -5,13 +5,11 @@ import { reviewPath } from '../wire/route.ts';
 import { type Claim, LEASE_SECONDS, mirrorTimeout } from './budget.ts';
 import { coverageOf } from './coverage.ts';
 import { sparingLabelled, whyNotDirect } from './direct.ts';
-import { CONDITION_NAME, pathOf } from './names.ts';
+import { CONDITION_NAME, LONGEST_NAME, pathOf } from './names.ts';
 import { isParked } from './parking.ts';
 import { Routes } from './routes.ts';
 import { type FullWebhook, normalize, type Pair, proxiedWebhooks } from './source.ts';
 import { type Entry, splitWebhook } from './split.ts';
-
-const LONGEST_NAME = 253;
 
 function entryName(prefix: string, name: string): string {
   if (prefix.length + name.length <= LONGEST_NAME) return prefix + name;

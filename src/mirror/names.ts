@@ -23,6 +23,9 @@ export const REACH_CONFIGURATION = '0-reach-blackstart';
 /** Begins the name of an entry that calls the engine itself. Its path cannot tell: `/validate/fail` reads as a route. */
 export const DIRECT_PREFIX = 'to-engine.';
 
+/** Of a configuration, and of a webhook in it. */
+export const LONGEST_NAME = 253;
+
 /** A suffix keeps the mirror next to its source in the order of mutation. */
 const MIRROR_SUFFIX = '-blackstart';
 

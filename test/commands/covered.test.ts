@@ -10,7 +10,7 @@ const clientConfig = { ...webhook().clientConfig, caBundle: btoa(ca.cert) };
 const hook = (name, rules) => webhook({ name, rules, clientConfig, ...parked });
 const files = {
   'config.json': {
-    engines: { name: 'kyverno', type: 'kyverno' },
+    engines: { name: 'kyverno', type: 'kyverno', configurations: { validating: 'policies' } },
     mirrors: { route: 'covered' },
     rules: [
       { name: 'teams', namespaces: 'team-*' },
