@@ -1,3 +1,5 @@
+import { inParallel } from '../../src/doctor/read/probes.ts';
+import type { Json } from '../../test/cluster/support/api.ts';
 import { type Cluster, type ClusterOptions, startCluster } from '../../test/cluster/support/cluster.ts';
 
 /** Runs `work` against a real API server with no controllers. */
@@ -11,4 +13,11 @@ export async function withCluster<Value>(
   } finally {
     await cluster.stop();
   }
+}
+
+export function createMany({ api }: Cluster, count: number, make: (index: number) => Json): Promise<void> {
+  return inParallel([...Array(count).keys()], async (index) => {
+    const { status, body } = await api.create(make(index));
+    if (status !== 201) throw new Error(body.message);
+  });
 }

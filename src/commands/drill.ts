@@ -1,5 +1,6 @@
 import { styleText } from 'node:util';
-import { groupBy, listOf } from '../doctor/finding.ts';
+import { groupBy } from '../collections.ts';
+import { listOf } from '../doctor/finding.ts';
 import { type Drill, drill } from '../drill/drill.ts';
 import type { Outcome } from '../drill/outcome.ts';
 import type { DrilledWrite, Status, Step } from '../drill/step.ts';

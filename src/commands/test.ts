@@ -1,6 +1,6 @@
+import { groupBy } from '../collections.ts';
 import type { Config } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
-import { groupBy } from '../doctor/finding.ts';
 import { printable } from '../text.ts';
 import { readCases } from './cases.ts';
 import { type CaseReport, type Difference, type Outcome, runSuite } from './differences.ts';

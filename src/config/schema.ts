@@ -134,7 +134,7 @@ export const configSchema = section({
   }).prefault({}),
   admin: section({ host, port: port.default(9744) })
     .prefault({})
-    .describe('Plain HTTP, read-only: /metrics, /livez, /readyz and /status.'),
+    .describe('Plain HTTP, read-only: /metrics, /livez, /readyz, /status and /fail-opens.'),
   tls: section({
     certFile: text,
     keyFile: text,

@@ -1,9 +1,9 @@
+import { unique } from '../collections.ts';
 import { ENGINE_DEFAULTS, type EngineType } from '../config/engine-types.ts';
 import type { Configuration } from '../kube/configurations.ts';
 import { WEBHOOK_KINDS, type Webhook, type WebhookKind } from '../kube/objects.ts';
 import { typeOfSource } from '../mirror/traces.ts';
 import { Components } from './boot/components.ts';
-import { unique } from './finding.ts';
 import type { Snapshot } from './snapshot.ts';
 
 export type Service = NonNullable<Webhook['clientConfig']['service']>;

@@ -1,3 +1,5 @@
+import { unique } from '../collections.ts';
+
 /** Worst first. */
 export const SEVERITIES = ['error', 'warning', 'undetermined'] as const;
 export type Severity = (typeof SEVERITIES)[number];
@@ -12,26 +14,7 @@ export interface Finding {
   location?: string;
 }
 
-/** Something that doctor could not look at. */
-export interface Skipped {
-  what: string;
-  reason: string;
-}
-
-export function unique<Item>(items: readonly Item[]): Item[] {
-  return [...new Set(items)];
-}
-
-export function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) => Key): Map<Key, [Item, ...Item[]]> {
-  const groups = new Map<Key, [Item, ...Item[]]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
-}
+export type { Skipped } from '../kube/omissions.ts';
 
 /** An outage hits thousands of objects at once, and a few of them make the point. */
 export function firstFew(lines: readonly string[], most = 8): string[] {

@@ -1,6 +1,6 @@
+import { groupBy } from '../collections.ts';
 import type { Slim } from '../kube/schema.ts';
 import { selectorMatches } from '../kube/webhook-match.ts';
-import { groupBy } from './finding.ts';
 import type { Snapshot } from './snapshot.ts';
 
 /** Computes once for each object. Only for what is no longer changed, such as a snapshot that has been read. */

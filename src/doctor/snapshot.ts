@@ -28,19 +28,6 @@ export type Resource = (typeof RESOURCES)[number];
 /** They tell what will register webhooks once it runs. A cluster shows the webhooks themselves. */
 export const FROM_MANIFESTS_ONLY: readonly Resource[] = ['clusterroles', 'clusterrolebindings'];
 
-const CLUSTER_SCOPED: readonly Resource[] = [
-  'namespaces',
-  'nodes',
-  'apiservices',
-  'validatingadmissionpolicies',
-  'customresourcedefinitions',
-  ...FROM_MANIFESTS_ONLY,
-];
-
-export function isNamespaced(resource: Resource): boolean {
-  return !CLUSTER_SCOPED.includes(resource);
-}
-
 export type Workload = Slim<'deployments'>;
 export type Pod = Slim<'pods'>;
 type Condition = Workload['status']['conditions'][number];

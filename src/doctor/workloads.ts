@@ -1,6 +1,6 @@
+import { groupBy } from '../collections.ts';
 import type { Slim } from '../kube/schema.ts';
 import { countsOf, Evidence, type Stall } from '../recovery/stalled.ts';
-import { groupBy } from './finding.ts';
 import { within } from './lookup.ts';
 import { conditionOf, failingContainers, idOf, isAiling, type Pod, type Snapshot, type Workload } from './snapshot.ts';
 

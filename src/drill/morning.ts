@@ -1,8 +1,9 @@
+import { groupBy } from '../collections.ts';
 import type { Component } from '../doctor/boot/components.ts';
 import { type Cycle, closingOf, findCycles, isCertain } from '../doctor/boot/cycles.ts';
 import { bootGraph, type Edge } from '../doctor/boot/graph.ts';
 import { caseOf } from '../doctor/checks/deadlock.ts';
-import { type Finding, groupBy } from '../doctor/finding.ts';
+import type { Finding } from '../doctor/finding.ts';
 import { type Hook, titleOf } from '../doctor/hooks.ts';
 import type { Snapshot, Workload } from '../doctor/snapshot.ts';
 import { drilled, type Status, type Step, statusOf, worstOf } from './step.ts';

@@ -1,6 +1,6 @@
+import { unique } from '../collections.ts';
 import type { BootWrite } from '../doctor/boot/write.ts';
 import { addressOf } from '../doctor/engine-entry.ts';
-import { unique } from '../doctor/finding.ts';
 import { type Hook, isProxied } from '../doctor/hooks.ts';
 import type { Snapshot } from '../doctor/snapshot.ts';
 import { coverageOf } from '../mirror/coverage.ts';

@@ -1,9 +1,9 @@
 import { stringify } from 'yaml';
 import { kyvernoUpgrade, ownerOf, settingsName } from '../adoption/settings.ts';
+import { unique } from '../collections.ts';
 import type { EngineConfig } from '../config/config.ts';
 import { bootWrite, controller } from '../doctor/boot/write.ts';
 import { clean } from '../doctor/diagnose.ts';
-import { unique } from '../doctor/finding.ts';
 import { type Hook, hooksOf, titleOf } from '../doctor/hooks.ts';
 import { type Denial, kyvernoConfig, podTrial } from '../doctor/read/pod-trial.ts';
 import { hasNamespace, type Snapshot } from '../doctor/snapshot.ts';

@@ -1,7 +1,8 @@
+import { unique } from '../collections.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { bootWrite, controller } from '../doctor/boot/write.ts';
 import { diagnose, RESTART_CHECKS } from '../doctor/diagnose.ts';
-import { type Finding, listOf, unique } from '../doctor/finding.ts';
+import { type Finding, listOf } from '../doctor/finding.ts';
 import { hooksOf } from '../doctor/hooks.ts';
 import { hasNamespace, type Snapshot } from '../doctor/snapshot.ts';
 import { mirrorName } from '../mirror/names.ts';

@@ -1,10 +1,10 @@
+import { unique } from '../collections.ts';
 import type { Config } from '../config/config.ts';
 import { parseConfig } from '../config/load.ts';
 import { presetsFound, type Recognised } from '../doctor/boot/recognise.ts';
 import { type BootRule, rulesAdmitting } from '../doctor/boot/rules.ts';
 import type { BootWrite } from '../doctor/boot/write.ts';
 import { addressOf, type EngineEntry, engineEntry, type Service } from '../doctor/engine-entry.ts';
-import { unique } from '../doctor/finding.ts';
 import { type Hook, hooksOf, titleOf } from '../doctor/hooks.ts';
 import { whyNotProtectable } from '../doctor/protectable.ts';
 import type { Snapshot } from '../doctor/snapshot.ts';

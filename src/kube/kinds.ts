@@ -1,5 +1,6 @@
 import { apiPath, KIND_NAMES } from './objects.ts';
 import type { Resource } from './schema.ts';
+import { scopeOf } from './scope.ts';
 
 export const KINDS: Record<Resource, { kind: string; groupVersion: string }> = {
   mutatingwebhookconfigurations: { kind: KIND_NAMES.mutating, groupVersion: 'admissionregistration.k8s.io/v1' },
@@ -35,15 +36,6 @@ export function groupOf(groupVersion: string): string {
   return groupVersion.includes('/') ? (groupVersion.split('/')[0] as string) : '';
 }
 
-const CLUSTER_SCOPED = new Set(
-  `namespaces nodes persistentvolumes clusterroles clusterrolebindings customresourcedefinitions apiservices
-  certificatesigningrequests priorityclasses storageclasses csinodes csidrivers volumeattachments ingressclasses
-  runtimeclasses ipaddresses servicecidrs flowschemas prioritylevelconfigurations tokenreviews subjectaccessreviews
-  selfsubjectreviews selfsubjectaccessreviews selfsubjectrulesreviews validatingwebhookconfigurations
-  mutatingwebhookconfigurations validatingadmissionpolicies validatingadmissionpolicybindings`.split(/\s+/),
-);
-
-/** Knows the built-in resources only. */
-export function isClusterScoped(resource: string): boolean {
-  return CLUSTER_SCOPED.has(resource);
+export function isNamespaced(resource: Resource): boolean {
+  return scopeOf(groupOf(KINDS[resource].groupVersion), resource) !== 'Cluster';
 }

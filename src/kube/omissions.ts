@@ -1,4 +1,4 @@
-import { groupBy, type Skipped, unique } from '../doctor/finding.ts';
+import { groupBy, unique } from '../collections.ts';
 
 /** In the order in which they are listed. */
 const REASONS = {
@@ -44,6 +44,12 @@ export function someOf(names: readonly string[]): string {
 
 export function whyOmitted({ reason, detail }: Omission): string {
   return detail ?? REASONS[reason];
+}
+
+/** Something that could not be looked at. */
+export interface Skipped {
+  what: string;
+  reason: string;
 }
 
 /** One entry for each reason. */

@@ -54,8 +54,8 @@ export async function salvage(path: string, take: (located: Located) => void): P
   } catch (error) {
     const text = textOrNothing(path);
     const detail = messageOf(error).replace(/^.*?: /, '');
-    // A file that gave objects and is too large to go through again is a dump, whose rest may hold anything.
-    if (!text) return [{ path, reason: 'unreadable', detail, at: reached, webhook: reached !== undefined }];
+    // A file that cannot be opened, or is too large to go through again, may hold anything.
+    if (!text) return [{ path, reason: 'unreadable', detail, at: reached ?? `${path}:1`, webhook: true }];
     const omissions: Omission[] = [];
     for (const located of eachDocument(path, text, (each) => omissions.push(each)))
       if (!reached || lineOf(located.at) > lineOf(reached)) take(located);

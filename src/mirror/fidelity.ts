@@ -2,8 +2,8 @@ import type { Config } from '../config/config.ts';
 import type { Webhook } from '../kube/objects.ts';
 import { printable } from '../text.ts';
 import { API_VERSIONS } from '../wire/review.ts';
-import { LONGEST_NAME, mirrorName, pathOf } from './names.ts';
-import { engineServer, lists, serverOf, strangersIn, surelyCalls } from './ownership.ts';
+import { LONGEST_NAME, mirrorName, pathOf, routeOf } from './names.ts';
+import { addressOf, engineServer, lists, serverOf, strangersIn, surelyCalls } from './ownership.ts';
 import { isParked } from './parking.ts';
 import { managedWebhooks, type Pair } from './source.ts';
 import { hasRoomForCondition } from './split.ts';
@@ -37,6 +37,8 @@ function fitsService(path: string): boolean {
 
 function whyRefused({ source }: Pair, webhook: Webhook, target: ProxyTarget): string | undefined {
   const { sideEffects, admissionReviewVersions: versions = [] } = webhook;
+  if (serverOf(webhook) === addressOf(target) && routeOf(webhook))
+    return 'calls the proxy already, so it needs no mirror. Leave it out of the input';
   const unset = source?.apiVersion?.endsWith('/v1beta1') ? REDEFAULTED.filter((key) => webhook[key] === undefined) : [];
   if (unset.length > 0)
     return `is v1beta1, whose defaults for ${unset.join(', ')} are not those of v1. Write them out in the source`;

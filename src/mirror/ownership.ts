@@ -5,7 +5,7 @@ import type { Webhook } from '../kube/objects.ts';
 import { callsEngine, managedWebhooks, type Pair } from './source.ts';
 
 /** A Service has one address, whether it is given by reference or by its name in the cluster's DNS. */
-function addressOf({ url, service }: Webhook['clientConfig']): string {
+export function addressOf({ url, service }: Webhook['clientConfig']): string {
   if (service) return `the Service ${service.namespace}/${service.name}`;
   if (!url) return 'no address';
   const { hostname, origin } = new URL(url);

@@ -221,3 +221,11 @@ test.each([
   expect(JSON.parse(stdout).results.flatMap(({ webhooks }) => webhooks)).toEqual([`${taken}.example.com`]);
   expect(stderr).toContain(note);
 });
+
+test('mirror refuses a webhook that calls the proxy already', async () => {
+  const proxy = 'https://127.0.0.1:9743';
+  const sources = [configuration('main', [at(`${proxy}/judge/fail/validate`)])];
+  expect(await mirror(sources, { engines: byUrl, flags: `--url ${proxy}` })).toEqual(
+    outcome(1, [], /calls the proxy already/),
+  );
+});

@@ -9,6 +9,8 @@ import { seeded } from '../support/generated.ts';
 
 const at = (minute) => new Date(Date.UTC(2026, 0, 1, 0, minute)).toISOString();
 const WEBHOOK = 'Error creating: failed calling webhook "guard": EOF';
+const TIMEOUT =
+  'Error creating: Timeout: request did not complete within requested timeout - context deadline exceeded';
 const QUOTA = 'Error creating: exceeded quota';
 const replicaFailure = (message, minute) => ({
   conditions: [
@@ -87,6 +89,7 @@ test.each([
     { kind: 'ReplicaSet', status: { replicas: 1 }, events: refused },
     'webhook',
   ],
+  ['one whose pod create ran out of time', { kind: 'ReplicaSet', events: [[TIMEOUT, 5]] }, 'timeout'],
   ['one with nothing on record', { kind: 'ReplicaSet' }, 'unexplained'],
   ["one with only a namesake's Event", { kind: 'ReplicaSet', events: [[WEBHOOK, 5, 'other']] }, 'unexplained'],
   ['a DaemonSet whose status was refused too', { kind: 'DaemonSet', events: refused }, 'webhook'],
@@ -115,9 +118,9 @@ test.each([
 ])('wake and doctor agree on %s', async (_name, workload, stalled) => {
   const { woken, blamed } = await opinionsOn(objectsOf('shop', workload));
   expect(woken.map(({ webhook }) => webhook)).toEqual(
-    { webhook: ['guard'], unexplained: [undefined], no: [] }[stalled],
+    { webhook: ['guard'], timeout: [undefined], unexplained: [undefined], no: [] }[stalled],
   );
-  expect(blamed).toEqual(stalled === 'webhook' ? ['shop'] : []);
+  expect(blamed).toEqual(['webhook', 'timeout'].includes(stalled) ? ['shop'] : []);
 });
 
 const among = (...values) => fc.constantFrom(...values);

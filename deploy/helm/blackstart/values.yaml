@@ -21,7 +21,7 @@ config:
     port: 9744
   mirrors:
     service: blackstart
-    # With `route: covered`, namespaces that no rule covers call the engine itself. See docs/mirrors.md.
+    # With `route: covered`, namespaces that no rule covers call the engine itself. See docs/routes.md.
   certificates:
     issue: true
     secret: blackstart-tls

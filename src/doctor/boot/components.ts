@@ -1,5 +1,5 @@
+import { groupBy } from '../../collections.ts';
 import type { Webhook } from '../../kube/objects.ts';
-import { groupBy } from '../finding.ts';
 import { findService, remembering, selects } from '../lookup.ts';
 import type { Doubt } from '../matcher.ts';
 import { idOf, type Snapshot, type Workload } from '../snapshot.ts';

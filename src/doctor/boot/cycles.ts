@@ -1,5 +1,5 @@
+import { groupBy } from '../../collections.ts';
 import type { Configuration } from '../../kube/configurations.ts';
-import { groupBy } from '../finding.ts';
 import type { Doubt } from '../matcher.ts';
 import { type Component, pathsFrom } from './components.ts';
 import type { Edge } from './graph.ts';

@@ -1,7 +1,7 @@
+import { groupBy, unique } from '../../collections.ts';
 import { NAMESPACE_NAME_LABEL } from '../../mirror/names.ts';
 import { hasRoomForCondition } from '../../mirror/split.ts';
 import { freeLabel } from '../../text.ts';
-import { groupBy, unique } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import { isCustom, oneLine } from './rules.ts';
 import { type BootWrite, selectedNamespace } from './write.ts';

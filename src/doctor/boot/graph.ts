@@ -1,7 +1,7 @@
+import { groupBy } from '../../collections.ts';
 import type { Webhook } from '../../kube/objects.ts';
 import { routeOf } from '../../mirror/names.ts';
 import { RuleSet } from '../../verdict/match.ts';
-import { groupBy } from '../finding.ts';
 import { type Hook, isProxied } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { type Component, Components, type Need, waitsOf } from './components.ts';

@@ -1,4 +1,4 @@
-import { groupBy } from '../finding.ts';
+import { groupBy } from '../../collections.ts';
 import { type Hook, isProxied } from '../hooks.ts';
 import type { Doubt } from '../matcher.ts';
 import { type Component, type Components, waitsOf } from './components.ts';

@@ -1,7 +1,7 @@
+import { unique } from '../../collections.ts';
 import { Coverage, coverageOf } from '../../mirror/coverage.ts';
 import { typeOfSource } from '../../mirror/traces.ts';
 import { PRESET_NAMES, type PresetName, presetRules } from '../../verdict/presets.ts';
-import { unique } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import { whyNotProtectable } from '../protectable.ts';
 import type { Snapshot } from '../snapshot.ts';

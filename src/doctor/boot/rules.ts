@@ -1,9 +1,9 @@
 import { stringify } from 'yaml';
+import { groupBy, unique } from '../../collections.ts';
 import { freeLabel } from '../../text.ts';
 import { IGNORE_RULE } from '../../verdict/decide.ts';
 import { clusterWide, inside } from '../../verdict/preset-parts.ts';
 import { FOR_KUBERNETES } from '../../yaml-style.ts';
-import { groupBy, unique } from '../finding.ts';
 import type { BootWrite } from './write.ts';
 
 /** A rule as the config file spells it, and the writes that it was made for. */

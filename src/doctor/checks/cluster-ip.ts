@@ -1,5 +1,6 @@
+import { unique } from '../../collections.ts';
 import { ROLES, workloadsWithRole } from '../boot/roles.ts';
-import { type Finding, firstFew, listOf, unique } from '../finding.ts';
+import { type Finding, firstFew, listOf } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import { failingContainers, idOf, isAiling, isReady, type Pod, type Snapshot } from '../snapshot.ts';
 import { eventsByObject, nameOf, podsOf, type Refusals, whyAiling } from '../workloads.ts';

@@ -1,9 +1,10 @@
+import { groupBy, unique } from '../../collections.ts';
 import type { Configuration } from '../../kube/configurations.ts';
 import { type Cycle, closingOf, doubtsOf, isCertain, isGuess } from '../boot/cycles.ts';
 import type { Gate } from '../boot/graph.ts';
 import { remedy } from '../boot/remedy.ts';
 import { describeWrite } from '../boot/write.ts';
-import { type Finding, firstFew, groupBy, listOf, unique } from '../finding.ts';
+import { type Finding, firstFew, listOf } from '../finding.ts';
 import { titleOf } from '../hooks.ts';
 import type { Doubt } from '../matcher.ts';
 import type { Snapshot } from '../snapshot.ts';

@@ -1,10 +1,11 @@
+import { groupBy } from '../../collections.ts';
 import { RuleSet } from '../../verdict/match.ts';
 import { engineAddress } from '../boot/graph.ts';
 import { type BootWrite, describeWrite } from '../boot/write.ts';
 import { drainRemedy, type Hold } from '../drain/remedy.ts';
 import { isEvicted } from '../drain/servers.ts';
 import { heldWrites } from '../drain/writes.ts';
-import { type Finding, firstFew, groupBy } from '../finding.ts';
+import { type Finding, firstFew } from '../finding.ts';
 import { type Hook, isProxied, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 

@@ -1,5 +1,6 @@
+import { groupBy, unique } from '../../collections.ts';
 import { systemLeases } from '../boot/chain.ts';
-import { type Finding, firstFew, groupBy, unique } from '../finding.ts';
+import { type Finding, firstFew } from '../finding.ts';
 import { type Hook, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 

@@ -1,10 +1,11 @@
+import { groupBy, unique } from '../../collections.ts';
 import { isParked } from '../../mirror/parking.ts';
 import type { Stall } from '../../recovery/stalled.ts';
 import { DENIAL_PREFIX } from '../../wire/reply.ts';
 import { podCreator } from '../boot/chain.ts';
 import { DEADLINE_SECONDS, secondsOf } from '../boot/overruns.ts';
 import { bootWrite } from '../boot/write.ts';
-import { type Finding, firstFew, groupBy, listOf, unique } from '../finding.ts';
+import { type Finding, firstFew, listOf } from '../finding.ts';
 import { type Hook, isProxied, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 import type { Refusal, Refusals } from '../workloads.ts';

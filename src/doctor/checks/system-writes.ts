@@ -1,8 +1,9 @@
+import { groupBy } from '../../collections.ts';
 import type { BootGraph } from '../boot/graph.ts';
 import { occasionalWrites } from '../boot/occasional.ts';
 import { remedy } from '../boot/remedy.ts';
 import { describeWrite } from '../boot/write.ts';
-import { type Finding, firstFew, groupBy } from '../finding.ts';
+import { type Finding, firstFew } from '../finding.ts';
 import { type Hook, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 

@@ -1,8 +1,9 @@
+import { unique } from '../../collections.ts';
 import { exclusion } from '../boot/exclusion.ts';
 import type { BootGraph } from '../boot/graph.ts';
 import { DEADLINE_SECONDS, type Overrun, secondsOf } from '../boot/overruns.ts';
 import { describeWrite } from '../boot/write.ts';
-import { type Finding, firstFew, listOf, unique } from '../finding.ts';
+import { type Finding, firstFew, listOf } from '../finding.ts';
 import { type Hook, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 

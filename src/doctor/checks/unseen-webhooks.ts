@@ -1,34 +1,36 @@
+import { groupBy } from '../../collections.ts';
 import type { Slim } from '../../kube/schema.ts';
 import { isMirror } from '../../mirror/source.ts';
 import { Components } from '../boot/components.ts';
-import { type Finding, groupBy, listOf } from '../finding.ts';
+import { type Finding, listOf } from '../finding.ts';
 import { type Hook, isFromManifest, titleOf } from '../hooks.ts';
 import { findService, selects } from '../lookup.ts';
 import { REGISTRARS } from '../registrars.ts';
-import type { Snapshot, Workload } from '../snapshot.ts';
+import { idOf, type Snapshot, type Workload } from '../snapshot.ts';
 import { nameOf } from '../workloads.ts';
 
 const FROM_A_CLUSTER =
   'Run doctor on a cluster where it runs, or add the output of `kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml` from there as the last -f.';
 
-function unseen(summary: string, about: string, snapshot: Snapshot, fix = FROM_A_CLUSTER): Finding {
-  const location = snapshot.places.get(about);
+function unseen(summary: string, location: string | undefined, fix = FROM_A_CLUSTER): Finding {
   return { check: 'unseen-webhooks', severity: 'undetermined', summary, evidence: [], fix, location };
 }
 
 /** Where a cluster shows no rules, there are none. In a manifest they are left for the server to write. */
 function ruleless(snapshot: Snapshot): Finding[] {
   const components = new Components(snapshot);
-  return snapshot.configurations.all.flatMap((configuration) => {
-    const { webhooks = [] } = configuration.object;
-    const empty = webhooks.filter(({ rules }) => !rules?.length);
-    const isBlank = empty.length > 0 || webhooks.length === 0;
-    if (!isBlank || !isFromManifest(configuration, snapshot) || isMirror(configuration.object)) return [];
-    const servers = empty.flatMap(({ clientConfig }) => components.behind(clientConfig)?.title ?? []);
-    const lack = empty.length > 0 ? `no rules for ${listOf(empty.map(({ name }) => `"${name}"`))}` : 'no webhooks';
-    const title = titleOf(configuration);
-    const summary = `${title} has ${lack}, so ${listOf(servers) || 'its server'} may register them at run time`;
-    return unseen(summary, title, snapshot);
+  const blanks = snapshot.configurations.all
+    .filter((each) => isFromManifest(each, snapshot) && !isMirror(each.object))
+    .flatMap((configuration) => {
+      const { webhooks = [] } = configuration.object;
+      const empty = webhooks.find(({ rules }) => !rules?.length);
+      if (!empty && webhooks.length > 0) return [];
+      const server = empty && components.behind(empty.clientConfig)?.title;
+      return { title: titleOf(configuration), server: server ?? 'A server' };
+    });
+  return [...groupBy(blanks, ({ server }) => server)].map(([server, group]) => {
+    const summary = `${server} may register rules at run time, since they are left out of ${listOf(group.map(({ title }) => title))}`;
+    return unseen(summary, snapshot.places.get(group[0].title));
   });
 }
 
@@ -48,7 +50,7 @@ function knownRegistrars(snapshot: Snapshot, hooks: readonly Hook[]): Finding[] 
     const { readyReplicas, numberReady } = workload.status;
     if (server && (readyReplicas || numberReady)) return [];
     const summary = `${title} (${nameOf(workload)}) registers its webhooks at run time, and none of them was seen`;
-    return unseen(summary, nameOf(workload), snapshot, server && 'Run doctor again once it is ready.');
+    return unseen(summary, snapshot.places.get(nameOf(workload)), server && 'Run doctor again once it is ready.');
   });
 }
 
@@ -83,9 +85,8 @@ function otherRegistrars(snapshot: Snapshot, hooks: readonly Hook[]): Finding[] 
     .filter(({ kind, namespace }) => kind === 'ServiceAccount' && !explained.has(namespace));
   return [...groupBy(accounts, ({ namespace }) => namespace).values()].map(([{ namespace, name, role }]) =>
     unseen(
-      `${role} lets the account ${namespace}/${name} register webhooks at run time, and none was seen`,
-      role,
-      snapshot,
+      `${role} lets the account ${idOf({ metadata: { namespace, name: name ?? '' } })} register webhooks at run time, and none was seen`,
+      snapshot.places.get(role),
     ),
   );
 }
@@ -93,6 +94,12 @@ function otherRegistrars(snapshot: Snapshot, hooks: readonly Hook[]): Finding[] 
 export function unseenWebhooks(snapshot: Snapshot, hooks: readonly Hook[]): Finding[] {
   // A cluster whose webhooks may not be listed has been reported as skipped.
   if (snapshot.server && snapshot.blind) return [];
-  const unread = snapshot.unread.map(({ what, fix, at }) => ({ ...unseen(what, '', snapshot, fix), location: at }));
+  const unread = snapshot.unread.map(({ what, fix, at }) =>
+    unseen(
+      what.replace(/^./, (first) => first.toUpperCase()),
+      at,
+      fix,
+    ),
+  );
   return [...unread, ...ruleless(snapshot), ...knownRegistrars(snapshot, hooks), ...otherRegistrars(snapshot, hooks)];
 }

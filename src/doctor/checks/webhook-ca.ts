@@ -1,7 +1,8 @@
 import { certificatesIn, expiryOf } from '../../certificates/read.ts';
+import { groupBy } from '../../collections.ts';
 import { fromBase64 } from '../../kube/objects.ts';
 import { callersOf, consequenceOf } from '../callers.ts';
-import { type Finding, groupBy, listOf } from '../finding.ts';
+import { type Finding, listOf } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 

@@ -1,8 +1,9 @@
+import { groupBy, unique } from '../../collections.ts';
 import type { Slim } from '../../kube/schema.ts';
 import { commandLine } from '../../text.ts';
 import { type Caller, callersOf, consequenceOf } from '../callers.ts';
 import type { Service } from '../engine-entry.ts';
-import { type Finding, firstFew, groupBy, unique } from '../finding.ts';
+import { type Finding, firstFew } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import { findService, selects, within } from '../lookup.ts';
 import { idOf, isAiling, type Snapshot } from '../snapshot.ts';

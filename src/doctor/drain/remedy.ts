@@ -1,3 +1,4 @@
+import { unique } from '../../collections.ts';
 import { rulesMatch } from '../../kube/webhook-match.ts';
 import { CONDITION_NAME } from '../../mirror/names.ts';
 import { mirrorOf } from '../../mirror/source.ts';
@@ -5,7 +6,6 @@ import { hasRoomForCondition } from '../../mirror/split.ts';
 import { DRAIN_PREFIX } from '../../mirror/split-drain.ts';
 import { STALE_MIRROR } from '../boot/remedy.ts';
 import type { BootWrite } from '../boot/write.ts';
-import { unique } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import { whyNotProtectable } from '../protectable.ts';
 import type { Snapshot } from '../snapshot.ts';

@@ -1,8 +1,8 @@
+import { unique } from '../../collections.ts';
 import { requirementsOf, rulesMatch, selectorMatches } from '../../kube/webhook-match.ts';
 import { NAMESPACE_NAME_LABEL } from '../../mirror/names.ts';
 import { kubeletOf } from '../boot/chain.ts';
 import { type BootWrite, bootWrite, controller, type Details, user } from '../boot/write.ts';
-import { unique } from '../finding.ts';
 import type { Hook } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { outlastsDrain } from './servers.ts';

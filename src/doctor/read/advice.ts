@@ -1,6 +1,6 @@
+import { unique } from '../../collections.ts';
 import { EXAMPLES } from '../../kube/omissions.ts';
 import { commandLine } from '../../text.ts';
-import { unique } from '../finding.ts';
 
 /** A path that no program takes for a flag. */
 export function asArgument(path: string): string {

@@ -1,4 +1,5 @@
 import { dirname } from 'node:path';
+import { groupBy } from '../../collections.ts';
 import type { Configuration } from '../../kube/configurations.ts';
 import type { Survey } from '../../kube/input.ts';
 import { type Change, fieldsIn, type Kustomization, recordsIn } from '../../kube/kustomization.ts';
@@ -6,7 +7,6 @@ import { KIND_NAMES } from '../../kube/objects.ts';
 import { someOf } from '../../kube/omissions.ts';
 import type { Overlays } from '../../kube/overlays.ts';
 import { isWebhookKind, showsWebhooks } from '../../kube/signs.ts';
-import { groupBy } from '../finding.ts';
 import type { Unread } from '../snapshot.ts';
 import { asArgument, intoDoctor, runEach } from './advice.ts';
 

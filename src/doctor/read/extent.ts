@@ -1,6 +1,6 @@
-import { KINDS } from '../../kube/kinds.ts';
-import { groupBy, unique } from '../finding.ts';
-import { FROM_MANIFESTS_ONLY, idOf, isNamespaced, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
+import { groupBy, unique } from '../../collections.ts';
+import { isNamespaced, KINDS } from '../../kube/kinds.ts';
+import { FROM_MANIFESTS_ONLY, idOf, RESOURCES, type Resource, type Snapshot } from '../snapshot.ts';
 
 /** What every cluster has. A dump that lacks it was filtered, or is of a few namespaces. */
 const LANDMARKS: Partial<Record<Resource, string[]>> = {

@@ -6,6 +6,7 @@ import type { Located } from '../../kube/manifests.ts';
 import { summarise } from '../../kube/omissions.ts';
 import { installedIn } from '../../mirror/traces.ts';
 import { clean } from '../diagnose.ts';
+import { findService } from '../lookup.ts';
 import { emptySnapshot, idOf, type Snapshot } from '../snapshot.ts';
 import { patchesPorts } from './builds.ts';
 import { noteExtent } from './extent.ts';
@@ -38,11 +39,11 @@ function followServices({ configuration, origin }: Found, { movedServices }: Inv
 }
 
 /** A patch may add the port that a webhook calls, so its absence is no finding. */
-function presumePorts({ services, configurations }: Snapshot, { overlays }: Survey): void {
-  const webhooks = configurations.all.flatMap(({ object }) => object.webhooks ?? []);
+function presumePorts(snapshot: Snapshot, { overlays }: Survey): void {
+  const webhooks = snapshot.configurations.all.flatMap(({ object }) => object.webhooks ?? []);
   for (const called of webhooks.flatMap(({ clientConfig }) => clientConfig.service ?? [])) {
-    const service = services.find((each) => !each.metadata.uid && idOf(each) === idOf({ metadata: called }));
-    if (service && patchesPorts(overlays, called.name))
+    const service = findService(snapshot, called);
+    if (service && !service.metadata.uid && patchesPorts(overlays, called.name))
       service.spec = { ...service.spec, ports: [...service.spec.ports, { port: called.port ?? 443 }] };
   }
 }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { UserError } from '../../errors.ts';
 import type { Configuration } from '../../kube/configurations.ts';
 import type { Origin } from '../../kube/input.ts';
-import { groupOf, isClusterScoped, KINDS } from '../../kube/kinds.ts';
+import { groupOf, isNamespaced, KINDS } from '../../kube/kinds.ts';
 import { type Located, parseAs, readWebhookConfiguration } from '../../kube/manifests.ts';
 import type { Omission } from '../../kube/omissions.ts';
 import { CONFIG_KEY, CONFIG_MAP } from '../../kube/records.ts';
@@ -92,7 +92,7 @@ export class Inventory {
     const { metadata } = object;
     if (imposed && resource === 'services') this.movedServices.set(idOf(object), imposed);
     if (imposed && resource === 'namespaces') metadata.name = imposed;
-    if (!isClusterScoped(resource)) {
+    if (isNamespaced(resource)) {
       if (!imposed && !metadata.namespace) this.homeless.add(origin.identity);
       metadata.namespace = imposed ?? (metadata.namespace || this.#namespace);
     }

@@ -1,8 +1,8 @@
 import { text } from 'node:stream/consumers';
+import { groupBy } from '../../collections.ts';
 import { messageOf } from '../../errors.ts';
 import type { KubeApi } from '../../kube/api.ts';
 import { resourcePath } from '../../kube/kinds.ts';
-import { groupBy } from '../finding.ts';
 import { failingContainers, idOf, isAiling, type Pod, type Snapshot } from '../snapshot.ts';
 import { inParallel } from './probes.ts';
 
