@@ -17,10 +17,11 @@ interface Options extends ClusterOptions {
 /** With no config to go by: kube-system, calico-system, tigera-operator and the like. */
 const SYSTEM_NAMESPACE = /^kube-|-system$|-operator$/;
 
-function describe({ kind, namespace, name, webhook, error }: Woken, dryRun: boolean | undefined): string {
+function describe({ kind, namespace, name, webhook, timedOut, error }: Woken, dryRun: boolean | undefined): string {
   const what = `${kind} ${namespace}/${name}`;
   if (error) return `Could not wake ${what}: ${printable(error, 500)}`;
-  return `${dryRun ? 'Would wake' : 'Woke'} ${what} (${webhook ? `stopped by ${printable(webhook)}` : 'short of pods, with no cause on record'})`;
+  const unnamed = timedOut ? 'its write ran out of time' : 'short of pods, with no cause on record';
+  return `${dryRun ? 'Would wake' : 'Woke'} ${what} (${webhook ? `stopped by ${printable(webhook)}` : unnamed})`;
 }
 
 export async function run(options: Options): Promise<void> {
