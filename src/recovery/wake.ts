@@ -4,7 +4,7 @@ import { Configurations } from '../kube/configurations.ts';
 import { FLUX_KINDS, findStalledFlux, findStalledWorkloads, type Stalled, WOKEN_ANNOTATION } from './search.ts';
 import { podWebhookServices, withoutReadyEndpoints } from './webhooks.ts';
 
-export interface Woken extends Pick<Stalled, 'kind' | 'namespace' | 'name' | 'webhook'> {
+export interface Woken extends Pick<Stalled, 'kind' | 'namespace' | 'name' | 'webhook' | 'timedOut'> {
   /** Why the nudge was refused, if it was. */
   error?: string;
 }
@@ -37,11 +37,11 @@ function annotationsFor(kind: string): Record<string, string> {
 
 async function nudge(
   api: KubeApi,
-  { kind, namespace, name, webhook, path }: Stalled,
+  { kind, namespace, name, webhook, timedOut, path }: Stalled,
   options: WakeOptions,
 ): Promise<void> {
   options.signal?.throwIfAborted();
-  const woken = { kind, namespace, name, webhook };
+  const woken = { kind, namespace, name, webhook, timedOut };
   try {
     if (!options.dryRun) await api.patch(path, { metadata: { annotations: annotationsFor(kind) } });
     options.woke(woken);
