@@ -109,7 +109,9 @@ class Search {
 
   #fail({ path }: Entry, error: unknown): void {
     const detail = PLAIN_WORDS[codeOf(error) ?? ''] ?? messageOf(error);
-    this.contents.omissions.push({ path, reason: 'unreadable', detail });
+    // What is there but may not be opened can hold anything.
+    const hidden = codeOf(error) === 'EACCES' && { at: `${path}:1`, webhook: true };
+    this.contents.omissions.push({ path, reason: 'unreadable', detail, ...hidden });
   }
 
   #enter(folder: Entry): void {

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { failedWebhook } from '../../src/kube/webhook-failure.ts';
+import { runHere } from '../commands/in-process.ts';
 import { narrowed } from '../doctor/advice.ts';
 import { named, on, webhook } from '../doctor/support.ts';
 import { blackstartJson } from './support/blackstart.ts';
@@ -42,4 +43,17 @@ test("the API server takes doctor's selector and condition, which spare the boot
   await api.apply(narrowed([hook], findings[0].fix));
   await expect.poll(refused).toEqual([false, false, false, true, true, true]);
   expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ restart: 'safe' });
+});
+
+test('the dumps that doctor asks for settle what it could not tell', async () => {
+  await api.apply(webhook('guard', { namespaceSelector: { matchLabels: { inject: 'on' } } }));
+  const dump = async (name, ...words) => ['-f', cluster.writeFile(name, (await cluster.kubectl(...words)).stdout)];
+  const hooks = await dump('hooks.yaml', 'get', 'validatingwebhookconfigurations', '-o', 'yaml');
+  const doctor = async (...args) => JSON.parse((await runHere(['doctor', '-o', 'json', ...args])).stdout);
+  const { restart, findings } = await doctor(...hooks);
+  expect(restart).toBe('undetermined');
+  const asked = /`kubectl (.*?)`/.exec(findings[0].fix)[1].split(' ');
+  expect((await doctor(...hooks, ...(await dump('more.yaml', ...asked)))).restart).toBe('safe');
+  await cluster.kubectl('label', 'namespace', 'kube-system', 'inject=on');
+  expect((await doctor(...hooks, ...(await dump('more.yaml', ...asked)))).restart).toBe('deadlock');
 });

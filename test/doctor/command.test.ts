@@ -75,6 +75,12 @@ describe('from files', () => {
       'kind: MutatingWebhookConfiguration\nmetadata: {name: a}\nwebhooks: [{name: b}]',
       'webhooks.0.clientConfig',
     ],
+    [
+      'a webhook configuration of a mistyped kind',
+      ['-f', '-'],
+      'apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebHookConfiguration\nwebhooks: []',
+      'its kind must be',
+    ],
     ['an unknown flag', ['--fast'], '', "unknown option '--fast'"],
   ])('%s exits 2 with one line', async (_name, args, input, message) => {
     const { code, stderr } = await doctor(args, {}, input);

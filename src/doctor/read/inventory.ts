@@ -4,6 +4,7 @@ import type { Configuration } from '../../kube/configurations.ts';
 import type { Origin } from '../../kube/input.ts';
 import { groupOf, isNamespaced, KINDS } from '../../kube/kinds.ts';
 import { type Located, parseAs, readWebhookConfiguration } from '../../kube/manifests.ts';
+import { KIND_NAMES } from '../../kube/objects.ts';
 import type { Omission } from '../../kube/omissions.ts';
 import { CONFIG_KEY, CONFIG_MAP } from '../../kube/records.ts';
 import type { Slim } from '../../kube/schema.ts';
@@ -65,6 +66,8 @@ export class Inventory {
       throw new UserError(`${at}: this object has no kind. Is the file cut short?`);
     const configuration = readWebhookConfiguration(located);
     if (configuration) this.#addConfiguration({ configuration, at, origin });
+    else if (object.webhooks && String(object.apiVersion).startsWith('admissionregistration.k8s.io/'))
+      throw new UserError(`${at}: this has webhooks, so its kind must be ${Object.values(KIND_NAMES).join(' or ')}`);
     const resource = resourceOf(located);
     for (const namespace of origin.namespaces) {
       if (resource) this.#addObject(resource, located, origin, namespace);
