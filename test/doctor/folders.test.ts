@@ -242,12 +242,12 @@ describe('kustomize', () => {
 
   test('the outermost namespace of each build is applied, and webhooks follow their Service', async () => {
     const { services, namespaces, configurations } = await read({
-      ...overlay({ namespace: 'prod', resources: ['../base', '../shared'] }),
+      ...overlay({ namespace: 'prod', resources: ['../base', '../common'] }),
       'base/kustomization.yaml': { namespace: 'inner', resources: ['hook.yaml'] },
       'base/hook.yaml': yaml(closed, service('guard', { namespace: 'guard' }), object('v1', 'Namespace', 'x')),
-      'shared/kustomization.yaml': { resources: ['a.yaml'] },
-      'shared/a.yaml': service('a'),
-      'test/kustomization.yaml': { namespace: 'test', resources: ['../shared'] },
+      'common/kustomization.yaml': { resources: ['a.yaml'] },
+      'common/a.yaml': service('a'),
+      'test/kustomization.yaml': { namespace: 'test', resources: ['../common'] },
       'unlisted.yaml': service('b'),
     });
     expect([...namespaces, ...services].map(idOf)).toEqual(['prod', 'prod/guard', 'prod/a', 'test/a', 'default/b']);
