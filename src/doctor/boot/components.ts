@@ -1,6 +1,5 @@
-import { groupBy } from '../../collections.ts';
 import type { Webhook } from '../../kube/objects.ts';
-import { findService, remembering, selects } from '../lookup.ts';
+import { findService, remembering, selects, within } from '../lookup.ts';
 import type { Doubt } from '../matcher.ts';
 import { idOf, type Snapshot, type Workload } from '../snapshot.ts';
 import { controlPlaneWrites, nodeWrites, podWrites, SLICES } from './chain.ts';
@@ -67,12 +66,9 @@ export class Components {
   readonly #base: Need[];
   readonly #roles = new Map<Role, Need[]>();
   readonly #known = new Map<Workload | string, Component>();
-  readonly #workloads: Map<string, Workload[]>;
 
   constructor(snapshot: Snapshot) {
     this.#snapshot = snapshot;
-    const { deployments, daemonsets, statefulsets } = snapshot;
-    this.#workloads = groupBy([...deployments, ...daemonsets, ...statefulsets], ({ metadata }) => metadata.namespace);
     const controlPlane = this.#add({ title: 'the control plane', writes: controlPlaneWrites(), needs: [] });
     const node = this.#add({ title: 'a new node', writes: nodeWrites(snapshot), needs: [] });
     this.#base = [{ on: node }, { on: controlPlane }];
@@ -165,9 +161,10 @@ export class Components {
     if (service && Object.keys(matchLabels).length === 0)
       return this.#elsewhere(`the server behind Service ${id}, which selects no pods,`, !isProxy, true);
 
-    const selected = (this.#workloads.get(namespace) ?? []).filter(
-      ({ spec }) => service && selects(service, spec.template.metadata.labels),
-    );
+    const { deployments, daemonsets, statefulsets } = this.#snapshot;
+    const selected = [deployments, daemonsets, statefulsets]
+      .flatMap((each) => within(each, namespace))
+      .filter(({ spec }) => service && selects(service, spec.template.metadata.labels));
     const workload = selected.find(({ spec }) => spec.replicas !== 0) ?? selected[0];
     const component = workload
       ? this.#ofWorkload(workload)
