@@ -99,13 +99,29 @@ rules:
     resources:
     - validatingwebhookconfigurations
     - mutatingwebhookconfigurations
-    - validatingadmissionpolicies
     verbs:
     - list
   - apiGroups:
     - ""
     resources:
     - namespaces
+    - nodes
+    - services
+    verbs:
+    - list
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - daemonsets
+    - statefulsets
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingadmissionpolicies
     verbs:
     - list
 ---
@@ -136,11 +152,6 @@ rules:
     - watch
   - apiGroups:
     - admissionregistration.k8s.io
-    resourceNames:
-    - kyverno-resource-validating-webhook-cfg
-    - kyverno-resource-mutating-webhook-cfg
-    - kyverno-resource-validating-webhook-cfg-blackstart
-    - kyverno-resource-mutating-webhook-cfg-blackstart
     resources:
     - validatingwebhookconfigurations
     - mutatingwebhookconfigurations
@@ -316,6 +327,14 @@ metadata:
   name: blackstart-test
   namespace: blackstart
 rules:
+  - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - blackstart-controller
+    resources:
+    - leases
+    verbs:
+    - get
   - apiGroups:
     - ""
     resources:
@@ -635,9 +654,8 @@ spec:
       app.kubernetes.io/component: proxy
   strategy:
     rollingUpdate:
-      # A surge pod would wait for a host port that only an old pod can free.
-      maxSurge: 0
-      maxUnavailable: 1
+      maxSurge: 1
+      maxUnavailable: 0
   # Time for a new replica to reach every API server's endpoints before the next one leaves them.
   minReadySeconds: 2
   template:
@@ -660,20 +678,23 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       serviceAccountName: blackstart
-      hostNetwork: true
+      hostNetwork: false
       dnsPolicy: Default
       priorityClassName: "system-cluster-critical"
       # The shutdown delay, and a request of 30 s after it.
       terminationGracePeriodSeconds: 45
       tolerations:
-        - { key: node.kubernetes.io/not-ready, operator: Exists }
-        - { key: node.kubernetes.io/network-unavailable, operator: Exists }
-        - { key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists }
-        - { key: node.cilium.io/agent-not-ready, operator: Exists }
         - { key: CriticalAddonsOnly, operator: Exists }
         - { key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30 }
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: blackstart
+              app.kubernetes.io/component: proxy
+        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:

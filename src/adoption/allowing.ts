@@ -2,7 +2,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../config/config.ts';
 import { formatDuration } from '../durations.ts';
 import { UserError } from '../errors.ts';
-import { readySince } from '../history/steps.ts';
 import {
   allowanceIn,
   allowancePath,
@@ -15,10 +14,12 @@ import {
 import { hasStatus, type KubeApi } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { resourcePath } from '../kube/kinds.ts';
+import { isListed, listProxyPods } from '../kube/proxy-pods.ts';
 import { configMapPath } from '../kube/records.ts';
 import type { Raw } from '../kube/schema.ts';
-import { allowedIn, isDirect } from '../mirror/names.ts';
-import { allPairs } from '../mirror/source.ts';
+import { allowedIn, hasFailedOver, isManaged, skipsProxy } from '../mirror/names.ts';
+import { isParked } from '../mirror/parking.ts';
+import { allPairs, managedWebhooks, type Pair } from '../mirror/source.ts';
 import { printable } from '../text.ts';
 import { type Allowance, isInForce } from '../verdict/allowance.ts';
 import { type Replica, readReplicas } from './replicas.ts';
@@ -32,6 +33,8 @@ export interface Wish {
 const SHORTEST_MS = 1000;
 const KEEP_MS = 7 * 86_400_000;
 const POLL_MS = 100;
+/** Time for an API server to load a mirror that it has stored. */
+const LOAD_MS = 500;
 
 /** What can be told without a cluster. */
 export function checkWish({ namespaces, forMs, reason }: Wish): void {
@@ -102,19 +105,28 @@ function replicaLag({ pod, status, error }: Replica, { id }: Allowance, wanted: 
   return status.allowances.includes(id) === wanted ? [] : [`${pod} has not taken it. See its log.`];
 }
 
-/** Under the route `covered`, a namespace's writes reach the proxy only once the controller has sent them there. */
+/** Why the API server would not send these namespaces' writes to the proxy, which alone applies an allowance. */
+function whyPastProxy(pair: Pair, namespaces: readonly string[]): string | undefined {
+  const { engine, name, mirror } = pair;
+  if (managedWebhooks(pair).some((webhook) => !isParked(webhook) && webhook.failurePolicy !== 'Ignore'))
+    return `${name} is not parked, so it refuses writes by itself. Run \`blackstart adopt ${engine.name}\`.`;
+  if (hasFailedOver(mirror))
+    return `${mirror?.metadata.name} is in failover, and calls the engine until the proxy works again. See \`blackstart status\`.`;
+  if (!mirror || !skipsProxy(mirror) || namespaces.every((each) => allowedIn(mirror).includes(each))) return undefined;
+  const advice = isManaged(mirror)
+    ? 'It needs the controller: see `blackstart status`'
+    : 'It is kept by hand, so add a rule and write it again with `blackstart mirror`';
+  return `${mirror.metadata.name} still sends these namespaces past the proxy. ${advice}.`;
+}
+
 async function mirrorLag(api: KubeApi, config: Config, { namespaces }: Allowance): Promise<string[]> {
-  if (config.mirrors.route !== 'covered') return [];
-  return allPairs(config, (await Configurations.read(api)).find).flatMap(({ mirror }) =>
-    mirror?.webhooks?.some(isDirect) && !namespaces.every((name) => allowedIn(mirror).includes(name))
-      ? `${mirror.metadata.name} still sends these namespaces past the proxy. It needs the controller: see \`blackstart status\`.`
-      : [],
-  );
+  const pairs = allPairs(config, (await Configurations.read(api)).find);
+  return pairs.flatMap((pair) => whyPastProxy(pair, namespaces) ?? []);
 }
 
 async function lagOf(api: KubeApi, config: Config, allowance: Allowance, wanted: boolean): Promise<string[]> {
   const [replicas, mirrors] = await Promise.all([
-    readReplicas(api, config, (pod) => readySince(pod) !== undefined),
+    listProxyPods(api, config.namespace).then((pods) => readReplicas(api, config, pods.filter(isListed))),
     wanted ? mirrorLag(api, config, allowance) : [],
   ]);
   const none =
@@ -135,6 +147,7 @@ export async function settle(
       if (error instanceof UserError) return [error.message];
       throw error;
     });
+    if (lag.length === 0 && wanted) await sleep(LOAD_MS);
     if (lag.length === 0 || performance.now() >= deadline) return lag;
     await sleep(POLL_MS);
   }

@@ -36,6 +36,7 @@ async function infer(api: KubeApi, name: string, traces: Trace[], { find }: Conf
     configurations,
     exceptWebhooks: [],
     apiGroups: [],
+    route: 'covered',
     settingsConfigMap: type === 'kyverno' && namespace ? await findParkedSettings(api, namespace) : undefined,
   };
 }

@@ -2,18 +2,23 @@ import { type Config, ownRules } from '../config/config.ts';
 import { digestOf } from '../config/reload.ts';
 import { namespaceWarnings } from '../config/warnings.ts';
 import { type ControllerStatus, STATUS_HEARTBEAT_MS } from '../controller/term.ts';
+import { formatDuration } from '../durations.ts';
 import { UserError } from '../errors.ts';
 import { ApiError, hasStatus, type KubeApi, METADATA_ONLY } from '../kube/api.ts';
 import { Configurations } from '../kube/configurations.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { isListed, listProxyPods } from '../kube/proxy-pods.ts';
 import { CONFIG_KEY, CONFIG_MAP, readKey, readRecord } from '../kube/records.ts';
+import type { Raw } from '../kube/schema.ts';
 import { assess, type SourceStatus } from '../mirror/assess.ts';
 import { keptByController, planMirrors } from '../mirror/build.ts';
 import { PARKED_KEY } from '../mirror/names.ts';
 import { type AdmissionPolicy, parkedPolicies } from '../mirror/parking.ts';
 import { allPairs } from '../mirror/source.ts';
+import { adminSecret } from '../mirror/target.ts';
 import type { SweepRecord } from '../recovery/findings.ts';
+import { whyNoLeader } from './leader.ts';
 import { type Replica, readReplicas } from './replicas.ts';
 
 /** The state of an installation, as `blackstart status` shows it. */
@@ -31,20 +36,36 @@ export interface Survey {
   warnings: string[];
 }
 
+function ageOf({ updatedAt }: ControllerStatus): string {
+  return formatDuration(Math.max(Math.round((Date.now() - Date.parse(updatedAt)) / 1000), 1) * 1000);
+}
+
+/** A leader publishes each change within a second, so its report is current for as long as it leads. */
 function controllerProblems(
   controller: ControllerStatus | undefined,
-  namespace: string,
+  noLeader: string | undefined,
+  { namespace, engines }: Config,
   told: Map<string, string>,
 ): string[] {
   const look = `See kubectl -n ${namespace} logs deployment/blackstart-controller.`;
   if (!controller) return [`the controller has never reported. ${look}`];
-  if (Date.now() - Date.parse(controller.updatedAt) > 3 * STATUS_HEARTBEAT_MS) {
-    return [
-      `the controller last reported at ${controller.updatedAt}, so mirrors may not follow their sources. ${look}`,
-    ];
+  if (noLeader || Date.now() - Date.parse(controller.updatedAt) > 3 * STATUS_HEARTBEAT_MS) {
+    const report = `The last report is ${ageOf(controller)} old, so mirrors may not follow their sources, nor fail over`;
+    return [`${noLeader ?? 'the controller has stopped reporting'}. ${report}. ${look}`];
   }
+  const untested = engines.filter(({ name }) => !Object.hasOwn(controller.engines, name));
   const news = Object.entries(controller.engines).filter(([name, { reached }]) => !(reached && told.has(name)));
-  return [...news.flatMap(([, { cause }]) => cause ?? []), ...controller.warnings];
+  return [
+    ...untested.map(({ name }) => `the controller has not tested engine "${name}" yet`),
+    ...news.flatMap(([, { cause }]) => cause ?? []),
+    ...controller.warnings,
+  ];
+}
+
+function podProblems(pods: readonly Raw<'pods'>[], { namespace }: Config): string[] {
+  if (pods.some(isListed)) return [];
+  const what = pods.length === 0 ? 'the proxy has no pods' : 'no pod of the proxy is ready';
+  return [`${what}. See kubectl -n ${namespace} describe deployment blackstart.`];
 }
 
 /** One line for an engine's outage, however many replicas see it. By the engine's name. */
@@ -93,9 +114,14 @@ async function unlessUnreadable<Value>(read: Promise<Value>): Promise<Value | un
   }
 }
 
-function sourceProblems({ name, exists, mirrored, problems }: SourceStatus): string[] {
-  if (!exists && mirrored) return [`${name} is gone. Its mirror stays while the engine is installed.`];
-  return Object.values(problems).map((problem) => `${name}: ${problem}`);
+function sourceProblems({ name, exists, mirrored, failover, problems }: SourceStatus): string[] {
+  return [
+    ...(!exists && mirrored ? [`${name} is gone. Its mirror stays while the engine is installed.`] : []),
+    ...(failover
+      ? [`${name}: in failover, so the API server calls the engine itself, and only lifeline rules apply`]
+      : []),
+    ...Object.values(problems).map((problem) => `${name}: ${problem}`),
+  ];
 }
 
 async function policyFindings(api: KubeApi): Promise<Pick<Survey, 'problems' | 'warnings'>> {
@@ -121,16 +147,19 @@ async function absentNamespaces(api: KubeApi, config: Config): Promise<string[]>
 }
 
 export async function survey(api: KubeApi, config: Config): Promise<Survey> {
-  const [{ find }, replicas, controller, policies, installed, sweep, typos] = await Promise.all([
+  // First, since it may wait, and all else is then as new as can be.
+  const noLeader = await whyNoLeader(api, config.namespace);
+  const [configurations, pods, controller, policies, installed, sweep, typos] = await Promise.all([
     Configurations.read(api),
-    readReplicas(api, config),
+    listProxyPods(api, config.namespace),
     readRecord<ControllerStatus>(api, config.namespace, CONFIG_MAP.status),
     policyFindings(api),
     unlessUnreadable(readKey(api, config.namespace, CONFIG_MAP.config, CONFIG_KEY)),
     unlessUnreadable(readRecord<SweepRecord>(api, config.namespace, CONFIG_MAP.sweep)),
     absentNamespaces(api, config),
   ]);
-  const pairs = allPairs(config, find);
+  const replicas = await readReplicas(api, config, pods, adminSecret(configurations));
+  const pairs = allPairs(config, configurations.find);
   const plan = planMirrors(pairs, config, keptByController);
   const sources = assess(pairs, config, plan);
   const absent = config.engines.filter(({ name }) => {
@@ -140,7 +169,8 @@ export async function survey(api: KubeApi, config: Config): Promise<Survey> {
   const down = outages(replicas);
   const problems = [
     ...down.values(),
-    ...controllerProblems(controller, config.namespace, down),
+    ...podProblems(pods, config),
+    ...controllerProblems(controller, noLeader, config, down),
     ...replicas.flatMap(replicaProblems),
     ...sources.flatMap(sourceProblems),
     ...policies.problems,
@@ -150,10 +180,10 @@ export async function survey(api: KubeApi, config: Config): Promise<Survey> {
   const findings = sweep ? sweep.findings.length + sweep.omitted : 0;
   const seen = { replicas, sources, controller, configDigest, findings };
   const warnings = [
-    ...configWarnings(seen),
+    ...configWarnings({ ...seen, controller: noLeader ? undefined : controller }),
     ...allowanceWarnings(replicas),
     ...typos,
-    ...(controller?.notes ?? []),
+    ...(noLeader ? [] : (controller?.notes ?? [])),
     ...plan.warnings,
     ...plan.detours,
     ...policies.warnings,

@@ -4,7 +4,7 @@ import type { Snapshot } from '../doctor/snapshot.ts';
 import { UserError } from '../errors.ts';
 import { proxyPodReport } from '../init/exemption.ts';
 import { remainingFindings, shortfalls, warningsOn } from '../init/notes.ts';
-import { type Plan, planFor } from '../init/plan.ts';
+import { type Plan, planFor, proxyPodOf } from '../init/plan.ts';
 import { DEFAULT_IMAGE } from '../init/proxy-pod.ts';
 import { parseImage, valuesText } from '../init/values.ts';
 import { installedIn } from '../mirror/traces.ts';
@@ -18,7 +18,7 @@ interface Options extends ExaminationOptions {
 const NOTHING_TO_DO =
   'No webhook here can deadlock a restart or hold up a drain, so this cluster does not need Blackstart. A new policy can change that: run `blackstart doctor` after each.';
 const NO_VALUES = 'There are no values to print.';
-const NOT_TRIED = "The proxy's pod was not tried against policy, which takes a live cluster. It uses the host network.";
+const NOT_TRIED = "The proxy's pod was not tried against policy, which takes a live cluster.";
 const NO_IMAGE =
   "No image is published, and the chart's default cannot be pulled. Build one and pass --image, or set image.repository.";
 
@@ -66,7 +66,8 @@ export async function run(options: Options): Promise<void> {
     process.stdout.write(valuesText(plan, image));
     sayWhatIsLeft(plan, snapshot);
     if (!image) say(`Warning: ${NO_IMAGE}`);
-    say(...(api ? await proxyPodReport(api, snapshot, namespace, options.image ?? DEFAULT_IMAGE) : [NOT_TRIED]));
+    const pod = proxyPodOf(plan, options.image ?? DEFAULT_IMAGE);
+    say(...(api ? await proxyPodReport(api, snapshot, namespace, pod) : [NOT_TRIED]));
     const target = `blackstart deploy/helm/blackstart --namespace ${namespace}`;
     const step = installed ? `upgrade ${target}` : `install ${target} --create-namespace`;
     say(clean(`Next: helm ${step} --values values.yaml --wait`));

@@ -41,7 +41,7 @@ export async function run(options: Options): Promise<void> {
   const target = options.url ? { url: options.url, caBundle: toBase64(ca) } : serviceTarget(config, ca);
   refuseUnfaithful(pairs, target);
 
-  const plan = planMirrors(pairs, config, () => false, namespaces);
+  const plan = planMirrors(pairs, config, () => false, { namespaces });
   const unexpanded = expandsGlobs(config) && namespaces.length === 0 ? [NO_NAMESPACES] : [];
   const doubts = pairs.flatMap((pair) => doubtsOf(pair, config));
   for (const warning of [notes, doubts, plan.problem ?? [], plan.warnings, plan.detours, unexpanded].flat())

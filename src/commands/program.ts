@@ -17,6 +17,10 @@ function addLocalCommands(program: Command): void {
     .requiredOption('-c, --config <file>', FORMS)
     .option('--skip-files', 'do not open the certificates and keys')
     .option('--cluster', "also refuse a config that would strand one of the cluster's mirrors")
+    .option(
+      '-f, --filename <file>',
+      "the chart's manifests: with --cluster, also refuse them if their pods could not start",
+    )
     .action(run(() => import('./check.ts')));
   withCluster(program.command('explain'))
     .description("show a request's verdict and rule in each engine state")

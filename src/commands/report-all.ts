@@ -121,7 +121,7 @@ export async function run(options: ReportAllOptions): Promise<void> {
     ? await loadConfig(options.config, installedIn(configurations) ?? namespace)
     : await findConfig(api, configurations, namespace);
   const history = await (auditLogs.length > 0 ? historyIfAny(api, config, notes) : readHistory(api, config.namespace));
-  // Nothing in the installation's own namespace is ever checked, so naming it can only mean where Blackstart is.
+  // As with the other commands, naming the installation's own namespace says where Blackstart is.
   const filter = { since, namespace: namespace === config.namespace ? undefined : namespace };
   const found = await fullReport(api, { config, mirrors: mirrorsIn(configurations), history, filter, auditLogs });
 

@@ -30,10 +30,15 @@ function replicaRows({ pod, status, error }: Replica, installed: string | undefi
   ]);
 }
 
-function sourceRow({ engine, name, exists, mirrored, standby, route, problems }: SourceStatus): string[] {
-  const mirror = mirrored ? (problems.stale ? 'stale' : standby ? 'standby' : 'current') : 'none';
+function mirrorState({ standby, failover, problems }: SourceStatus): string {
+  if (problems.stale) return 'stale';
+  return standby ? 'standby' : failover ? 'failover' : 'current';
+}
+
+function sourceRow(source: SourceStatus): string[] {
+  const { engine, name, exists, mirrored, route, problems } = source;
   const parking = problems.unparked ? 'not parked' : mirrored || problems.unmirrored ? 'parked' : 'empty';
-  return [name, engine, exists ? parking : 'absent', mirror, mirrored ? route : '-'];
+  return [name, engine, exists ? parking : 'absent', mirrored ? mirrorState(source) : 'none', mirrored ? route : '-'];
 }
 
 function show({ replicas, sources, problems, warnings, configDigest, findings }: Survey): void {

@@ -1,5 +1,7 @@
 import { resolve } from 'node:path';
 import { type Allowance, ruleOf } from '../verdict/allowance.ts';
+import { ownNamespaceRules } from '../verdict/own-namespace.ts';
+import { keepingClosed } from '../verdict/preset-parts.ts';
 import { presetRules } from '../verdict/presets.ts';
 import type { Rule } from '../verdict/rule.ts';
 import { ENGINE_DEFAULTS } from './engine-types.ts';
@@ -22,6 +24,7 @@ export interface EngineConfig extends Omit<EngineEntry, 'service' | 'configurati
   configurations: { validating: string[]; mutating: string[] };
   exceptWebhooks: string[];
   apiGroups: string[];
+  route: NonNullable<ConfigFile['mirrors']['route']>;
 }
 
 /** The file with defaults filled in, paths made absolute, and presets expanded ahead of the user's rules. */
@@ -32,7 +35,7 @@ export interface Config extends Omit<ConfigFile, 'engines' | 'rules'> {
 
 type Locate = (path: string | undefined) => string | undefined;
 
-function resolveEngine(entry: EngineEntry, locate: Locate): EngineConfig {
+function resolveEngine(entry: EngineEntry, { mirrors }: ConfigFile, locate: Locate): EngineConfig {
   const defaults = ENGINE_DEFAULTS[entry.type];
   const service = { port: 443, ...defaults.service, ...entry.service };
   const listed = entry.configurations ?? defaults;
@@ -45,6 +48,8 @@ function resolveEngine(entry: EngineEntry, locate: Locate): EngineConfig {
     exceptWebhooks: entry.exceptWebhooks ?? defaults.exceptWebhooks,
     apiGroups: entry.apiGroups ?? defaults.apiGroups,
     probePath: entry.probePath ?? defaults.probePath,
+    // A canary guards only what goes through the proxy.
+    route: mirrors.route ?? (entry.canary ? 'all' : 'covered'),
     caFile: locate(entry.caFile),
     certFile: locate(entry.certFile),
     keyFile: locate(entry.keyFile),
@@ -62,12 +67,19 @@ export function withAllowances(config: Config, allowances: readonly Allowance[],
   return { ...config, rules: [...config.rules, ...allowances.map((each) => ruleOf(each, now))] };
 }
 
+/** A proxy whose engines all have a bare URL may be in no cluster, and then has no namespace to keep open. */
+function builtInRules({ namespace }: ConfigFile, engines: readonly EngineConfig[]): Rule[] {
+  const inCluster = engines.some(({ service, configurations }) => service || Object.values(configurations).flat()[0]);
+  return inCluster ? ownNamespaceRules(namespace) : [];
+}
+
 export function resolveConfig(file: ConfigFile, directory: string): Config {
   const locate: Locate = (path) => path && resolve(directory, path);
-  const engines = file.engines.map((entry) => resolveEngine(entry, locate));
-  const presets = [...new Set(file.presets)].flatMap((name) =>
-    presetRules(name, { namespace: file.namespace, engines }),
-  );
+  const engines = file.engines.map((entry) => resolveEngine(entry, file, locate));
+  const presets = [...new Set(file.presets)].flatMap((name) => {
+    const rules = presetRules(name, { namespace: file.namespace, engines });
+    return name === 'core' ? rules : keepingClosed(rules, file.closedNamespaces);
+  });
   return {
     ...file,
     tls: file.tls && {
@@ -77,6 +89,6 @@ export function resolveConfig(file: ConfigFile, directory: string): Config {
     },
     kubernetes: { ...file.kubernetes, kubeconfig: locate(file.kubernetes.kubeconfig) },
     engines,
-    rules: [...presets, ...file.rules],
+    rules: [...presets, ...builtInRules(file, engines), ...file.rules],
   };
 }

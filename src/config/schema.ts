@@ -143,6 +143,7 @@ export const configSchema = section({
   namespace: label.default('blackstart').describe('Where the proxy runs.'),
   engines: list(engine).refine((engines) => engines.length > 0, 'name at least one engine'),
   presets: list(choice('preset', PRESET_NAMES)).default(['core']),
+  closedNamespaces: list(label).default([]).describe('Namespaces that no preset but core opens, nor their accounts.'),
   rules: list(rule).default([]),
   limits: section({ maxBody: size.prefault('32Mi'), maxInFlight: size.prefault('128Mi') }).prefault({}),
   shutdownDelay: z
@@ -164,8 +165,8 @@ export const configSchema = section({
     strict: z.boolean().default(false).describe('Register no lifeline entries.'),
     service: label.default('blackstart').describe("The proxy's Service."),
     route: choice('route', ['all', 'covered'])
-      .default('all')
-      .describe('With covered, namespaces that no rule covers call the engine itself.'),
+      .optional()
+      .describe('With all, tenants go through the proxy too. Default: covered, or all for an engine with a canary.'),
   }).prefault({}),
   certificates: section({
     issue: z.boolean().default(true).describe('If false, the Secret is supplied and must hold ca.crt.'),

@@ -1,12 +1,11 @@
 import { once } from 'node:events';
 import { get, type IncomingMessage } from 'node:http';
 import { z } from 'zod';
-import { hostAndPort } from '../addresses.ts';
 import { messageOf } from '../errors.ts';
 import { type Admission, admissionSchema, type Tally, tallyKey, tallySchema, totalOf } from '../history/admission.ts';
 import type { Cursor, Gap } from '../history/outage.ts';
 import { readySince } from '../history/steps.ts';
-import { adminPortOf } from '../kube/proxy-pods.ts';
+import { adminAddressOf } from '../kube/proxy-pods.ts';
 import type { Raw } from '../kube/schema.ts';
 import { printable } from '../text.ts';
 
@@ -51,15 +50,6 @@ interface Replica {
   error?: string;
 }
 
-function addressOf(pod: Pod, defaultPort: number): string | undefined {
-  return pod.status?.podIP && hostAndPort(pod.status.podIP, adminPortOf(pod, defaultPort));
-}
-
-/** A pod that has ended keeps its address in its status, and any other pod may have been given that address since. */
-function hasEnded({ status }: Pod): boolean {
-  return status?.phase === 'Failed' || status?.phase === 'Succeeded';
-}
-
 async function readBody(response: IncomingMessage): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;
@@ -71,15 +61,15 @@ async function readBody(response: IncomingMessage): Promise<string> {
   return Buffer.concat(chunks).toString();
 }
 
-async function readPage(address: string, cursor: Cursor | undefined): Promise<Page> {
-  const query = new URLSearchParams(cursor ? { run: cursor.run, cursor: `${cursor.next}` } : {});
+async function readPage(address: string, secret: string, cursor: Cursor | undefined): Promise<Page> {
+  const query = new URLSearchParams({ secret, ...(cursor && { run: cursor.run, cursor: `${cursor.next}` }) });
   const request = get(`http://${address}/fail-opens?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   const [response] = await once(
     request.on('error', () => undefined),
     'response',
   );
   const body = await readBody(response);
-  if (response.statusCode !== 200) throw new Error(`HTTP ${response.statusCode}, as from an earlier release`);
+  if (response.statusCode !== 200) throw new Error(`HTTP ${response.statusCode}`);
   const page = pageSchema.safeParse(JSON.parse(body));
   if (!page.success) throw new Error('its answer is no list of fail-opens');
   return page.data;
@@ -120,27 +110,26 @@ export class Collector {
       );
   }
 
-  async collect(all: readonly Pod[]): Promise<Harvest> {
-    const pods = all.filter((pod) => !hasEnded(pod));
+  async collect(all: readonly Pod[], secret = ''): Promise<Harvest> {
+    const pods = all.filter((pod) => adminAddressOf(pod, this.#adminPort));
     const harvest: Harvest = { admissions: [], tallies: [], gaps: [], engines: [] };
     for (const [name, replica] of this.#replicas) {
       if (pods.some(({ metadata }) => metadata.name === name)) continue;
       if (replica.run) harvest.gaps.push(unread(replica, `${name} has gone`));
       this.#replicas.delete(name);
     }
-    await Promise.all(pods.map((pod) => this.#visit(pod, harvest)));
+    await Promise.all(pods.map((pod) => this.#visit(pod, secret, harvest)));
     this.#forgetOldRuns();
     return harvest;
   }
 
-  async #visit(pod: Pod, harvest: Harvest): Promise<void> {
+  async #visit(pod: Pod, secret: string, harvest: Harvest): Promise<void> {
     const { name } = pod.metadata;
-    const address = addressOf(pod, this.#adminPort);
-    if (!address) return;
+    const address = adminAddressOf(pod, this.#adminPort) as string;
     const now = new Date().toISOString();
     const known = this.#replicas.get(name) ?? { readAt: now };
     try {
-      const page = await this.#drain(address, known, harvest);
+      const page = await this.#drain(address, secret, known, harvest);
       if (known.run && known.run !== page.run) harvest.gaps.push(unread(known, `${name} has restarted`));
       if (page.ready) harvest.engines.push(...page.engines);
       this.#replicas.set(name, { run: page.run, readAt: now });
@@ -153,12 +142,12 @@ export class Collector {
   }
 
   /** Resolves with the last page. */
-  async #drain(address: string, known: Replica, harvest: Harvest): Promise<Page> {
+  async #drain(address: string, secret: string, known: Replica, harvest: Harvest): Promise<Page> {
     let { run } = known;
     let from = known.run && known.readAt;
     for (let pages = 1; ; pages++) {
       const asked = this.#cursors.get(run ?? '');
-      const page = await readPage(address, asked);
+      const page = await readPage(address, secret, asked);
       const cursor = this.#cursors.get(page.run);
       run = page.run;
       // Only a first page says which run this is, and so which cursor applies.

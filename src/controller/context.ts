@@ -2,6 +2,7 @@ import type { Config } from '../config/config.ts';
 import type { KubeApi } from '../kube/api.ts';
 import type { Logger } from '../telemetry/log.ts';
 import type { ControllerMetrics } from './metrics.ts';
+import type { ReplicaProbe } from './replica-probe.ts';
 import type { View } from './view.ts';
 
 /** What each of the leader's tasks works with. */
@@ -11,6 +12,7 @@ export interface Context {
   config: Config;
   configDigest?: string;
   view: View;
+  replicas: ReplicaProbe;
   log: Logger;
   metrics: ControllerMetrics;
   /** Aborted when this replica stops leading. */

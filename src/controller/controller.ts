@@ -5,6 +5,7 @@ import { bundleExpiry } from '../certificates/read.ts';
 import type { Config } from '../config/config.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Election } from '../kube/leader.ts';
+import { CONTROLLER_NAME } from '../kube/records.ts';
 import { rememberingAssess, type SourceStatus } from '../mirror/assess.ts';
 import { parkedPolicies } from '../mirror/parking.ts';
 import { VERDICTS } from '../recovery/findings.ts';
@@ -13,14 +14,18 @@ import type { AdminSource } from '../telemetry/admin.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { sampledGauge } from '../telemetry/process-metrics.ts';
+import type { Context } from './context.ts';
+import { failOverWithoutLeader } from './follower.ts';
 import { registerHistoryMetrics } from './history-metrics.ts';
+import { Loop } from './loop.ts';
 import { ControllerMetrics } from './metrics.ts';
+import { ReplicaProbe } from './replica-probe.ts';
 import { TASKS, Term } from './term.ts';
 import { View } from './view.ts';
 
-export const CONTROLLER_NAME = 'blackstart-controller';
+const FOLLOWER_POLL_MS = 500;
 
-/** One replica of the controller. It watches and reports always, and writes only while it leads. */
+/** One replica of the controller. It watches and reports always, and but for a failover writes only while it leads. */
 export class Controller implements AdminSource {
   /** Set before each `reload`, if the config comes from a ConfigMap. */
   configDigest: string | undefined;
@@ -29,6 +34,8 @@ export class Controller implements AdminSource {
   readonly #metrics: ControllerMetrics;
   readonly #election: Election;
   readonly #assess = rememberingAssess();
+  readonly #replicas: ReplicaProbe;
+  readonly #stopped = new AbortController();
   #config: Config;
   #view: View;
   #term: Term | undefined;
@@ -39,6 +46,10 @@ export class Controller implements AdminSource {
     this.#log = log;
     this.#metrics = new ControllerMetrics(registry, TASKS, WAKE_KINDS);
     this.#view = this.#watch();
+    this.#replicas = new ReplicaProbe(
+      () => ({ pods: this.#view.proxyPods, adminPort: this.#config.admin.port }),
+      () => this.#term?.replicasChanged(),
+    );
     this.#registerGauges(registry);
     const identity = `${hostname()}_${randomUUID().slice(0, 8)}`;
     this.#election = new Election(api, {
@@ -48,6 +59,11 @@ export class Controller implements AdminSource {
       log,
       changed: () => this.#restartTerm(),
     });
+    new Loop(
+      () => this.#follow(),
+      this.#stopped.signal,
+      (cause, repeated) => repeated || log.warn({ cause }, 'could not fail over'),
+    );
   }
 
   reload(config: Config): void {
@@ -66,6 +82,8 @@ export class Controller implements AdminSource {
   }
 
   async stop(): Promise<void> {
+    this.#stopped.abort();
+    this.#replicas.stop();
     await this.#election.stop();
     this.#view.stop();
   }
@@ -74,17 +92,26 @@ export class Controller implements AdminSource {
     return new View(this.#api, this.#config, () => this.#term?.poke());
   }
 
-  #restartTerm(): void {
-    this.#term?.end();
-    const parts = {
+  async #follow(): Promise<number> {
+    if (!this.#election.leading) await failOverWithoutLeader(this.#parts, this.#election.leaderSilentMs);
+    return FOLLOWER_POLL_MS;
+  }
+
+  get #parts(): Omit<Context, 'signal'> {
+    return {
       api: this.#api,
       config: this.#config,
       configDigest: this.configDigest,
       view: this.#view,
+      replicas: this.#replicas,
       log: this.#log,
       metrics: this.#metrics,
     };
-    this.#term = this.#election.leading ? new Term(parts, () => this.#election.leading) : undefined;
+  }
+
+  #restartTerm(): void {
+    this.#term?.end();
+    this.#term = this.#election.leading ? new Term(this.#parts, () => this.#election.leading) : undefined;
   }
 
   #sources(): SourceStatus[] {

@@ -6,6 +6,7 @@ import { all, compileCondition, inBoundedTime } from '../kube/conditions.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import { fromBase64, type KubeObject, type Webhook, type WebhookKind } from '../kube/objects.ts';
 import { rulesMatch, selectorMatches } from '../kube/webhook-match.ts';
+import { decidingConditions } from '../mirror/conditions.ts';
 import { enginePathOf, NAMESPACE_NAME_LABEL } from '../mirror/names.ts';
 import type { Pair } from '../mirror/source.ts';
 import { comparable, withDefaults } from '../recovery/defaults.ts';
@@ -41,7 +42,7 @@ function stepsOf(pairs: readonly Pair[], kind: WebhookKind): Step[] {
     .filter(({ entry }) => rulesMatch(entry.rules, POD_CREATION))
     .map((step) => ({
       ...step,
-      conditions: (step.entry.matchConditions ?? []).map(({ expression }) => compileCondition(expression)),
+      conditions: decidingConditions(step.entry).map(({ expression }) => compileCondition(expression)),
     }));
 }
 

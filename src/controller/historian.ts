@@ -4,6 +4,7 @@ import { enter, noteGap } from '../history/ledger.ts';
 import type { Gap, Outage } from '../history/outage.ts';
 import { firstBack, firstNodeBack, readySince } from '../history/steps.ts';
 import { LONGEST_SILENCE_MS, NO_CONTROLLER } from '../history/store.ts';
+import { adminSecret } from '../mirror/target.ts';
 import type { SweepRecord } from '../recovery/findings.ts';
 import { printable } from '../text.ts';
 import { Collector, type Harvest } from './collector.ts';
@@ -95,7 +96,11 @@ export class Historian {
       ...(silent ? [{ kind: 'no-controller', from: iso(watchedAt), to: iso(Date.now()) }] : []),
       ...this.#proxyGap(books, testedAt),
     ];
-    const harvest = await collector.collect(this.#context.view.proxyPods);
+    const { view } = this.#context;
+    const harvest = await collector.collect(
+      view.proxyPods,
+      adminSecret(view.configurations, view.pathKeys?.at(Date.now())),
+    );
     for (const { at } of harvest.admissions) this.lastAdmittedAt = Math.max(this.lastAdmittedAt, Date.parse(at));
     const names = this.#enforcement.engines.map(({ name }) => name);
     const away = harvest.engines.find(({ name, state }) => state !== 'healthy' && names.includes(name))?.name;

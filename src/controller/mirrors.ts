@@ -1,46 +1,27 @@
+import type { EngineConfig } from '../config/config.ts';
 import { isUninstalled } from '../kube/engine.ts';
 import { configurationsPath, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
 import { keptByController, type MirrorPlan, planMirrors } from '../mirror/build.ts';
-import { untriedAddress } from '../mirror/direct.ts';
-import { EMPTIED_ANNOTATION, isDirect, isManaged, MANAGED_LABELS, pathOf, TARGET_ANNOTATION } from '../mirror/names.ts';
+import { directAddress } from '../mirror/direct.ts';
+import { hasFailedOver, isManaged, skipsProxy } from '../mirror/names.ts';
 import { anyParked } from '../mirror/parking.ts';
 import { type FoundMirror, mirrorsIn, type Pair } from '../mirror/source.ts';
-import { clientConfigFor, type ProxyTarget, targetOf } from '../mirror/target.ts';
+import { type ProxyTarget, serviceTarget, targetOf } from '../mirror/target.ts';
 import { isInForce } from '../verdict/allowance.ts';
+import type { PathKey } from '../wire/secret.ts';
 import type { Context } from './context.ts';
+import type { Failover } from './failover.ts';
+import { KeyRotation } from './key-rotation.ts';
 import { type Failed, type WorkItem, WorkItems } from './loop.ts';
 import type { Prover } from './prover.ts';
-import { writeConfiguration } from './write.ts';
+import { stamped, writeConfiguration } from './write.ts';
 
 const RESYNC_MS = 30_000;
-/** While a source is gone, this often the engine is looked for. */
-const UNINSTALL_CHECK_MS = 2000;
+/** While a source is gone, this often the engine is looked for. In failover, this often the calm is measured. */
+const WAITING_MS = 1000;
 
-/** A mirror whose source is gone keeps its entries, but must still follow a new CA or port. */
-function retargeted(mirror: WebhookConfiguration, target: ProxyTarget): WebhookConfiguration {
-  const webhooks = mirror.webhooks?.map((entry) =>
-    isDirect(entry) ? entry : { ...entry, clientConfig: clientConfigFor(target, pathOf(entry)) },
-  );
-  return { ...mirror, webhooks };
-}
-
-function stamped(
-  wanted: WebhookConfiguration,
-  live: WebhookConfiguration | undefined,
-  target: ProxyTarget,
-): WebhookConfiguration {
-  const annotations: Record<string, string> = {
-    ...wanted.metadata.annotations,
-    [TARGET_ANNOTATION]: JSON.stringify(target),
-  };
-  const emptiedAt = live?.webhooks?.length
-    ? new Date().toISOString()
-    : live?.metadata.annotations?.[EMPTIED_ANNOTATION];
-  if (!wanted.webhooks?.length && emptiedAt) annotations[EMPTIED_ANNOTATION] = emptiedAt;
-  return {
-    ...wanted,
-    metadata: { ...wanted.metadata, annotations, labels: { ...wanted.metadata.labels, ...MANAGED_LABELS } },
-  };
+function throughProxy(pair: Pair): Pair {
+  return { ...pair, engine: { ...pair.engine, route: 'all' } };
 }
 
 /** Keeps one mirror for each source. */
@@ -50,27 +31,26 @@ export class MirrorKeeper {
   readonly #context: Context;
   readonly #prover: Prover;
   readonly #items: WorkItems;
+  readonly #failover: Failover;
+  readonly #keys: KeyRotation;
   #logged: string[] = [];
 
-  constructor(context: Context, prover: Prover, failed: Failed) {
+  constructor(context: Context, prover: Prover, failover: Failover, failed: Failed) {
     this.#context = context;
     this.#prover = prover;
+    this.#failover = failover;
+    this.#keys = new KeyRotation(context, prover);
     this.#items = new WorkItems(failed);
   }
 
   async run(): Promise<number> {
     const { view, config, log } = this.#context;
-    const { pairs } = view;
+    const pairs = view.pairs.map((pair) => (this.#awaitsDirectTest(pair) ? throughProxy(pair) : pair));
     const allowed = view.allowances?.filter((each) => isInForce(each, Date.now())).flatMap((each) => each.namespaces);
-    const plan = planMirrors(pairs, config, keptByController, view.namespaces, allowed);
-    const waiting = pairs.filter(
-      (pair) => untriedAddress(pair, config) && !this.#prover.provenDirect.has(pair.engine.name),
-    );
-    // Until the API server has reached an engine by itself, its mirrors go on following their sources through the proxy.
-    const meanwhile =
-      waiting.length > 0
-        ? planMirrors(pairs, { ...config, mirrors: { ...config.mirrors, route: 'all' } }, keptByController)
-        : plan;
+    const failing = pairs.filter(this.#failover.appliesTo);
+    const failsOver = (pair: Pair): boolean => failing.includes(pair);
+    const plan = planMirrors(pairs, config, keptByController, { namespaces: view.namespaces, allowed, failsOver });
+    const key = this.#keys.keyFor(failing.map(({ name }) => name).join());
     for (const cause of plan.warnings)
       if (!this.#logged.includes(cause)) log.warn({ cause }, 'an entry gets less time than its source');
     for (const cause of plan.detours)
@@ -81,31 +61,52 @@ export class MirrorKeeper {
     );
     const needed = orphans.filter(({ source }) => anyParked(source));
     const retryMs = await this.#items.run([
-      ...pairs.map((pair) => this.#upkeepOf(pair, waiting.includes(pair) ? meanwhile : plan, pairs)),
+      ...pairs.map((pair) => this.#upkeepOf(pair, plan, this.#targetFor(pair, pairs, key), failsOver(pair))),
       ...orphans.filter((each) => !needed.includes(each)).map((each) => this.#removalOf(each)),
     ]);
     this.warnings = [
       ...(plan.problem ? [plan.problem] : []),
       ...(view.namespacesError ? [`new namespaces do not get the rules that match them: ${view.namespacesError}`] : []),
-      ...[...this.#prover.directFailures].map(
+      ...this.#unreachableEngines('covered').map(
         ([engine, cause]) =>
           `requests stay on the proxy until the API server can call engine "${engine}" itself: ${cause}`,
       ),
+      ...config.engines.flatMap(({ name }) => this.#failover.causeFor(name) ?? []),
       ...needed.map(
         ({ object, engine }) =>
           `${object.metadata.name} is no longer in the config, but stays because its source is parked. Put it back, or run \`blackstart release ${engine}\`.`,
       ),
       ...this.#items.errors.map((error) => `mirrors: ${error}`),
     ];
-    return Math.min(retryMs, pairs.some(({ source, mirror }) => mirror && !source) ? UNINSTALL_CHECK_MS : RESYNC_MS);
+    const calming = failing.some(({ engine }) => !this.#failover.causeFor(engine.name));
+    return Math.min(retryMs, calming || pairs.some(({ source, mirror }) => mirror && !source) ? WAITING_MS : RESYNC_MS);
   }
 
-  #upkeepOf(pair: Pair, plan: MirrorPlan, pairs: Pair[]): WorkItem {
+  /** What is worth knowing, but no fault under the route that was asked for. */
+  get notes(): string[] {
+    return this.#unreachableEngines('all').map(
+      ([engine, cause]) => `failover cannot work, since the API server cannot call engine "${engine}" itself: ${cause}`,
+    );
+  }
+
+  #unreachableEngines(route: EngineConfig['route']): [string, string][] {
+    const { engines } = this.#context.config;
+    return [...this.#prover.directFailures].filter(([name]) =>
+      engines.some((engine) => engine.name === name && engine.route === route),
+    );
+  }
+
+  /** Since parking, nothing has shown that the API server can still reach the engine by itself. */
+  #awaitsDirectTest(pair: Pair): boolean {
+    const { engine, mirror } = pair;
+    return !skipsProxy(mirror) && !this.#prover.provenDirect.has(engine.name) && directAddress(pair) !== undefined;
+  }
+
+  #upkeepOf(pair: Pair, plan: MirrorPlan, target: ProxyTarget | undefined, failover: boolean): WorkItem {
     const { engine, kind, name, source, mirror } = pair;
-    const target = this.#targetFor(pair, pairs);
     const versions = [source, mirror].map((each) => each?.metadata.resourceVersion);
     return {
-      key: JSON.stringify([kind, name, versions, target, this.#context.view.isReleased(engine.name)]),
+      key: JSON.stringify([kind, name, versions, target, failover, this.#context.view.isReleased(engine.name)]),
       work: () => this.#reconcile(pair, plan, target),
     };
   }
@@ -118,7 +119,7 @@ export class MirrorKeeper {
   }
 
   async #reconcile(pair: Pair, plan: MirrorPlan, target: ProxyTarget | undefined): Promise<void> {
-    const { api, view, log } = this.#context;
+    const { api, view } = this.#context;
     const { engine, kind, source, mirror } = pair;
     if (mirror && !isManaged(mirror)) return;
     const unwanted = source
@@ -129,18 +130,29 @@ export class MirrorKeeper {
       return;
     }
     if (!target) return;
-    const wanted = source ? plan.mirrorOf(pair, target) : retargeted(mirror as WebhookConfiguration, target);
-    if (await writeConfiguration(api, kind, stamped(wanted, mirror, target), mirror)) {
-      log.info({ mirror: wanted.metadata.name, entries: wanted.webhooks?.length ?? 0 }, 'wrote a mirror');
-    }
+    const wanted = plan.mirrorOf(pair, target);
+    if (await writeConfiguration(api, kind, stamped(wanted, mirror, target), mirror)) this.#logWrite(pair, wanted);
+  }
+
+  #logWrite({ engine, mirror: before }: Pair, after: WebhookConfiguration): void {
+    const { log } = this.#context;
+    const mirror = after.metadata.name;
+    log.info({ mirror, entries: after.webhooks?.length ?? 0 }, 'wrote a mirror');
+    if (hasFailedOver(after) === hasFailedOver(before)) return;
+    if (hasFailedOver(before)) log.info({ mirror }, 'went back to the proxy');
+    else log.warn({ mirror, cause: this.#failover.causeFor(engine.name) }, 'failed over to the engine');
   }
 
   /** Until a new port or CA is proven, mirrors go on following their sources with the one that worked before. */
-  #targetFor({ engine, source, mirror }: Pair, pairs: Pair[]): ProxyTarget | undefined {
-    const inUse = targetOf(mirror ?? pairs.find((each) => each.engine === engine && each.mirror)?.mirror);
+  #targetFor({ engine, source, mirror }: Pair, pairs: Pair[], key: PathKey | undefined): ProxyTarget | undefined {
+    const { config, view } = this.#context;
+    const inUse = targetOf(mirror ?? pairs.find((each) => each.engine.name === engine.name && each.mirror)?.mirror);
     // An engine's first mirror also waits for the proxy to reach the engine, unless parking has left nothing enforcing.
     if (!inUse && !anyParked(source) && !this.#prover.latest.get(engine.name)?.healthy) return undefined;
-    return this.#prover.proven.get(engine.name) ?? inUse;
+    // A parked source must not wait for a proxy that is out of reach: its mirror begins in failover.
+    const unproven = this.#failover.causeFor(engine.name) ? serviceTarget(config, view.bundle) : undefined;
+    const address = this.#prover.proven.get(engine.name) ?? inUse ?? unproven;
+    return address && { ...address, key };
   }
 
   async #remove(kind: WebhookKind, { metadata }: WebhookConfiguration, why: string): Promise<void> {

@@ -1,14 +1,18 @@
 import { certificatesIn } from '../certificates/read.ts';
-import { untriedAddress } from '../mirror/direct.ts';
-import { REACH_CONFIGURATION } from '../mirror/names.ts';
-import { reachConfiguration } from '../mirror/reach.ts';
+import type { WebhookConfiguration } from '../kube/objects.ts';
+import { directAddress } from '../mirror/direct.ts';
+import { REACH_CONFIGURATION, skipsProxy } from '../mirror/names.ts';
+import { directTestOf, reachConfiguration } from '../mirror/reach.ts';
 import { type ProxyTarget, serviceTarget } from '../mirror/target.ts';
 import type { Context } from './context.ts';
 import { type Reach, testDirect, testReach } from './reach.ts';
 import { writeConfiguration } from './write.ts';
 
-const CALM_MS = 5000;
+/** With the test webhook's timeout, this leaves a second of the five in which a failover is promised. */
+const CALM_MS = 2000;
 const EAGER_MS = 500;
+/** A replica needs less than this to find an engine that has just come up. */
+const CUT_OFF_MS = 2000;
 
 /** Keeps asking, by dry runs through the test webhook, whether the API server reaches the proxy and the proxy each engine. */
 export class Prover {
@@ -30,6 +34,8 @@ export class Prover {
   readonly #context: Context;
   readonly #changed: () => void;
   readonly #tested: () => void;
+  readonly #cutOffSince = new Map<string, number>();
+  #round = 0;
   #announced = '';
 
   constructor(context: Context, changed: () => void, tested: () => void) {
@@ -37,6 +43,17 @@ export class Prover {
     this.#changed = changed;
     this.#tested = tested;
   }
+
+  /** What the replicas that the last tests met say of their keys. */
+  get keyIds(): (string | undefined)[] {
+    return [...this.latest.values()].flatMap(({ keyIds = [] }) => keyIds);
+  }
+
+  /** Whether the proxy gets no connection to an engine that answers the API server, and so would bypass it. */
+  readonly cutOff = (engine: string): boolean => {
+    const now = performance.now();
+    return now - (this.#cutOffSince.get(engine) ?? now) >= CUT_OFF_MS;
+  };
 
   async run(): Promise<number> {
     const startedAt = Date.now();
@@ -51,16 +68,17 @@ export class Prover {
     if (certificatesIn(view.bundle).length === 0) {
       const cause = `Secret ${config.namespace}/${config.certificates.secret} has no certificate in ca.crt`;
       for (const { name } of config.engines) this.#note(name, { reached: false, healthy: false, cause });
+      this.#announce();
       return CALM_MS;
     }
     const target = serviceTarget(config, view.bundle);
-    const untried = new Map(
+    const addresses = new Map(
       view.pairs.flatMap((pair) => {
-        const address = !this.provenDirect.has(pair.engine.name) && untriedAddress(pair, config);
+        const address = directAddress(pair);
         return address ? [[pair.engine.name, address] as const] : [];
       }),
     );
-    const configuration = reachConfiguration(config, target, untried);
+    const configuration = reachConfiguration(config, target, addresses);
     const written = await writeConfiguration(
       api,
       'mutating',
@@ -69,19 +87,43 @@ export class Prover {
     );
     // The API server needs a moment to load it, and a test before then would look like an outage.
     if (written) await new Promise((resolve) => setTimeout(resolve, EAGER_MS));
-    await Promise.all(
-      config.engines.map(async ({ name }) => {
-        const reach = await testReach(api, config.namespace, configuration, name);
-        if (reach.reached) this.proven.set(name, target);
-        const failure = untried.has(name) ? await testDirect(api, config.namespace, configuration, name) : undefined;
-        if (failure) this.directFailures.set(name, failure);
-        else this.directFailures.delete(name);
-        if (untried.has(name) && !failure) this.provenDirect.add(name);
-        this.#note(name, reach);
-        this.#announce();
-      }),
-    );
+    this.#round++;
+    await Promise.all(config.engines.map(({ name }) => this.#testEngine(name, configuration, target, written)));
     return [...this.latest.values()].every(({ healthy }) => healthy) ? CALM_MS : EAGER_MS;
+  }
+
+  async #testEngine(
+    name: string,
+    configuration: WebhookConfiguration,
+    target: ProxyTarget,
+    isNew: boolean,
+  ): Promise<void> {
+    const { api, config, view, replicas } = this.#context;
+    const last = this.latest.get(name);
+    // While all is well the paths take turns, which keeps the dry runs few.
+    const onlyPath = last?.healthy && !isNew ? this.#round : undefined;
+    const untried =
+      !this.provenDirect.has(name) &&
+      view.pairs.some(({ engine, mirror }) => engine.name === name && mirror?.webhooks?.length && !skipsProxy(mirror));
+    const triesDirect = (untried || last?.cutOff) && directTestOf(configuration, name) !== undefined;
+    const direct = triesDirect ? testDirect(api, config.namespace, configuration, name) : undefined;
+    // The proxy's test is noted as soon as it ends, however long an engine that drops packets holds the other.
+    const proxied = testReach(api, config.namespace, configuration, name, onlyPath).then((reach) => {
+      const { silence } = replicas;
+      if (reach.reached) this.proven.set(name, target);
+      this.#note(name, silence?.sudden ? { ...reach, reached: false, healthy: false, cause: silence.cause } : reach);
+      this.#announce();
+      return reach;
+    });
+    const [reach, failure] = await Promise.all([proxied, direct]);
+    const answered = triesDirect && !failure;
+    if (answered) this.provenDirect.add(name);
+    // Of an engine that is down anyway, a failure says nothing.
+    if (failure && reach.healthy && untried) this.directFailures.set(name, failure);
+    else this.directFailures.delete(name);
+    if (!answered || !reach.cutOff) this.#cutOffSince.delete(name);
+    else if (!this.#cutOffSince.has(name)) this.#cutOffSince.set(name, performance.now());
+    this.#announce();
   }
 
   #note(engine: string, reach: Reach): void {
@@ -102,8 +144,15 @@ export class Prover {
 
   /** Planning the mirrors again is dear, and most tests find what the last one did. */
   #announce(): void {
-    const healthy = [...this.latest].map(([engine, reach]) => [engine, reach.healthy]);
-    const findings = JSON.stringify([healthy, [...this.proven], [...this.provenDirect], [...this.directFailures]]);
+    const engines = [...this.latest].map(([engine, { reached, healthy, inconclusive }]) => [
+      engine,
+      reached,
+      healthy,
+      inconclusive,
+      this.cutOff(engine),
+    ]);
+    const known = [this.proven, this.provenDirect, this.directFailures, new Set(this.keyIds)].map((each) => [...each]);
+    const findings = JSON.stringify([engines, known]);
     if (findings !== this.#announced) this.#changed();
     this.#announced = findings;
   }

@@ -11,6 +11,12 @@ export interface Reach {
   healthy: boolean;
   cause?: string;
   lastAdmittedAt?: string;
+  /** It was not reached, but not tried either. */
+  inconclusive?: boolean;
+  /** Some replica gets no connection to the engine. */
+  cutOff?: boolean;
+  /** From each answer. */
+  keyIds?: (string | undefined)[];
 }
 
 const NOT_LOADED = 'the API server has not loaded the test webhook yet';
@@ -60,14 +66,21 @@ export async function testReach(
   namespace: string,
   configuration: WebhookConfiguration,
   engine: string,
+  onlyPath?: number,
 ): Promise<Reach> {
-  const entries = reachEntriesOf(configuration, engine);
+  const all = reachEntriesOf(configuration, engine);
+  const entries = all.filter((_, index) => onlyPath === undefined || index === onlyPath % all.length);
   if (entries.length === 0)
     return { reached: false, healthy: false, cause: `the controller does not know engine "${engine}" yet` };
   const results = await Promise.all(entries.map((entry) => ask(api, namespace, entry)));
   const failure = results.find((result) => typeof result === 'string');
   if (failure !== undefined)
-    return { reached: false, healthy: false, cause: `the API server cannot reach the proxy: ${failure}` };
+    return {
+      reached: false,
+      healthy: false,
+      inconclusive: failure === NOT_LOADED,
+      cause: `the API server cannot reach the proxy: ${failure}`,
+    };
   const answers = results as Reached[];
   const unwell = answers.find(({ state }) => state !== 'healthy');
   const lastAdmittedAt = answers
@@ -75,5 +88,6 @@ export async function testReach(
     .sort()
     .at(-1);
   const cause = unwell && `the proxy finds engine "${engine}" ${unwell.state}: ${unwell.cause}`;
-  return { reached: true, healthy: !unwell, cause, lastAdmittedAt };
+  const [cutOff, keyIds] = [answers.some((each) => each.cutOff), answers.map(({ keyId }) => keyId)];
+  return { reached: true, healthy: !unwell, cause, lastAdmittedAt, cutOff, keyIds };
 }

@@ -1,8 +1,10 @@
 import { CONFIG_MAP, writeRecord } from '../kube/records.ts';
+import { withoutSecrets } from '../wire/secret.ts';
 import { CertificateKeeper } from './certificates.ts';
 import type { Context } from './context.ts';
 import { DirectWay } from './direct-way.ts';
 import { Enforcement } from './enforcement.ts';
+import { Failover } from './failover.ts';
 import { Historian } from './historian.ts';
 import { type Failed, Loop } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
@@ -19,7 +21,7 @@ export interface ControllerStatus {
   updatedAt: string;
   engines: Record<string, Pick<Reach, 'reached' | 'healthy' | 'cause'>>;
   warnings: string[];
-  /** What keeps the history from being whole. Absent in an earlier release. */
+  /** What is worth knowing, such as what keeps the history from being whole. Absent in an earlier release. */
   notes?: string[];
   /** Of the config in force, if the controller follows its ConfigMap. */
   configDigest?: string;
@@ -38,6 +40,7 @@ export class Term {
   readonly #ended = new AbortController();
   readonly #loops = new Map<Task, Loop>();
   readonly #mirrors: MirrorKeeper;
+  readonly #failover: Failover;
   #published = { text: '', at: 0 };
   #bundle = '';
 
@@ -48,10 +51,11 @@ export class Term {
     this.#context = context;
     this.prover = new Prover(
       context,
-      () => this.#loops.get('mirrors')?.poke(),
+      () => this.#proxyChanged(),
       () => this.#loops.get('history')?.poke(),
     );
-    this.#mirrors = new MirrorKeeper(context, this.prover, this.#reporterFor('mirrors'));
+    this.#failover = new Failover(context, this.prover);
+    this.#mirrors = new MirrorKeeper(context, this.prover, this.#failover, this.#reporterFor('mirrors'));
     const enforcement = new Enforcement(context, this.prover);
     const lastCollected = (): number => this.historian.lastAdmittedAt;
     this.sweeper = config.sweep.enabled ? new Sweeper(context, enforcement, lastCollected) : undefined;
@@ -80,6 +84,12 @@ export class Term {
     this.#bundle = bundle;
   }
 
+  /** A probe of the proxy's replicas has found something new. */
+  replicasChanged(): void {
+    this.#proxyChanged();
+    this.#loops.get('reach')?.poke();
+  }
+
   end(): void {
     this.#ended.abort();
   }
@@ -93,10 +103,15 @@ export class Term {
     const { blind } = this.#context.view;
     return {
       engines: Object.fromEntries(engines),
-      warnings: [...(blind ? [blind] : []), ...this.#mirrors.warnings, ...errors],
-      notes: this.historian.problems,
+      warnings: [...(blind ? [blind] : []), ...this.#mirrors.warnings, ...errors].map(withoutSecrets),
+      notes: [...this.historian.problems, ...this.#mirrors.notes],
       configDigest: this.#context.configDigest,
     };
+  }
+
+  #proxyChanged(): void {
+    this.#failover.update();
+    this.#loops.get('mirrors')?.poke();
   }
 
   #start(name: Task, task: { run(): Promise<number> } | undefined): void {

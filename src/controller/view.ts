@@ -18,6 +18,7 @@ import type { AdmissionPolicy } from '../mirror/parking.ts';
 import { expandsGlobs } from '../mirror/routes.ts';
 import { allPairs, type Pair } from '../mirror/source.ts';
 import type { Allowance } from '../verdict/allowance.ts';
+import { PathKeys } from '../wire/secret.ts';
 
 /** What the controller watches. Every replica keeps it, so that a new leader can act at once. */
 export class View {
@@ -114,6 +115,15 @@ export class View {
   /** The CAs that the API server should trust for the proxy, as PEM. */
   get bundle(): string {
     return fromBase64(this.servingSecret?.data?.['ca.crt']);
+  }
+
+  /** Undefined unless the serving Secret holds a usable key, without which no proxy starts. */
+  get pathKeys(): PathKeys | undefined {
+    try {
+      return new PathKeys(fromBase64(this.servingSecret?.data?.['tls.key']));
+    } catch {
+      return undefined;
+    }
   }
 
   isReleased(engine: string): boolean {

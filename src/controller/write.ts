@@ -1,11 +1,33 @@
 import type { KubeApi } from '../kube/api.ts';
 import { configurationsPath, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
+import { EMPTIED_ANNOTATION, MANAGED_LABELS, TARGET_ANNOTATION } from '../mirror/names.ts';
 import { canonical } from '../mirror/source.ts';
+import type { ProxyTarget } from '../mirror/target.ts';
 
 const OURS = /^blackstart\.io\//;
 
 function merged(live: Record<string, string> = {}, wanted: Record<string, string> = {}): Record<string, string> {
   return { ...Object.fromEntries(Object.entries(live).filter(([key]) => !OURS.test(key))), ...wanted };
+}
+
+/** A planned mirror, with the marks of one that the controller keeps. */
+export function stamped(
+  wanted: WebhookConfiguration,
+  live: WebhookConfiguration | undefined,
+  target: ProxyTarget,
+): WebhookConfiguration {
+  const annotations: Record<string, string> = {
+    ...wanted.metadata.annotations,
+    [TARGET_ANNOTATION]: JSON.stringify(target),
+  };
+  const emptiedAt = live?.webhooks?.length
+    ? new Date().toISOString()
+    : live?.metadata.annotations?.[EMPTIED_ANNOTATION];
+  if (!wanted.webhooks?.length && emptiedAt) annotations[EMPTIED_ANNOTATION] = emptiedAt;
+  return {
+    ...wanted,
+    metadata: { ...wanted.metadata, annotations, labels: { ...wanted.metadata.labels, ...MANAGED_LABELS } },
+  };
 }
 
 /** Writes a configuration if it differs from the live one, keeping other tools' labels and annotations. */

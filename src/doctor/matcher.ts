@@ -1,6 +1,7 @@
 import { all, compileCondition } from '../kube/conditions.ts';
 import type { Requirement, Webhook } from '../kube/objects.ts';
 import { requirementsOf, rulesMatch, satisfies } from '../kube/webhook-match.ts';
+import { decidingConditions } from '../mirror/conditions.ts';
 import { NAMESPACE_NAME_LABEL } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
 import { type BootWrite, selectedNamespace } from './boot/write.ts';
@@ -55,7 +56,7 @@ const isOptIn = (answer: Match): boolean => typeof answer === 'object' && answer
 
 export function compileMatcher(webhook: Webhook, sight: Sight): Matcher {
   if (isParked(webhook)) return { matches: () => false, mayMatchIn: () => false };
-  const conditions = (webhook.matchConditions ?? []).map(({ name, expression }) => ({
+  const conditions = decidingConditions(webhook).map(({ name, expression }) => ({
     name,
     test: compileCondition(expression),
   }));

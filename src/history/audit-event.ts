@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Config } from '../config/config.ts';
 import { optional, text } from '../kube/fields.ts';
 import { coverageOf } from '../mirror/coverage.ts';
-import { DIRECT_PREFIX, routeOf } from '../mirror/names.ts';
+import { isDirect, LIFELINE_PREFIX, routeOf } from '../mirror/names.ts';
 import type { FoundMirror } from '../mirror/source.ts';
 import { IGNORE_RULE } from '../verdict/decide.ts';
 import { RuleSet } from '../verdict/match.ts';
@@ -43,7 +43,6 @@ type FailOpen = Pick<Line, 'engine' | 'rule' | 'reason'>;
 
 const API_SERVER_KEY = /^failed-open\.(validating|mutation)\.webhook\.admission\.k8s\.io\//;
 const PROXY_KEY = /^(.+)\/failed-open$/;
-const LIFELINE_PREFIX = 'lifeline.';
 const CONNECTS = new Set(['exec', 'attach', 'portforward', 'proxy']);
 
 function operationOf({ verb, objectRef, responseStatus }: AuditEvent): string {
@@ -107,7 +106,7 @@ function apiServerReader(
   );
   const onlyEngine = engines.size === 1 ? [...engines.keys()].join() : '';
   return (webhook, request) => {
-    const direct = webhook.startsWith(DIRECT_PREFIX);
+    const direct = isDirect({ name: webhook });
     // These two prefixes count whatever the mirrors say now: one that stands by or is gone may not have then.
     if (!direct && !webhook.startsWith(LIFELINE_PREFIX) && !owners.has(webhook)) return undefined;
     const engine = owners.get(webhook) ?? onlyEngine;

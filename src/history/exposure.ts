@@ -1,7 +1,7 @@
 import type { Config } from '../config/config.ts';
 import type { Webhook } from '../kube/objects.ts';
 import { requirementsOf, rulesMatch, satisfies, selectorMatches } from '../kube/webhook-match.ts';
-import { isDirect, NAMESPACE_NAME_LABEL, routeOf } from '../mirror/names.ts';
+import { NAMESPACE_NAME_LABEL, routeOf, sourceIgnores } from '../mirror/names.ts';
 import type { FoundMirror } from '../mirror/source.ts';
 import { type Allowance, overlaps, ruleOf } from '../verdict/allowance.ts';
 import { IGNORE_RULE } from '../verdict/decide.ts';
@@ -27,10 +27,8 @@ export interface Setting {
 /** No webhook is ever called for these, so that none can bar its own removal. */
 const EXEMPT_GROUP = 'admissionregistration.k8s.io';
 
-/** Whether the engine's own webhook fails open. Every lifeline entry has the policy Ignore, so that cannot tell. */
 function ignores(entry: Webhook): boolean {
-  const route = routeOf(entry);
-  return isDirect(entry) ? entry.failurePolicy === 'Ignore' : route?.policy === 'ignore' && !route.standby;
+  return sourceIgnores(entry) && !routeOf(entry)?.standby;
 }
 
 function selects({ namespaceSelector }: Webhook, namespace: string, labels: NamespaceLabels): boolean {
@@ -82,7 +80,7 @@ export function exposure(
   });
   return (trace) => {
     const namespace = selectedBy(trace);
-    if (trace.group === EXEMPT_GROUP || namespace === config.namespace) return undefined;
+    if (trace.group === EXEMPT_GROUP) return undefined;
     const write = { ...trace, version: '*', namespaced: trace.namespace !== '' };
     const takes = (entry: Webhook): boolean =>
       rulesMatch(entry.rules, write) && (!namespace || selects(entry, namespace, labels));

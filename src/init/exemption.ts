@@ -14,7 +14,7 @@ import { named } from '../mirror/split.ts';
 import { typeOfSource } from '../mirror/traces.ts';
 import { commandLine } from '../text.ts';
 import { FOR_KUBERNETES } from '../yaml-style.ts';
-import { proxyTemplate } from './proxy-pod.ts';
+import { type ProxyTemplate, proxyTemplate } from './proxy-pod.ts';
 
 /** Lines of advice, in which commands and values are indented. Undefined if the namespace is exempt already. */
 type Advice = string[] | undefined;
@@ -83,8 +83,7 @@ async function adviceOn(denial: Denial, api: KubeApi, snapshot: Snapshot, namesp
   if (hook) return forWebhook(api, hook, snapshot, namespace);
   const binding = /ValidatingAdmissionPolicy '[^']*' with binding '([^']*)'/.exec(denial.detail)?.[1];
   if (binding) return [clean(`Leave ${namespace} out of the namespaceSelector of the binding ${binding}, for good.`)];
-  if (!denial.detail.includes('violates PodSecurity'))
-    return [`Let pods in ${namespace} use the host network and host ports.`];
+  if (!denial.detail.includes('violates PodSecurity')) return [`Have that policy admit the pods in ${namespace}.`];
   const commands = [
     ...(hasNamespace(snapshot, namespace) ? [] : [commandLine('kubectl', 'create', 'namespace', namespace)]),
     commandLine('kubectl', 'label', '--overwrite', 'namespace', namespace, `${ENFORCE_LABEL}=privileged`),
@@ -97,10 +96,9 @@ export async function proxyPodReport(
   api: KubeApi,
   snapshot: Snapshot,
   namespace: string,
-  image: string,
+  { metadata, spec }: ProxyTemplate,
 ): Promise<string[]> {
   const exists = hasNamespace(snapshot, namespace);
-  const { metadata, spec } = proxyTemplate(image);
   const pod = {
     metadata: { ...metadata, namespace: exists ? namespace : STAND_IN, generateName: 'blackstart-' },
     spec: { ...spec, serviceAccountName: 'default' },

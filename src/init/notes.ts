@@ -34,14 +34,6 @@ function mayExist(namespace: string, snapshot: Snapshot): boolean {
   return !snapshot.complete.has('namespaces') || hasNamespace(snapshot, namespace);
 }
 
-/** A preset names every namespace that its component may use. */
-function unclaimedWarning({ rules, namespace: own }: Config, before: Snapshot): string | undefined {
-  const opened = unique(rules.flatMap(({ namespaces = [] }) => namespaces));
-  const absent = opened.filter((each) => each !== own && !mayExist(each, before));
-  if (absent.length === 0) return undefined;
-  return `The presets also open namespaces that do not exist: ${absent.join(', ')}. If tenants may create namespaces, create these first.`;
-}
-
 /** The namespaces in which a rule admits a pod that one of the engine's mutating webhooks may have changed. */
 function unmutatedIn(engine: EngineConfig, config: Config, before: Snapshot): string[] {
   const mutators = hooksOf(before).filter(
@@ -71,7 +63,7 @@ function engineWarnings(engine: EngineConfig, config: Config, before: Snapshot):
 }
 
 /** What a person should know before using the values. */
-export function warningsOn({ before, after: { config }, rules, obstacles }: Plan, seen: Snapshot): string[] {
+export function warningsOn({ before, after: { config }, rules, obstacles, network }: Plan, seen: Snapshot): string[] {
   if (!config) return [];
   const installed = installedIn(seen.configurations);
   const onlyDrains = !installed && obstacles.every(({ victim }) => !victim);
@@ -85,7 +77,7 @@ export function warningsOn({ before, after: { config }, rules, obstacles }: Plan
         ({ rule, components }) =>
           `Rule ${rule.name} opens namespace ${rule.namespaces} for ${listOf(components)}. Anyone can give a workload such a name or mounts, so make sure that it is the real one, and that no tenant writes there.`,
       ),
-    unclaimedWarning(config, before),
+    network.warning,
     replicasFor(before).problem,
     installed &&
       `Blackstart is installed in ${installed}. These values are made anew, with none of your own rules or settings, so compare them with \`helm get values\` before an upgrade.`,

@@ -4,10 +4,10 @@ import { type Configuration, Configurations } from '../kube/configurations.ts';
 import type { Webhook } from '../kube/objects.ts';
 import { SCHEMAS } from '../kube/schema.ts';
 import { planMirrors } from '../mirror/build.ts';
+import { MANAGED_LABELS } from '../mirror/names.ts';
 import { withParking } from '../mirror/parking.ts';
 import { allPairs, isMirror, proxiedWebhooks } from '../mirror/source.ts';
 import { serviceTarget } from '../mirror/target.ts';
-import { proxyTemplate } from './proxy-pod.ts';
 
 function parkingOnly(configuration: Configuration, parked: readonly Webhook[]): Configuration {
   const { kind, object } = configuration;
@@ -29,17 +29,22 @@ function replacing<Item extends Parameters<typeof idOf>[0]>(items: readonly Item
   return [...items.filter((each) => idOf(each) !== idOf(added)), added];
 }
 
-/** The cluster as it will be once the chart is installed with this config, and every engine is adopted. */
-export function withBlackstart(bare: Snapshot, config: Config): Snapshot {
+/** The cluster as it will be once the chart is installed with this config and this pod, and every engine is adopted. */
+export function withBlackstart(bare: Snapshot, config: Config, template: { metadata: { labels: object } }): Snapshot {
   const parked = allPairs(config, bare.configurations.find).flatMap(proxiedWebhooks);
   const sources = new Configurations(bare.configurations.all.map((each) => parkingOnly(each, parked)));
   const pairs = allPairs(config, sources.find).filter(({ source }) => source);
   const names = bare.namespaces.map(({ metadata }) => metadata.name);
-  const plan = planMirrors(pairs, config, () => false, names);
-  const mirrors = pairs.map((pair) => ({ kind: pair.kind, object: plan.mirrorOf(pair, serviceTarget(config, '')) }));
+  const plan = planMirrors(pairs, config, () => false, { namespaces: names });
+  const mirrors = pairs.map((pair) => {
+    const { metadata, ...rest } = plan.mirrorOf(pair, serviceTarget(config, ''));
+    return {
+      kind: pair.kind,
+      object: { ...rest, metadata: { ...metadata, labels: { ...metadata.labels, ...MANAGED_LABELS } } },
+    };
+  });
 
   const { namespace } = config;
-  const template = proxyTemplate('');
   const metadata = { namespace, name: config.mirrors.service };
   const service = { metadata, spec: { selector: template.metadata.labels, ports: [{ port: config.listen.port }] } };
   const home = names.includes(namespace) ? [] : [SCHEMAS.namespaces.parse({ metadata: { name: namespace } })];

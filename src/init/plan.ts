@@ -7,20 +7,26 @@ import type { BootWrite } from '../doctor/boot/write.ts';
 import { addressOf, type EngineEntry, engineEntry, type Service } from '../doctor/engine-entry.ts';
 import { type Hook, hooksOf, titleOf } from '../doctor/hooks.ts';
 import { whyNotProtectable } from '../doctor/protectable.ts';
-import type { Snapshot } from '../doctor/snapshot.ts';
+import { hasNamespace, type Snapshot } from '../doctor/snapshot.ts';
 import { UserError } from '../errors.ts';
 import type { Configuration } from '../kube/configurations.ts';
 import { coverageOf } from '../mirror/coverage.ts';
 import { mirrorOf, mirrorsIn } from '../mirror/source.ts';
 import { tracesIn } from '../mirror/traces.ts';
 import { freeLabel, printable } from '../text.ts';
+import { presetRules } from '../verdict/presets.ts';
+import { type Network, networkFor } from './network.ts';
 import { type Obstacle, obstaclesIn } from './obstacles.ts';
 import { withBlackstart, withoutBlackstart } from './on-paper.ts';
+import { type ProxyTemplate, proxyTemplate } from './proxy-pod.ts';
 
 /** What a cluster needs of Blackstart. With no engines, there is nothing to install. */
 export interface Plan {
   engines: { entry: EngineEntry; because: string }[];
   presets: Recognised[];
+  /** Those that the presets name, and the cluster does not have. */
+  closedNamespaces: string[];
+  network: Network;
   rules: (BootRule & { components: string[] })[];
   /** Why a configuration that is in the way got no engine, by its title. */
   unprotected: Map<string, string>;
@@ -132,11 +138,25 @@ class Planner {
       ...each,
       components: unique(refused.filter(({ write }) => each.writes.includes(write)).map(({ component }) => component)),
     }));
-    const parts = { engines: this.#engines(), presets: this.#presets, rules };
+    const services = [...this.#servers.values()].map(({ service }) => service);
+    const network = networkFor(services, this.#seen);
+    const closedNamespaces = absentNamespaces(this.#presets, this.#seen);
+    const parts = { engines: this.#engines(), presets: this.#presets, closedNamespaces, rules, network };
     const before = this.#before;
-    const after = parts.engines.length > 0 ? withBlackstart(before, configOf(parts, this.#namespace)) : before;
+    const after =
+      services.length > 0 ? withBlackstart(before, configOf(parts, this.#namespace), proxyPodOf(parts, '')) : before;
     return { ...parts, unprotected: this.#unprotected, obstacles: this.#obstacles, before, after };
   }
+}
+
+/** A preset names every namespace that its component may use, and whoever created a missing one would go unchecked. */
+function absentNamespaces(presets: readonly Recognised[], snapshot: Snapshot): string[] {
+  if (!snapshot.complete.has('namespaces')) return [];
+  const named = presets
+    .filter(({ preset }) => preset !== 'core')
+    .flatMap(({ preset }) => presetRules(preset, { namespace: '', engines: [] }))
+    .flatMap(({ namespaces = [] }) => namespaces);
+  return unique(named).filter((namespace) => !hasNamespace(snapshot, namespace));
 }
 
 /** A source has one mirror, and a mirror one engine. */
@@ -145,15 +165,20 @@ function whyNotShared({ webhook }: Hook, owner: Server): string | undefined {
   return `its configuration also calls ${addressOf(owner.service)}, and only one server in it can be mirrored. Give it a configuration of its own`;
 }
 
-type Choices = Pick<Plan, 'engines' | 'presets' | 'rules'>;
+type Choices = Pick<Plan, 'engines' | 'presets' | 'closedNamespaces' | 'rules' | 'network'>;
+
+export function proxyPodOf({ network }: Choices, image: string): ProxyTemplate {
+  return proxyTemplate(image, { hostNetwork: network.hostNetwork !== undefined, port: network.port?.value });
+}
 
 /** The value `config`. What is tried on paper and what is printed both come from here. */
-export function configValue({ engines, presets, rules }: Choices): object {
+export function configValue({ engines, presets, closedNamespaces, rules, network }: Choices): object {
   return {
     engines: engines.map(({ entry }) => entry),
     presets: presets.map(({ preset }) => preset),
+    closedNamespaces: closedNamespaces.length > 0 ? closedNamespaces : undefined,
     rules: rules.length > 0 ? rules.map(({ rule }) => rule) : undefined,
-    mirrors: { route: 'covered' },
+    listen: network.port && { port: network.port.value },
   };
 }
 

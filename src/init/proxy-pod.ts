@@ -2,16 +2,19 @@ export const DEFAULT_IMAGE = 'blackstart:0.1.0';
 
 const SELECTOR = { 'app.kubernetes.io/name': 'blackstart', 'app.kubernetes.io/component': 'proxy' };
 
-/** The taints of a node that is starting, or that is kept for critical pods. */
-export const TOLERATED = [
+export const LISTEN_PORT = 9743;
+export const ADMIN_PORT = 9744;
+
+/** The taints of a node that has no pod network yet. */
+export const STARTING_TAINTS = [
   'node.kubernetes.io/not-ready',
   'node.kubernetes.io/network-unavailable',
   'node.cloudprovider.kubernetes.io/uninitialized',
   'node.cilium.io/agent-not-ready',
-  'CriticalAddonsOnly',
 ];
+export const CRITICAL_TAINT = 'CriticalAddonsOnly';
 
-function containerOf(image: string): object {
+function containerOf(image: string, port: number): object {
   const probe = (path: string) => ({ httpGet: { path, port: 'admin' }, timeoutSeconds: 5 });
   return {
     name: 'blackstart',
@@ -21,8 +24,8 @@ function containerOf(image: string): object {
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
     args: ['serve', '--config', '/etc/blackstart/config.yaml', '--config-map', 'blackstart'],
     ports: [
-      { name: 'https-9743', containerPort: 9743 },
-      { name: 'admin', containerPort: 9744 },
+      { name: `https-${port}`, containerPort: port },
+      { name: 'admin', containerPort: ADMIN_PORT },
     ],
     readinessProbe: { ...probe('/readyz'), periodSeconds: 1 },
     livenessProbe: { ...probe('/livez'), failureThreshold: 6 },
@@ -34,9 +37,9 @@ function containerOf(image: string): object {
   };
 }
 
-/** The proxy's pod as the chart's defaults make it. The command is installed without the chart, so it has its own copy. */
-export function proxyTemplate(image: string) {
-  const spread = { topologyKey: 'topology.kubernetes.io/zone', maxSkew: 1, whenUnsatisfiable: 'ScheduleAnyway' };
+/** The proxy's pod as the chart makes it. The command is installed without the chart, so it has its own copy. */
+export function proxyTemplate(image: string, { hostNetwork = false, port = LISTEN_PORT } = {}) {
+  const spread = { maxSkew: 1, whenUnsatisfiable: 'ScheduleAnyway', labelSelector: { matchLabels: SELECTOR } };
   return {
     metadata: {
       labels: { ...SELECTOR, 'sidecar.istio.io/inject': 'false', 'istio.io/dataplane-mode': 'none' },
@@ -52,16 +55,19 @@ export function proxyTemplate(image: string) {
       },
       nodeSelector: { 'kubernetes.io/os': 'linux' },
       serviceAccountName: 'blackstart',
-      hostNetwork: true,
+      hostNetwork,
       dnsPolicy: 'Default',
       priorityClassName: 'system-cluster-critical',
       terminationGracePeriodSeconds: 45,
       tolerations: [
-        ...TOLERATED.map((key) => ({ key, operator: 'Exists' })),
+        ...[...(hostNetwork ? STARTING_TAINTS : []), CRITICAL_TAINT].map((key) => ({ key, operator: 'Exists' })),
         { key: 'node.kubernetes.io/unreachable', operator: 'Exists', effect: 'NoExecute', tolerationSeconds: 30 },
       ],
-      topologySpreadConstraints: [{ ...spread, labelSelector: { matchLabels: SELECTOR } }],
-      containers: [containerOf(image)],
+      topologySpreadConstraints: ['topology.kubernetes.io/zone', 'kubernetes.io/hostname'].map((topologyKey) => ({
+        topologyKey,
+        ...spread,
+      })),
+      containers: [containerOf(image, port)],
       volumes: [
         { name: 'config', configMap: { name: 'blackstart' } },
         { name: 'tls', secret: { secretName: 'blackstart-tls' } },
@@ -69,3 +75,5 @@ export function proxyTemplate(image: string) {
     },
   };
 }
+
+export type ProxyTemplate = ReturnType<typeof proxyTemplate>;

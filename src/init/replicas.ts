@@ -1,5 +1,5 @@
 import type { Snapshot } from '../doctor/snapshot.ts';
-import { TOLERATED } from './proxy-pod.ts';
+import { CRITICAL_TAINT, STARTING_TAINTS } from './proxy-pod.ts';
 
 export interface Replicas {
   count: number;
@@ -13,17 +13,17 @@ const WANTED = 2;
 /** Kubernetes' own taints come and go with a node's condition, and say nothing of its size on another day. */
 function barringTaints({ spec }: Snapshot['nodes'][number]): string[] {
   return spec.taints
-    .filter(({ key, effect }) => effect !== 'PreferNoSchedule' && !TOLERATED.includes(key))
+    .filter(({ key, effect }) => effect !== 'PreferNoSchedule' && ![CRITICAL_TAINT, ...STARTING_TAINTS].includes(key))
     .map(({ key }) => key)
     .filter((key) => !key.startsWith('node.kubernetes.io/'));
 }
 
-/** Proxies share a host port, so one more than there are nodes would stay pending for ever. */
+/** A second replica on the same node would outlive little that the first does not. */
 export function replicasFor({ nodes }: Snapshot): Replicas {
   if (nodes.length === 0) return { count: WANTED, because: 'No nodes were seen. Set 1 if there is only one by day' };
   const linux = nodes.filter(({ metadata }) => (metadata.labels['kubernetes.io/os'] ?? 'linux') === 'linux');
   const usable = linux.filter((node) => barringTaints(node).length === 0).length;
-  const because = `A node holds one proxy, and ${usable} of ${nodes.length} can run it`;
+  const because = `At most one for each node, and ${usable} of ${nodes.length} can run it`;
   if (usable > 0) return { count: Math.min(usable, WANTED), because };
   const [taint] = linux.flatMap(barringTaints);
   const problem = taint

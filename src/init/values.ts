@@ -54,10 +54,14 @@ function itemComments(list: string, items: readonly object[], reasons: readonly 
   );
 }
 
-function commentsOn({ engines, presets, rules, before }: Plan, image: Image | undefined): Commented[] {
+function commentsOn(
+  { engines, presets, closedNamespaces, rules, network, before }: Plan,
+  image: Image | undefined,
+): Commented[] {
+  const ifAny = (path: Path, comment: string | false | undefined): Commented[] => (comment ? [[path, comment]] : []);
   const reasons = rules.map(({ components }) => `No preset covers ${listOf(components)}, which a restart needs`);
   return [
-    ...(image ? [[['image'], 'From --image. A node must be able to pull it while no pod runs'] as Commented] : []),
+    ...ifAny(['image'], image && 'From --image. A node must be able to pull it while no pod runs'),
     ...itemComments(
       'engines',
       engines.map(({ entry }) => entry),
@@ -69,7 +73,12 @@ function commentsOn({ engines, presets, rules, before }: Plan, image: Image | un
       rules.map(({ rule }) => rule),
       reasons,
     ),
-    [['config', 'mirrors', 'route'], "Tenants' writes go straight to the engines, and do not depend on the proxy"],
+    ...ifAny(
+      ['config', 'closedNamespaces'],
+      closedNamespaces.length > 0 && 'The presets name these, and they do not exist',
+    ),
+    ...ifAny(['config', 'listen', 'port'], network.port?.because),
+    ...ifAny(['proxy', 'hostNetwork'], network.hostNetwork?.because),
     [['proxy', 'replicas'], replicasFor(before).because],
     [['controller', 'replicas'], 'As many as proxies. One leads, and any other stands by'],
   ];
@@ -79,7 +88,10 @@ function commentsOn({ engines, presets, rules, before }: Plan, image: Image | un
 export function valuesText(plan: Plan, image: Image | undefined): string {
   const replicas = replicasFor(plan.before).count;
   const config = configValue(plan);
-  const document = new Document({ image, config, proxy: { replicas }, controller: { replicas } }, FOR_KUBERNETES);
+  const document = new Document(
+    { image, config, proxy: { replicas, hostNetwork: plan.network.hostNetwork && true }, controller: { replicas } },
+    FOR_KUBERNETES,
+  );
   document.commentBefore = " Values for Blackstart's chart, from `blackstart init`. Read them before you install.";
   for (const [path, comment] of commentsOn(plan, image)) {
     const node = document.getIn(path, true) as Node;

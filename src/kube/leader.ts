@@ -59,6 +59,11 @@ export class Election {
     return performance.now() < this.#leadsUntil;
   }
 
+  /** For how long a candidate that does not lead has seen no change of the Lease. */
+  get leaderSilentMs(): number {
+    return this.#seen.at === 0 ? 0 : performance.now() - this.#seen.at;
+  }
+
   /** Gives the Lease up, so that the next leader need not wait for it to expire. */
   async stop(): Promise<void> {
     this.#stopped.abort();

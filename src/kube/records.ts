@@ -10,6 +10,8 @@ export const CONFIG_MAP = {
   sweep: 'blackstart-sweep',
   released: 'blackstart-released',
 };
+/** Of its Deployment, its account and its Lease. */
+export const CONTROLLER_NAME = 'blackstart-controller';
 export const PROXY_PODS = { labelSelector: 'app.kubernetes.io/name=blackstart,app.kubernetes.io/component=proxy' };
 export const CONFIG_KEY = 'config.yaml';
 const RECORD_KEY = 'record.json';

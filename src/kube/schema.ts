@@ -75,13 +75,14 @@ const definition = z.object({
   status: section({ storedVersions: list(z.string()) }),
 });
 
+const containerPort = z.object({ name: text, containerPort: whole });
 const template = section({
   metadata: section({ labels: textMap, annotations: textMap }),
   spec: section({
     hostNetwork: flag,
     serviceAccountName: text,
     priorityClassName: text,
-    containers: list(dropping(z.object({ image: text, args: list(z.string()) }), 'args')),
+    containers: list(dropping(z.object({ image: text, args: list(z.string()), ports: list(containerPort) }), 'args')),
     tolerations: list(z.object({ key: text, operator: text, effect: text })),
     volumes: list(z.object({ hostPath: optional(z.object({ path: text })) })),
   }),
@@ -189,7 +190,9 @@ export const SCHEMAS = {
       type: text,
       clusterIP: text,
       selector: textMap,
-      ports: list(dropping(z.object({ name: text, port: whole }), 'name')),
+      ports: list(
+        dropping(z.object({ name: text, port: whole, targetPort: optional(z.union([z.int(), z.string()])) }), 'name'),
+      ),
     }),
   }),
   endpointslices: dropping(endpointSlice, 'addressType', 'ports'),

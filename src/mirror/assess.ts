@@ -1,7 +1,7 @@
-import type { Config } from '../config/config.ts';
+import type { Config, EngineConfig } from '../config/config.ts';
 import type { Webhook, WebhookKind } from '../kube/objects.ts';
 import { keptByController, type MirrorPlan, planMirrors } from './build.ts';
-import { hasStandbyEntry, isDirect, pathOf } from './names.ts';
+import { hasFailedOver, hasStandbyEntry, isDirect, pathOf, skipsProxy } from './names.ts';
 import { isParked } from './parking.ts';
 import { canonical, managedWebhooks, normalize, type Pair, unmirroredWebhooks } from './source.ts';
 import { targetOf } from './target.ts';
@@ -17,8 +17,10 @@ export interface SourceStatus {
   mirrored: boolean;
   /** Whether the mirror has entries that are on standby. */
   standby: boolean;
-  /** The route that the mirror has now: `covered` if any entry calls the engine itself. */
-  route: Config['mirrors']['route'];
+  /** The route that the mirror has now: `covered` if some requests skip a proxy that works. */
+  route: EngineConfig['route'];
+  /** Whether the proxy's entries call the engine, because the proxy is away. */
+  failover: boolean;
   /** Each with its consequence, in words. */
   problems: Partial<Record<SourceProblem, string>>;
 }
@@ -65,7 +67,8 @@ function statusOf(pair: Pair, plan: MirrorPlan): SourceStatus {
     exists: source !== undefined,
     mirrored: mirror !== undefined,
     standby,
-    route: mirror?.webhooks?.some(isDirect) ? 'covered' : 'all',
+    route: skipsProxy(mirror) ? 'covered' : 'all',
+    failover: hasFailedOver(mirror),
     problems,
   };
 }

@@ -11,6 +11,11 @@ export function mirrorTimeout(sourceSeconds: number): number {
   return Math.min(sourceSeconds + 1, LONGEST_SECONDS);
 }
 
+/** The inverse of `mirrorTimeout`. */
+export function sourceTimeout(mirrorSeconds: number): number {
+  return mirrorSeconds === LONGEST_SECONDS ? LONGEST_SECONDS : Math.max(mirrorSeconds - 1, 1);
+}
+
 /** An entry's claim on the budget. */
 export interface Claim {
   /** With all the time that it would like. */

@@ -1,6 +1,8 @@
 import type { Config } from '../config/config.ts';
 import { KIND_NAMES, toBase64, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
 import { ruleFor } from '../verdict/allowance.ts';
+import { reviewPath } from '../wire/route.ts';
+import { secretFor, subjectOf } from '../wire/secret.ts';
 import { BUDGET_SECONDS, share } from './budget.ts';
 import { type Draft, draftMirror } from './draft.ts';
 import {
@@ -8,6 +10,7 @@ import {
   allowedIn,
   ENGINE_CA_ANNOTATION,
   ENGINE_LABEL,
+  hasFailedOver,
   isManaged,
   mirrorName,
   SOURCE_ANNOTATION,
@@ -44,7 +47,7 @@ export interface MirrorPlan {
   problem?: string;
   /** One for each source that has a lifeline entry with less time than the source's own webhook. */
   warnings: string[];
-  /** One for each webhook that stays on the proxy though the route is `covered`. */
+  /** One for each webhook that stays on the proxy against the route, or in failover. */
   detours: string[];
 }
 
@@ -65,24 +68,38 @@ export function keptByController({ mirror }: Pair): boolean {
   return !mirror || isManaged(mirror);
 }
 
-/**
- * Mirrors are planned together, because the entries that one request can meet share one budget of time. Without the
- * cluster's `namespaces`, globs stand for those that each mirror has now, and likewise for the `allowed` ones.
- */
+function addressOf({ route, source }: Draft, target: ProxyTarget): Webhook['clientConfig'] {
+  if (!route) return source.clientConfig;
+  return clientConfigFor(
+    target,
+    reviewPath({ ...route, secret: target.key && secretFor(target.key, subjectOf(route)) }),
+  );
+}
+
+/** What a plan depends on besides the config and the sources. Whatever is left out stays as each mirror has it now. */
+export interface ClusterState {
+  /** For the globs in rules. */
+  namespaces?: readonly string[];
+  /** The namespaces of the allowances in force. */
+  allowed?: readonly string[];
+  failsOver?(pair: Pair): boolean;
+}
+
+/** Mirrors are planned together, because the entries that one request can meet share one budget of time. */
 export function planMirrors(
   pairs: readonly Pair[],
   config: Config,
   mayStandBy: (pair: Pair) => boolean = () => false,
-  namespaces?: readonly string[],
-  allowed?: readonly string[],
+  { namespaces, allowed, failsOver = ({ mirror }) => hasFailedOver(mirror) }: ClusterState = {},
 ): MirrorPlan {
-  const allowedFor = ({ mirror }: Pair): string[] =>
-    config.mirrors.route === 'covered' ? [...new Set(allowed ?? allowedIn(mirror))].sort() : [];
+  const allowedFor = ({ engine, mirror }: Pair): string[] =>
+    engine.route === 'covered' ? [...new Set(allowed ?? allowedIn(mirror))].sort() : [];
   const drafted = pairs.map((pair) => {
     const opened = allowedFor(pair);
     const rules = opened.length > 0 ? [...config.rules, ruleFor('any', opened)] : config.rules;
     const existing = namespaces ?? namespacesIn(pair.mirror?.webhooks);
-    return { pair, ...draftMirror(pair, { ...config, rules }, mayStandBy(pair), existing) };
+    const circumstances = { mayStandBy: mayStandBy(pair), failover: failsOver(pair), namespaces: existing };
+    return { pair, ...draftMirror(pair, { ...config, rules }, circumstances) };
   });
   const drafts = new Map(drafted.map((each) => [each.pair, each.drafts]));
   const { secondsOf, worst } = share([...drafts.values()].flat());
@@ -93,7 +110,7 @@ export function planMirrors(
         allowedFor(pair),
         (drafts.get(pair) ?? []).map((draft) => ({
           ...draft.webhook,
-          clientConfig: draft.role === 'direct' ? draft.source.clientConfig : clientConfigFor(target, draft.route),
+          clientConfig: addressOf(draft, target),
           timeoutSeconds: secondsOf(draft),
         })),
       ),

@@ -1,13 +1,14 @@
 import type { Config } from '../config/config.ts';
 import { type Explanation, explainStates, type Registration } from '../verdict/explain.ts';
 import { compileRule, type RuleSet } from '../verdict/match.ts';
+import { controllerWrites, ownNamespaceRules } from '../verdict/own-namespace.ts';
 import { appliesToEngine, type Rule } from '../verdict/rule.ts';
 import type { Attributes } from '../wire/review.ts';
 
 export interface MirrorSettings {
-  /** No entry is a lifeline. */
+  /** Only the proxy's own namespace gets a lifeline. */
   strict: boolean;
-  /** The proxy's own, which every entry leaves out. */
+  /** The proxy's own. */
   namespace: string;
 }
 
@@ -30,14 +31,16 @@ export class Coverage {
 
   constructor(rules: readonly Rule[], { strict, namespace }: MirrorSettings) {
     this.ownNamespace = namespace;
-    const marked = strict ? [] : rules.filter(({ lifeline }) => lifeline);
+    const own = ownNamespaceRules(namespace);
+    const chosen = strict ? [] : rules.filter((rule) => rule.lifeline && !own.some(({ name }) => name === rule.name));
+    const marked = [...chosen, ...own];
     const named = [...new Set(marked.flatMap((rule) => rule.namespaces ?? []))];
     this.drain = marked.filter(({ everywhere }) => everywhere);
     const local = marked.filter(({ everywhere }) => !everywhere);
     this.lifelines = local.map((rule) => ({
       rule,
       // To reach any further, a rule with no namespaces would need a condition on every tenant's entry.
-      namespaces: rule.scope === 'cluster' ? [] : (rule.namespaces ?? named).filter((each) => each !== namespace),
+      namespaces: rule.scope === 'cluster' ? [] : (rule.namespaces ?? named),
       clusterScoped: !rule.namespaces && rule.scope !== 'namespaced',
     }));
   }
@@ -47,10 +50,8 @@ export class Coverage {
    * fall short of it: one with no room for a condition, and one whose wildcard binds evictions to pod creates.
    */
   entryFor(request: Attributes): Registration {
-    const { group, resource, namespace, name } = request;
-    // A namespaceSelector reads a Namespace's own labels.
-    const selectedBy = group === '' && resource === 'namespaces' ? name : namespace;
-    if (selectedBy === this.ownNamespace) return { entry: 'none' };
+    const { namespace } = request;
+    if (compileRule(controllerWrites(this.ownNamespace))(request)) return { entry: 'none' };
     const lifeline = this.lifelines.find(
       ({ rule, namespaces, clusterScoped }) =>
         (namespace === '' ? clusterScoped : namespaces.includes(namespace)) && compileRule(rule)(request),

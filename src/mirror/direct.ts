@@ -1,9 +1,9 @@
-import type { Config } from '../config/config.ts';
 import type { Webhook } from '../kube/objects.ts';
 import { requirementsOf } from '../kube/webhook-match.ts';
-import { hasStandbyEntry, isDirect, PARKED_KEY } from './names.ts';
+import { FAILOVER_PREFIX, hasStandbyEntry, LIFELINE_FAILOVER_PREFIX, LIFELINE_PREFIX, PARKED_KEY } from './names.ts';
 import { isParked } from './parking.ts';
-import { type FullWebhook, type Pair, proxiedWebhooks } from './source.ts';
+import { mirroredWebhooks } from './restore.ts';
+import type { FullWebhook, Pair } from './source.ts';
 import type { Entry } from './split.ts';
 import { splitOffConnect } from './split-off.ts';
 
@@ -21,7 +21,7 @@ export function whyNotDirect({ engine, kind }: Pair, webhook: Webhook): string |
  * object of a CONNECT has no labels, and passes no selector at all.
  */
 export function sparingLabelled(entry: Entry, { objectSelector }: FullWebhook): Entry[] {
-  if (entry.role !== 'direct') return [entry];
+  if (!entry.direct) return [entry];
   const { apart, rest } =
     requirementsOf(objectSelector).length > 0 ? { apart: [], rest: entry.rules } : splitOffConnect(entry.rules);
   return [
@@ -30,13 +30,18 @@ export function sparingLabelled(entry: Entry, { objectSelector }: FullWebhook): 
   ].filter(({ rules }) => rules.length > 0);
 }
 
-/**
- * The address that a live mirror would begin to call under `covered`. Since parking, nothing has shown that the API
- * server can still reach it. A mirror that is on standby has its source to show that.
- */
-export function untriedAddress(pair: Pair, { mirrors }: Config): Webhook['clientConfig'] | undefined {
-  const entries = pair.mirror?.webhooks ?? [];
-  if (mirrors.route !== 'covered' || entries.length === 0 || entries.some(isDirect) || hasStandbyEntry(pair.mirror))
-    return undefined;
-  return proxiedWebhooks(pair).find((webhook) => isParked(webhook) && !whyNotDirect(pair, webhook))?.clientConfig;
+/** The same entry, calling the engine. It keeps its role, so a lifeline still admits when that call fails. */
+export function failedOver(entry: Entry): Entry {
+  if (entry.direct) return entry;
+  const prefix =
+    entry.role === 'ordinary'
+      ? FAILOVER_PREFIX + entry.prefix
+      : entry.prefix.replace(LIFELINE_PREFIX, LIFELINE_FAILOVER_PREFIX);
+  return { ...entry, prefix, direct: true };
+}
+
+/** Where a live mirror's entries would call the engine itself. A mirror on standby leaves that to its source. */
+export function directAddress(pair: Pair): Webhook['clientConfig'] | undefined {
+  if (!pair.mirror?.webhooks?.length || hasStandbyEntry(pair.mirror)) return undefined;
+  return mirroredWebhooks(pair).find((webhook) => isParked(webhook) && !whyNotDirect(pair, webhook))?.clientConfig;
 }

@@ -1,14 +1,16 @@
 import { createHash } from 'node:crypto';
 import type { Config } from '../config/config.ts';
 import type { Requirement, Selector } from '../kube/objects.ts';
-import { reviewPath } from '../wire/route.ts';
+import type { ReviewRoute } from '../wire/route.ts';
 import { type Claim, LEASE_SECONDS, mirrorTimeout } from './budget.ts';
+import { conditionsFor } from './conditions.ts';
 import { coverageOf } from './coverage.ts';
-import { sparingLabelled, whyNotDirect } from './direct.ts';
-import { CONDITION_NAME, LONGEST_NAME, pathOf } from './names.ts';
+import { failedOver, sparingLabelled, whyNotDirect } from './direct.ts';
+import { LONGEST_NAME, pathOf } from './names.ts';
 import { isParked } from './parking.ts';
+import { mirroredWebhooks } from './restore.ts';
 import { Routes } from './routes.ts';
-import { type FullWebhook, normalize, type Pair, proxiedWebhooks } from './source.ts';
+import { type FullWebhook, normalize, type Pair } from './source.ts';
 import { type Entry, splitWebhook } from './split.ts';
 
 function entryName(prefix: string, name: string): string {
@@ -19,61 +21,77 @@ function entryName(prefix: string, name: string): string {
 /** An entry of a mirror before it is given its target and its share of time. */
 export interface Draft extends Claim {
   role: Entry['role'];
-  route: string;
+  /** Undefined if it calls the engine. */
+  route?: Omit<ReviewRoute, 'kind'>;
 }
 
 function narrowed(selector: Selector | undefined, by: Requirement): Selector {
   return { ...selector, matchExpressions: [...(selector?.matchExpressions ?? []), by] };
 }
 
+/** The API server refuses an empty list. Every namespace has the label, so an entry's last requirement is always ours. */
+function registrable(requirement: Requirement): Requirement {
+  return requirement.values?.length ? requirement : { key: requirement.key, operator: 'Exists' };
+}
+
 function draftOf(pair: Pair, source: FullWebhook, entry: Entry, standby: boolean): Draft {
-  const ours = entry.condition && { name: CONDITION_NAME, expression: entry.condition };
-  const seconds = entry.role === 'direct' ? source.timeoutSeconds : mirrorTimeout(source.timeoutSeconds);
+  const matchConditions = conditionsFor(entry, source);
+  const seconds = entry.direct ? source.timeoutSeconds : mirrorTimeout(source.timeoutSeconds);
   // Only these must let a request through however long the proxy is silent.
   const opens = standby || entry.role === 'lifeline' || entry.role === 'lease';
+  const route = {
+    engine: pair.engine.name,
+    policy: source.failurePolicy === 'Ignore' ? 'ignore' : 'fail',
+    standby: standby ? pair.kind : undefined,
+    path: pathOf(source),
+  } as const;
   return {
     source,
     role: entry.role,
     turns: pair.kind === 'validating' ? 0 : source.reinvocationPolicy === 'IfNeeded' ? 2 : 1,
-    route: reviewPath({
-      engine: pair.engine.name,
-      policy: source.failurePolicy === 'Ignore' ? 'ignore' : 'fail',
-      standby: standby ? pair.kind : undefined,
-      path: pathOf(source),
-    }),
+    route: entry.direct ? undefined : route,
     budgeted: opens,
     webhook: {
       ...source,
       name: entryName(entry.prefix, source.name),
       failurePolicy: opens ? 'Ignore' : source.failurePolicy,
       timeoutSeconds: entry.role === 'lease' ? Math.min(seconds, LEASE_SECONDS) : seconds,
-      namespaceSelector: narrowed(source.namespaceSelector, entry.namespaces),
+      namespaceSelector: narrowed(source.namespaceSelector, registrable(entry.namespaces)),
       objectSelector: entry.objects ? narrowed(source.objectSelector, entry.objects) : source.objectSelector,
       rules: entry.rules,
-      ...(ours ? { matchConditions: [...(source.matchConditions ?? []), ours] } : {}),
+      ...(matchConditions.length > 0 ? { matchConditions } : {}),
     },
   };
 }
 
 interface Drafted {
   drafts: Draft[];
-  /** Why a live webhook has no direct entry, though the route asks for them. */
+  /** Why a live webhook has no direct entry, though the route or failover asks for them. */
   detours: string[];
 }
 
-export function draftMirror(pair: Pair, config: Config, mayStandBy: boolean, namespaces: readonly string[]): Drafted {
+interface Circumstances {
+  mayStandBy: boolean;
+  failover: boolean;
+  namespaces: readonly string[];
+}
+
+export function draftMirror(pair: Pair, config: Config, { mayStandBy, failover, namespaces }: Circumstances): Drafted {
   const coverage = coverageOf(config, pair.engine.name);
-  const routes = config.mirrors.route === 'covered' ? new Routes(config, pair.engine.name, namespaces) : undefined;
+  const routes = pair.engine.route === 'covered' ? new Routes(config, pair.engine.name, namespaces) : undefined;
   const detours: string[] = [];
-  const drafts = proxiedWebhooks(pair).flatMap((raw) => {
+  // Under strict, a start depends on what the proxy admits, and may be over before a controller can undo a failover.
+  const failsOver = ({ role }: Entry): boolean => failover && (role !== 'ordinary' || !config.mirrors.strict);
+  const drafts = mirroredWebhooks(pair).flatMap((raw) => {
     const source = normalize(raw, pair.kind);
     const standby = mayStandBy && !isParked(raw);
     let entries = splitWebhook(source, coverage);
     // Only the proxy can stand by.
-    if (routes && !standby) {
+    if ((routes || failover) && !standby) {
       const why = whyNotDirect(pair, raw);
       if (why) detours.push(`${pair.name}: all of webhook ${raw.name} goes through the proxy, because ${why}.`);
-      else entries = routes.divide(entries);
+      else
+        entries = (routes?.divide(entries) ?? entries).map((entry) => (failsOver(entry) ? failedOver(entry) : entry));
     }
     if (pair.kind === 'mutating') entries = entries.flatMap((entry) => sparingLabelled(entry, source));
     return entries.map((entry) => draftOf(pair, source, entry, standby));

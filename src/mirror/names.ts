@@ -22,6 +22,10 @@ export const REACH_CONFIGURATION = '0-reach-blackstart';
 
 /** Begins the name of an entry that calls the engine itself. Its path cannot tell: `/validate/fail` reads as a route. */
 export const DIRECT_PREFIX = 'to-engine.';
+export const LIFELINE_PREFIX = 'lifeline.';
+/** These begin the names of entries that call the engine only while the proxy is away. */
+export const FAILOVER_PREFIX = `${DIRECT_PREFIX}failover.`;
+export const LIFELINE_FAILOVER_PREFIX = LIFELINE_PREFIX + DIRECT_PREFIX;
 
 /** Of a configuration, and of a webhook in it. */
 export const LONGEST_NAME = 253;
@@ -42,8 +46,28 @@ export function pathOf({ clientConfig }: Webhook): string {
   return (clientConfig.url ? new URL(clientConfig.url).pathname : clientConfig.service?.path) || '/';
 }
 
-export function isDirect({ name }: Webhook): boolean {
-  return name.startsWith(DIRECT_PREFIX);
+/** Whether an entry calls the engine itself, by its route or by failover. */
+export function isDirect({ name }: Pick<Webhook, 'name'>): boolean {
+  return name.startsWith(DIRECT_PREFIX) || name.startsWith(LIFELINE_FAILOVER_PREFIX);
+}
+
+function isFailedOver({ name }: Webhook): boolean {
+  return name.startsWith(FAILOVER_PREFIX) || name.startsWith(LIFELINE_FAILOVER_PREFIX);
+}
+
+export function hasFailedOver(mirror: WebhookConfiguration | undefined): boolean {
+  return mirror?.webhooks?.some(isFailedOver) ?? false;
+}
+
+/** Whether a mirror sends some requests past a proxy that works, as the route `covered` does. */
+export function skipsProxy(mirror: WebhookConfiguration | undefined): boolean {
+  return mirror?.webhooks?.some((entry) => isDirect(entry) && !isFailedOver(entry)) ?? false;
+}
+
+/** Whether an entry shows that its source has `failurePolicy: Ignore`. A lifeline's own policy does not. */
+export function sourceIgnores(entry: Webhook): boolean {
+  if (!isDirect(entry)) return routeOf(entry)?.policy === 'ignore';
+  return entry.failurePolicy === 'Ignore' && !entry.name.startsWith(LIFELINE_PREFIX);
 }
 
 /** The entries of a mirror that call the proxy. */

@@ -34,7 +34,7 @@ function reachEntry(namespace: string, name: string, clientConfig: ClientConfig,
     objectSelector: { matchLabels: { [REACH_LABEL]: value } },
     sideEffects: 'None',
     admissionReviewVersions: ['v1'],
-    timeoutSeconds: 3,
+    timeoutSeconds: 2,
   };
   return normalize(entry, 'mutating');
 }

@@ -9,11 +9,11 @@ import { splitOff } from './split-off.ts';
 import { partition, touches, withinScope, withoutOverlap } from './webhook-rules.ts';
 
 function direct(entry: Entry, rules: WebhookRule[]): Entry {
-  return { ...entry, prefix: DIRECT_PREFIX + entry.prefix, role: 'direct', rules };
+  return { ...entry, prefix: DIRECT_PREFIX + entry.prefix, direct: true, rules };
 }
 
 function takesAnything({ namespaces, rules }: Entry): boolean {
-  return rules.length > 0 && Boolean(namespaces.values?.length);
+  return rules.length > 0 && (namespaces.operator === 'NotIn' || Boolean(namespaces.values?.length));
 }
 
 /** Under `mirrors.route: covered`, which of an engine's requests need the proxy, because a rule could admit them. */
@@ -25,10 +25,10 @@ export class Routes {
   readonly #named: Map<Rule, string[]>;
 
   /** A glob stands for the namespaces in `existing` that it matches, and for no other. */
-  constructor({ rules, namespace: own }: Config, engine: string, existing: readonly string[]) {
+  constructor({ rules }: Config, engine: string, existing: readonly string[]) {
     this.rules = rules.filter((rule) => appliesToEngine(rule, engine) && rule.scope !== 'cluster');
     const exact = this.rules.flatMap(({ namespaces = [] }) => namespaces.filter((each) => !isGlob(each)));
-    const candidates = [...new Set([...exact, ...existing])].filter((each) => each !== own);
+    const candidates = [...new Set([...exact, ...existing])];
     this.#named = new Map(
       this.rules.flatMap((rule) =>
         rule.namespaces ? [[rule, candidates.filter(compileGlobs(rule.namespaces))] as const] : [],
@@ -84,8 +84,8 @@ export class Routes {
 }
 
 /** Whether the mirrors depend on which namespaces exist. */
-export function expandsGlobs({ mirrors, rules }: Config): boolean {
-  return mirrors.route === 'covered' && rules.some(({ namespaces }) => namespaces?.some(isGlob));
+export function expandsGlobs({ engines, rules }: Config): boolean {
+  return engines.some(({ route }) => route === 'covered') && rules.some(({ namespaces }) => namespaces?.some(isGlob));
 }
 
 /** The namespaces for which these entries were planned, as far as that made a difference. */

@@ -1,4 +1,5 @@
 import type { Requirement, WebhookRule } from '../kube/objects.ts';
+import { controllerWrites } from '../verdict/own-namespace.ts';
 import type { Rule } from '../verdict/rule.ts';
 import { resourcesToCel, rulesToCel } from './cel.ts';
 import type { Coverage, Lifeline } from './coverage.ts';
@@ -11,7 +12,10 @@ import { LEASES, onlyLeases, partition, touches, withinScope, withoutOverlap } f
 export interface Entry {
   /** Goes before the source's name. */
   prefix: string;
-  role: 'ordinary' | 'lifeline' | 'lease' | 'direct';
+  role: 'ordinary' | 'lifeline' | 'lease';
+  /** It calls the engine, and not the proxy. */
+  direct?: boolean;
+  /** With no values, `NotIn` leaves out nothing. */
   namespaces: Requirement;
   objects?: Requirement;
   rules: WebhookRule[];
@@ -24,6 +28,8 @@ interface Zone {
   namespaces: Requirement;
   rules: WebhookRule[];
   lifelines: Rule[];
+  /** Requests of its lifelines that meet no entry at all. */
+  exempt?: Rule;
 }
 
 const MOST_CONDITIONS = 64;
@@ -47,7 +53,7 @@ export function hasRoomForCondition({ matchConditions = [] }: Pick<FullWebhook, 
   return matchConditions.length < MOST_CONDITIONS;
 }
 
-function splitZone({ name, namespaces, rules, lifelines }: Zone, drain: readonly Rule[]): Entry[] {
+function splitZone({ name, namespaces, rules, lifelines, exempt }: Zone, drain: readonly Rule[]): Entry[] {
   const infix = name === 'system' ? '' : `${name}.`;
   const { touched, untouched } = partition(rules, lifelines);
   const leaseRules = lifelines.filter((rule) => touches(rule, onlyLeases(touched)));
@@ -59,9 +65,11 @@ function splitZone({ name, namespaces, rules, lifelines }: Zone, drain: readonly
   const opened = [...touched, ...onlyDrain(partition(parts.touched, lifelines).untouched, joining)];
   const matches = rulesToCel([...lifelines, ...joining]);
   const notLease = leases.length > 0 ? `!(${resourcesToCel([LEASES])}) && ` : '';
+  const notExempt = exempt && touches(exempt, touched) ? `!(${rulesToCel([exempt])}) && ` : '';
+  const [onLeases, onOthers] = [notExempt + rulesToCel(leaseRules), notExempt + notLease + matches];
   const entries: Entry[] = [
-    { prefix: `lifeline.${infix}leases.`, role: 'lease', namespaces, rules: leases, condition: rulesToCel(leaseRules) },
-    { prefix: `lifeline.${infix}`, role: 'lifeline', namespaces, rules: opened, condition: notLease + matches },
+    { prefix: `lifeline.${infix}leases.`, role: 'lease', namespaces, rules: leases, condition: onLeases },
+    { prefix: `lifeline.${infix}`, role: 'lifeline', namespaces, rules: opened, condition: onOthers },
   ];
   const guard = { prefix: `${name}.`, role: 'ordinary', namespaces, condition: `!(${matches})` } as const;
   if (name !== 'shared')
@@ -71,6 +79,17 @@ function splitZone({ name, namespaces, rules, lifelines }: Zone, drain: readonly
     { ...guard, rules: parts.touched },
     ...splitDrain({ prefix: REST_PREFIX, role: 'ordinary', namespaces, rules: parts.untouched }, drain),
   ];
+}
+
+/** With no room for a condition, only the proxy's own namespace gets a lifeline, for all of its requests. */
+function splitBySelector(whole: Entry, ownNamespace: string): Entry[] {
+  const rules = withinScope(whole.rules, 'Namespaced');
+  const entries: Entry[] = [
+    { ...whole, namespaces: named('NotIn', [ownNamespace]), rules },
+    { prefix: 'lifeline.', role: 'lifeline', namespaces: named('In', [ownNamespace]), rules },
+    { ...whole, prefix: 'cluster.', rules: withinScope(whole.rules, 'Cluster') },
+  ];
+  return entries.filter((entry) => entry.rules.length > 0);
 }
 
 /**
@@ -84,11 +103,11 @@ export function splitWebhook(webhook: FullWebhook, { lifelines, drain, ownNamesp
   const inCluster = lifelines.filter((each) => each.clusterScoped && touches(each.rule, clusterScoped));
   const covered = namespacesOf(inNamespaces);
 
-  const everywhere = named('NotIn', [ownNamespace]);
+  const everywhere = named('NotIn', []);
   const hasLifeline = covered.length > 0 || inCluster.length > 0 || drain.some((rule) => touches(rule, namespaced));
-  if (!hasLifeline || !hasRoomForCondition(webhook)) {
-    return [{ prefix: TENANTS_PREFIX, role: 'ordinary', namespaces: everywhere, rules: webhook.rules }];
-  }
+  const whole: Entry = { prefix: TENANTS_PREFIX, role: 'ordinary', namespaces: everywhere, rules: webhook.rules };
+  if (!hasLifeline) return [whole];
+  if (!hasRoomForCondition(webhook)) return splitBySelector(whole, ownNamespace);
 
   const system = namespacesOf(inNamespaces.filter(({ rule }) => coversPods(rule)));
   const shared = covered.filter((each) => !system.includes(each));
@@ -99,14 +118,14 @@ export function splitWebhook(webhook: FullWebhook, { lifelines, drain, ownNamesp
     lifelines: rulesOf(inNamespaces.filter(({ namespaces }) => namespaces.some((each) => members.includes(each)))),
   });
   const zones: Zone[] = [
-    zoneOf('system', system),
+    { ...zoneOf('system', system), exempt: controllerWrites(ownNamespace) },
     zoneOf('shared', shared),
     { name: 'cluster', namespaces: everywhere, rules: clusterScoped, lifelines: rulesOf(inCluster) },
   ];
   const tenants: Entry = {
     prefix: TENANTS_PREFIX,
     role: 'ordinary',
-    namespaces: named('NotIn', [ownNamespace, ...covered]),
+    namespaces: named('NotIn', covered),
     rules: namespaced,
   };
   return [...splitDrain(tenants, drain), ...zones.flatMap((zone) => splitZone(zone, drain))].filter(

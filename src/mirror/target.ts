@@ -1,9 +1,11 @@
 import type { Config, ServiceRef } from '../config/config.ts';
+import type { Configurations } from '../kube/configurations.ts';
 import { toBase64, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
+import { ADMIN_SUBJECT, type PathKey, secretFor } from '../wire/secret.ts';
 import { TARGET_ANNOTATION } from './names.ts';
 
-/** How the API server reaches the proxy. `caBundle` is base64. */
-export type ProxyTarget = { caBundle: string } & ({ service: ServiceRef } | { url: string });
+/** How the API server reaches the proxy. `caBundle` is base64. Without a key, paths carry no secret. */
+export type ProxyTarget = { caBundle: string; key?: PathKey } & ({ service: ServiceRef } | { url: string });
 
 export function clientConfigFor(target: ProxyTarget, path: string): Webhook['clientConfig'] {
   const { caBundle } = target;
@@ -24,4 +26,18 @@ export function targetOf(mirror: WebhookConfiguration | undefined): ProxyTarget 
   } catch {
     return undefined;
   }
+}
+
+/** The keys that sign the paths of these configurations, the newest first. */
+export function keysIn({ all }: Configurations): PathKey[] {
+  return all
+    .flatMap(({ object }) => targetOf(object)?.key ?? [])
+    .filter(({ serial, value }) => Number.isSafeInteger(serial) && typeof value === 'string')
+    .sort((a, b) => b.serial - a.serial);
+}
+
+/** Lets whoever may read the mirrors read the names on the proxy's admin port. Undefined until they have a key. */
+export function adminSecret(configurations: Configurations, otherwise?: PathKey): string | undefined {
+  const key = keysIn(configurations)[0] ?? otherwise;
+  return key && secretFor(key, ADMIN_SUBJECT);
 }

@@ -1,9 +1,10 @@
 import { ENGINE_DEFAULTS, ENGINE_TYPES, type EngineType } from '../config/engine-types.ts';
 import type { Configurations } from '../kube/configurations.ts';
-import { WEBHOOK_KINDS, type WebhookKind } from '../kube/objects.ts';
+import { WEBHOOK_KINDS, type Webhook, type WebhookKind } from '../kube/objects.ts';
 import { proxiedEntries, sourceName } from './names.ts';
 import { anyParked } from './parking.ts';
 import { isMirror, mirrorOf, mirrorsIn } from './source.ts';
+import { targetOf } from './target.ts';
 
 /** A source that has a mirror or is parked. Both outlive Blackstart's namespace and its config. */
 export interface Trace {
@@ -44,6 +45,10 @@ export function releaseCommand(configurations: Configurations, kind: WebhookKind
 export function installedIn(configurations: Configurations): string | undefined {
   const mirrors = mirrorsIn(configurations);
   if (mirrors.length === 0) return undefined;
-  const services = mirrors.flatMap(({ object }) => proxiedEntries(object)[0]?.clientConfig.service ?? []);
+  const services = mirrors.flatMap(({ object }) => {
+    // In failover no entry calls the proxy.
+    const address: Webhook['clientConfig'] | undefined = proxiedEntries(object)[0]?.clientConfig ?? targetOf(object);
+    return address?.service ?? [];
+  });
   return services[0]?.namespace ?? 'blackstart';
 }

@@ -73,7 +73,7 @@ function meets(rules: readonly WebhookRule[], request: Attributes): boolean {
 export function waysOf(config: Config, engine: string, request: Attributes, pairs?: readonly Pair[]): Way[] {
   const coverage = coverageOf(config, engine);
   const registration = coverage.entryFor(request);
-  if (config.mirrors.route === 'all' || registration.entry === 'none') {
+  if (config.engines.find(({ name }) => name === engine)?.route === 'all' || registration.entry === 'none') {
     const rule = coverage.drain.find(({ name }) => registration.entry === 'lifeline' && name === registration.rule);
     return [{ route: 'proxy', why: rule && exceptionFor(rule, request) }];
   }
@@ -87,11 +87,8 @@ export function waysOf(config: Config, engine: string, request: Attributes, pair
     const goesDirect = new Routes(config, engine, [request.namespace, ...namespacesIn(pair.mirror?.webhooks)])
       .divide(splitWebhook(normalize(webhook, pair.kind), coverage))
       .some(
-        ({ role, namespaces, rules, condition }) =>
-          role === 'direct' &&
-          !(condition && drains) &&
-          satisfies(namespaces, request.namespace) &&
-          meets(rules, request),
+        ({ direct, namespaces, rules, condition }) =>
+          direct && !(condition && drains) && satisfies(namespaces, request.namespace) && meets(rules, request),
       );
     const { why } = wayByRules(routes, request, hasRoomForCondition(webhook) ? coverage.drain : []);
     return { route: goesDirect ? 'direct' : 'proxy', why };

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import type { Connections, Visit } from '../connections.ts';
+import type { Callers } from '../verdict/callers.ts';
 import { LARGE_BYTES, slices } from './body.ts';
 import { Alarm, systemClock } from './clock.ts';
 import type { Asker } from './deliver.ts';
@@ -10,6 +11,7 @@ import { type Intake, Upload } from './intake.ts';
 export interface Door {
   readonly connections: Connections;
   readonly intake: Intake;
+  readonly callers: Callers;
   /** The API server keeps using a connection to a pod that has left the Service, until it is told to close it. */
   draining: boolean;
 }
@@ -44,16 +46,17 @@ export class Caller implements Visit, Asker {
   readonly headBytes: number;
   readonly upload: Upload;
   readonly alarm = new Alarm(systemClock);
-  readonly startedAt = systemClock.now();
+  readonly startedAt: number;
   readonly #door: Door;
 
-  constructor(request: IncomingMessage, response: ServerResponse, door: Door) {
+  constructor(request: IncomingMessage, response: ServerResponse, door: Door, startedAt: number, intake = door.intake) {
+    this.startedAt = startedAt;
     this.url = request.url as string;
     this.request = request;
     this.response = response;
     this.#door = door;
     this.headBytes = request.rawHeaders.reduce((sum, text) => sum + text.length, this.url.length);
-    this.upload = new Upload(door.intake, Number(request.headers['content-length'] ?? 0), this.alarm.wake);
+    this.upload = new Upload(intake, Number(request.headers['content-length'] ?? 0), this.alarm.wake);
     request.on('data', (chunk: Buffer) => this.upload.add(chunk)).on('end', () => this.upload.end(this.headBytes));
     door.connections.begin(this);
   }
@@ -66,6 +69,11 @@ export class Caller implements Visit, Asker {
   /** Since its headers came. */
   get seconds(): number {
     return (systemClock.now() - this.startedAt) / 1000;
+  }
+
+  /** Of the keys whose secrets this replica accepts. */
+  get keyId(): string {
+    return this.#door.callers.ownKeys.id;
   }
 
   get owed(): boolean {

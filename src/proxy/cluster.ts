@@ -4,13 +4,16 @@ import { allowancesIn, watchAllowances } from '../kube/allowances.ts';
 import { KubeApi } from '../kube/api.ts';
 import type { ClusterOptions } from '../kube/credentials.ts';
 import { followConfigMap } from '../kube/live-config.ts';
+import type { Callers } from '../verdict/callers.ts';
 import { Discovery } from './discovery.ts';
 import type { Discover, FollowAllowances } from './lanes.ts';
+import { Registrations } from './registrations.ts';
 
 /** All that the proxy reads from a cluster. */
 export interface ClusterSources {
   discover: Discover;
   followAllowances: FollowAllowances;
+  followRegistrations(callers: Callers): Registrations;
   followConfigMap(name: string): LiveText;
 }
 
@@ -23,6 +26,7 @@ export async function openCluster({ kubernetes, namespace }: Config, flags: Clus
       const watch = watchAllowances(api, namespace, changed);
       return { under: (config) => allowancesIn(watch.items, config), stop: () => watch.stop() };
     },
+    followRegistrations: (callers) => new Registrations(api, callers),
     followConfigMap: (name) => followConfigMap(api, namespace, name),
   };
 }

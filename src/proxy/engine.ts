@@ -70,6 +70,13 @@ export class Engine implements EngineView<Endpoint>, Owner {
     return this.endpoints.some((endpoint) => endpoint.health.canaryMissed);
   }
 
+  /** Whether this replica gets no connection to the engine at all, which may be the fault of its own network. */
+  get cutOff(): boolean {
+    const unopened = ({ health }: Endpoint): boolean =>
+      health.state === 'failed' && (health.fault?.kind === 'absent' || health.fault?.kind === 'unopened');
+    return this.endpoints.every(unopened);
+  }
+
   reconfigure(config: EngineConfig): void {
     this.#config = config;
     this.prober.reconfigure(config);

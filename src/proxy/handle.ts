@@ -16,7 +16,7 @@ import {
   readHead,
   readReview,
 } from '../wire/review.ts';
-import { parseRoute, type ReviewRoute, type Route, timeAllowed } from '../wire/route.ts';
+import { type ReviewRoute, type Route, timeAllowed } from '../wire/route.ts';
 import type { Caller } from './caller.ts';
 import { deliver } from './deliver.ts';
 import type { Lane, Lanes } from './lanes.ts';
@@ -30,8 +30,7 @@ interface Task {
 }
 
 /** One request, from its headers to its one answer: read, deliver, decide, reply. */
-export async function handle(caller: Caller, lanes: Lanes): Promise<void> {
-  const route = parseRoute(caller.url);
+export async function handle(caller: Caller, route: Route | undefined, lanes: Lanes): Promise<void> {
   const lane = route && lanes.byName.get(route.engine);
   const { upload, startedAt } = caller;
   const deadline = startedAt + timeAllowed(caller.url);
@@ -137,9 +136,11 @@ function refuseRoute(caller: Caller, lanes: Lanes, route: Route | undefined): vo
 }
 
 /** Always a denial, so that this route can never admit anything. */
-function answerReach(caller: Caller, { engine: { standing }, recorder: { lastAdmittedAt } }: Lane): void {
+function answerReach(caller: Caller, { engine, recorder: { lastAdmittedAt } }: Lane): void {
+  const { standing, cutOff } = engine;
+  const { keyId } = caller;
   const review = readHead(caller.upload.start);
   const state = standing.starting ? 'starting' : standing.state;
-  if (review) caller.reply(200, reachReply(review, { state, cause: standing.cause, lastAdmittedAt }));
+  if (review) caller.reply(200, reachReply(review, { state, cause: standing.cause, lastAdmittedAt, cutOff, keyId }));
   else caller.refuse(400, 'not an AdmissionReview');
 }

@@ -5,9 +5,10 @@ import { clientAnchors } from '../certificates/anchors.ts';
 import type { TlsMaterial } from '../config/settings.ts';
 import { codeOf, messageOf } from '../errors.ts';
 import { type Address, type Listener, listen } from '../telemetry/admin.ts';
-import { Caller, type Door } from './caller.ts';
-import { handle } from './handle.ts';
+import type { Door } from './caller.ts';
 import type { Lanes } from './lanes.ts';
+import { receive } from './receive.ts';
+import type { Registrations } from './registrations.ts';
 
 /** The API server drops an idle connection after 90 s, and does not retry a write that races a close from this side. */
 const IDLE_MS = 120_000;
@@ -26,6 +27,7 @@ export async function startListener(
   material: TlsMaterial,
   door: Door,
   lanes: Lanes,
+  registrations: Registrations | undefined,
 ): Promise<TlsListener> {
   const tls = ({ cert, key, ca }: TlsMaterial) => ({ cert, key, ca, minVersion: 'TLSv1.2' }) as const;
   const server = createServer(
@@ -38,10 +40,10 @@ export async function startListener(
       maxHeaderSize: HEAD_BYTES,
       noDelay: true,
     },
-    (request, response) => void handle(new Caller(request, response, door), lanes),
+    (request, response) => void receive(request, response, door, lanes, registrations),
   );
   // fastify opens and closes the server, and answers what is not HTTP. Its router adds 7% to a request's CPU, and its
-  // body parser and reply another 10%, so reviews go straight to `handle`.
+  // body parser and reply another 10%, so reviews go straight to `receive`.
   const app = fastify({ serverFactory: () => server });
   door.connections.watch(server);
   const refused = new WeakSet<object>();

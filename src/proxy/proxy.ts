@@ -6,6 +6,9 @@ import type { Settings } from '../config/settings.ts';
 import { Connections, mostConnections } from '../connections.ts';
 import { type Listener, startAdmin } from '../telemetry/admin.ts';
 import type { Logger } from '../telemetry/log.ts';
+import { Callers } from '../verdict/callers.ts';
+import { STARTUP_HOLD_MS } from '../verdict/standing.ts';
+import { PathKeys } from '../wire/secret.ts';
 import type { Door } from './caller.ts';
 import { systemClock } from './clock.ts';
 import { Intake } from './intake.ts';
@@ -13,6 +16,7 @@ import { type Discover, type FollowAllowances, Lanes } from './lanes.ts';
 import { TlsLink } from './link.ts';
 import { startListener, type TlsListener } from './listener.ts';
 import { ProxyMetrics } from './metrics.ts';
+import type { Registrations } from './registrations.ts';
 import { failOpens, proxyStatus, registerStateMetrics } from './status.ts';
 
 export interface ProxyOptions {
@@ -20,6 +24,8 @@ export interface ProxyOptions {
   registry: Registry;
   discover?: Discover;
   followAllowances?: FollowAllowances;
+  /** Absent with no cluster, and then every caller is served. */
+  followRegistrations?(callers: Callers): Registrations;
   startupHoldMs?: number;
 }
 
@@ -37,6 +43,8 @@ export class AdmissionProxy {
   readonly #lanes: Lanes;
   readonly #door: Door;
   readonly #listeners: TlsListener[] = [];
+  readonly #holdUntil: number;
+  #registrations: Registrations | undefined;
   #settings: Settings;
   #admin: Listener | undefined;
   #started = false;
@@ -46,7 +54,8 @@ export class AdmissionProxy {
     this.#options = options;
     const most = mostConnections();
     const intake = new Intake(settings.config.limits, Math.floor(most * WAITING_SHARE));
-    this.#door = { connections: new Connections(most), intake, draining: false };
+    const callers = new Callers(new PathKeys(settings.serving.key as string));
+    this.#door = { connections: new Connections(most), intake, callers, draining: false };
     this.#lanes = new Lanes({
       ...options,
       metrics: new ProxyMetrics(options.registry),
@@ -54,21 +63,26 @@ export class AdmissionProxy {
       clock: systemClock,
       openLink: (url, trust, events) => new TlsLink(url, trust, events),
     });
+    this.#holdUntil = performance.now() + (options.startupHoldMs ?? STARTUP_HOLD_MS);
     registerStateMetrics(options.registry, this.#lanes, intake, () => this.#settings.serving);
   }
 
   async start(): Promise<{ port: number; adminPort: number }> {
     const { config, serving } = this.#settings;
     this.#lanes.apply(this.#settings);
+    this.#registrations = this.#options.followRegistrations?.(this.#door.callers);
     try {
       const { host, port, previousPort } = config.listen;
       for (const each of previousPort === undefined ? [port] : [port, previousPort]) {
-        this.#listeners.push(await startListener({ host, port: each }, serving, this.#door, this.#lanes));
+        const address = { host, port: each };
+        this.#listeners.push(await startListener(address, serving, this.#door, this.#lanes, this.#registrations));
       }
       this.#admin = await startAdmin(config.admin, this.#options.registry, {
         unready: () => this.#unready(),
-        status: () => proxyStatus(this.#lanes, this.#unready() === undefined, this),
-        failOpens: (run, cursor) => failOpens(this.#lanes, this.#unready() === undefined, run, cursor),
+        status: (secret) => proxyStatus(this.#lanes, this.#unready() === undefined, this, this.#showsNamesFor(secret)),
+        failOpens: (secret, run, cursor) =>
+          this.#showsNamesFor(secret) ? failOpens(this.#lanes, this.#unready() === undefined, run, cursor) : undefined,
+        keyId: () => this.#door.callers.ownKeys.id,
       });
     } catch (error) {
       await this.#close();
@@ -86,6 +100,7 @@ export class AdmissionProxy {
     const fixed = FIXED_AT_START.filter((key) => !isDeepStrictEqual(next.config[key], this.#settings.config[key]));
     if (fixed.length > 0) this.#options.log.warn({ keys: fixed }, 'these keys take effect at the next restart');
     for (const listener of this.#listeners) listener.useTls(next.serving);
+    this.#door.callers.ownKeys = new PathKeys(next.serving.key as string);
     this.#door.intake.limits = next.config.limits;
     this.#settings = next;
     this.reloadError = undefined;
@@ -105,17 +120,24 @@ export class AdmissionProxy {
     await Promise.all(this.#listeners.map((listener) => listener.close()));
     await this.#admin?.close();
     this.#lanes.close();
+    this.#registrations?.stop();
+  }
+
+  #showsNamesFor(secret: string | undefined): boolean {
+    return !this.#registrations || this.#door.callers.mayReadNames(secret, performance.now());
   }
 
   /** Once the first checks have ended, readiness never depends on an engine again, even on one that a reload adds. */
   #unready(): string | undefined {
     if (this.#door.draining) return 'shutting down';
-    const waiting = this.#started
-      ? undefined
-      : [...this.#lanes.byName.values()].find(({ engine }) => engine.standing.starting);
-    this.#started = !waiting;
-    return (
-      waiting && `waiting for the first check of engine "${waiting.engine.name}": ${waiting.engine.standing.cause}`
-    );
+    const cause = this.#started ? undefined : this.#awaited();
+    this.#started = cause === undefined;
+    return cause;
+  }
+
+  #awaited(): string | undefined {
+    const starting = [...this.#lanes.byName.values()].find(({ engine }) => engine.standing.starting)?.engine;
+    if (starting) return `waiting for the first check of engine "${starting.name}": ${starting.standing.cause}`;
+    return performance.now() < this.#holdUntil ? this.#registrations?.unread : undefined;
   }
 }

@@ -31,8 +31,8 @@ export interface ProxyStatus {
   ready: boolean;
   engines: EngineStatus[];
   sources: SourceStatus[];
-  /** Newest first. */
-  recentFailOpens: FailOpen[];
+  /** Newest first. Absent for a caller that may not read names. */
+  recentFailOpens?: FailOpen[];
   reloadError?: string;
   /** Absent from replicas of an earlier release, as is `allowances`. */
   configDigest?: string;
@@ -67,11 +67,12 @@ export function proxyStatus(
   lanes: Lanes,
   ready: boolean,
   { reloadError, configDigest }: Pick<ProxyStatus, 'reloadError' | 'configDigest'>,
+  withNames: boolean,
 ): ProxyStatus {
   const all = [...lanes.byName.values()];
-  const recentFailOpens = all
-    .flatMap(({ recorder }) => recorder.recent.toReversed())
-    .sort((a, b) => b.at.localeCompare(a.at));
+  const recentFailOpens = withNames
+    ? all.flatMap(({ recorder }) => recorder.recent.toReversed()).sort((a, b) => b.at.localeCompare(a.at))
+    : undefined;
   const allowances = lanes.allowances.filter((each) => isInForce(each, Date.now())).map(({ id }) => id);
   const engines = all.map(engineStatus);
   return { ready, engines, sources: lanes.sources(), recentFailOpens, reloadError, configDigest, allowances };

@@ -5,7 +5,7 @@ import type { Configurations } from '../kube/configurations.ts';
 import { resourcePath } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { rulesMatch } from '../kube/webhook-match.ts';
-import { isDirect, routeOf } from '../mirror/names.ts';
+import { sourceIgnores } from '../mirror/names.ts';
 import { mirrorsIn } from '../mirror/source.ts';
 import { printable } from '../text.ts';
 import { IGNORE_RULE } from '../verdict/decide.ts';
@@ -48,14 +48,10 @@ function coverage({ config, configurations }: SweepOptions): (pod: KubeObject) =
     matches: compileRule({ ...rule, users: undefined, groups: undefined }),
   }));
   const entries = mirrorsIn(configurations).flatMap(({ object }) => object.webhooks ?? []);
-  const ignoring = entries.some(
-    (entry) =>
-      (isDirect(entry) ? entry.failurePolicy === 'Ignore' : routeOf(entry)?.policy === 'ignore') &&
-      rulesMatch(entry.rules, POD_CREATION),
-  );
+  const ignoring = entries.some((entry) => sourceIgnores(entry) && rulesMatch(entry.rules, POD_CREATION));
   return ({ metadata: { namespace = '', name, annotations, creationTimestamp = '' } }) => {
-    // The proxy's own pods never meet a mirror, and a static pod runs whatever admission says of its copy in the API.
-    if (namespace === config.namespace || annotations?.['kubernetes.io/config.mirror']) return undefined;
+    // A static pod runs whatever admission says of its copy in the API.
+    if (annotations?.['kubernetes.io/config.mirror']) return undefined;
     const request = { ...POD_CREATION, namespace, name, user: '', groups: [] };
     return (
       rules.find(({ until, matches }) => Date.parse(creationTimestamp) <= until && matches(request))?.name ??

@@ -50,10 +50,17 @@ export async function listen(app: App, address: Address, section: 'listen' | 'ad
 export interface AdminSource {
   /** Why the process is not ready, if it is not. */
   unready(): string | undefined;
-  status(): object;
-  /** The proxy's, from a cursor on. */
-  failOpens?(run: string | undefined, cursor: number): object;
+  /** `secret` is the caller's, and decides whether it may read the names of what was admitted. */
+  status(secret: string | undefined): object;
+  /** The proxy's, from a cursor on. Undefined if the secret will not do. */
+  failOpens?(secret: string | undefined, run: string | undefined, cursor: number): object | undefined;
+  /** The proxy's, of the keys whose secrets it accepts. */
+  keyId?(): string;
 }
+
+export const KEY_ID_HEADER = 'blackstart-key-id';
+
+type Query = { Querystring: Record<'secret' | 'run' | 'cursor', string | undefined> };
 
 /** It gets an eighth as many connections as reviews do, so that a flood here cannot use up their descriptors. */
 const ADMIN_SHARE = 8;
@@ -63,15 +70,20 @@ export function startAdmin(address: Address, registry: Registry, source: AdminSo
   const connections = new Connections(Math.ceil(mostConnections() / ADMIN_SHARE));
   connections.watch(app.server);
   app.addHook('onClose', () => connections.stop());
-  app.get('/livez', () => 'ok\n');
+  app.get('/livez', (_request, reply) =>
+    reply.headers(source.keyId ? { [KEY_ID_HEADER]: source.keyId() } : {}).send('ok\n'),
+  );
   app.get('/readyz', (_request, reply) => {
     const cause = source.unready();
     return reply.code(cause ? 503 : 200).send(`${cause ?? 'ok'}\n`);
   });
-  app.get('/status', () => source.status());
+  app.get<Query>('/status', ({ query }) => source.status(query.secret?.toString()));
   if (source.failOpens)
-    app.get<{ Querystring: { run?: string; cursor?: string } }>('/fail-opens', ({ query }) =>
-      source.failOpens?.(query.run, Number(query.cursor)),
+    app.get<Query>(
+      '/fail-opens',
+      ({ query }, reply) =>
+        source.failOpens?.(query.secret?.toString(), query.run, Number(query.cursor)) ??
+        reply.code(403).send({ error: 'only the controller may read these. Run `blackstart report --all`.' }),
     );
   app.get('/metrics', async (_request, reply) => reply.type(registry.contentType).send(await registry.metrics()));
   return listen(app, address, 'admin');

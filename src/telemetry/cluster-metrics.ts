@@ -14,6 +14,10 @@ export function registerSourceMetrics(registry: Registry, sources: () => SourceS
   sampledGauge(registry, 'blackstart_mirror_direct', direct, ['engine', 'kind', 'source'], () =>
     sources().map(({ engine, kind, name, route }) => [{ engine, kind, source: name }, Number(route === 'covered')]),
   );
+  const failing = "1 while a mirror's entries call the engine itself, because the proxy is away.";
+  sampledGauge(registry, 'blackstart_mirror_failover', failing, ['engine', 'kind', 'source'], () =>
+    sources().map(({ engine, kind, name, failover }) => [{ engine, kind, source: name }, Number(failover)]),
+  );
 }
 
 /** `expiries` gives milliseconds by certificate, and undefined for one that is not in use. */

@@ -1,5 +1,6 @@
 import { formatDuration } from '../durations.ts';
 import { decide, isOpen } from './decide.ts';
+import { CONTROLLER_WRITES_RULE } from './own-namespace.ts';
 import type { Rule } from './rule.ts';
 
 export interface Explanation {
@@ -17,13 +18,11 @@ export interface Explanation {
 
 /** How the mirrors register a request with the API server. */
 export type Registration =
-  /** It is in the proxy's own namespace, and is never sent to the proxy. */
+  /** It is the controller's write of one of its own objects, and is sent nowhere. */
   | { entry: 'none' }
   | { entry: 'ordinary' }
   /** The API server admits it while the proxy is unreachable. */
   | { entry: 'lifeline'; rule: string };
-
-const OWN_NAMESPACE_RULE = 'own-namespace';
 
 function admitted(state: Explanation['state'], rule: string): Explanation {
   return { state, verdict: 'failed_open', rule, for: 'unlimited' };
@@ -78,5 +77,5 @@ export function explainStates(matching: readonly Rule[], registration: Registrat
       ? admitted('proxy-unreachable', registration.rule)
       : { state: 'proxy-unreachable', verdict: 'failed_closed' },
   ];
-  return registration.entry === 'none' ? states.map(({ state }) => admitted(state, OWN_NAMESPACE_RULE)) : states;
+  return registration.entry === 'none' ? states.map(({ state }) => admitted(state, CONTROLLER_WRITES_RULE)) : states;
 }

@@ -26,3 +26,17 @@ export function accountsOf(...namespaces: string[]): string[] {
 export function accountsIn(namespace: string, ...names: string[]): string[] {
   return names.map((name) => `system:serviceaccount:${namespace}:${name}`);
 }
+
+/** The same rules, less these namespaces, their Namespace objects and their service accounts. */
+export function keepingClosed(rules: readonly Rule[], closed: readonly string[]): Rule[] {
+  const isOpen = (namespace: string): boolean => !closed.includes(namespace);
+  const isOpenAccount = (user: string): boolean => isOpen(/^system:serviceaccount:([^:]+):/.exec(user)?.[1] ?? '');
+  return rules
+    .map((rule) => ({
+      ...rule,
+      ...(rule.namespaces && { namespaces: rule.namespaces.filter(isOpen) }),
+      ...(rule.users && { users: rule.users.filter(isOpenAccount) }),
+      ...(rule.names && rule.resources?.includes('namespaces') && { names: rule.names.filter(isOpen) }),
+    }))
+    .filter(({ namespaces, users, names }) => [namespaces, users, names].every((list) => list?.length !== 0));
+}

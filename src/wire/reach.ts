@@ -8,6 +8,10 @@ export interface Reached {
   state: EngineStateName | 'starting';
   cause?: string;
   lastAdmittedAt?: string;
+  /** Set while it can open no connection to the engine. */
+  cutOff?: boolean;
+  /** Of the keys whose secrets it accepts. */
+  keyId?: string;
 }
 
 const MARK = 'blackstart-reached:';

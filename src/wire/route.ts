@@ -6,13 +6,15 @@ export type FailurePolicy = 'fail' | 'ignore';
 export const WEBHOOK_KINDS = ['mutating', 'validating'] as const;
 export type WebhookKind = (typeof WEBHOOK_KINDS)[number];
 
-/** `/ENGINE/POLICY/PATH`: a review for an engine. On standby it is `/ENGINE/POLICY.standby.KIND/PATH`. */
+/** `/ENGINE/POLICY[.standby.KIND][.SECRET]/PATH`: a review for an engine. */
 export interface ReviewRoute {
   kind: 'review';
   engine: string;
   policy: FailurePolicy;
   /** The entry's kind, if its source was not parked when the entry was written. */
   standby?: WebhookKind;
+  /** Shows that the caller got the path from a webhook configuration. */
+  secret?: string;
   /** The engine's own path and any query, exactly as they came. */
   path: string;
 }
@@ -28,13 +30,22 @@ export type Route = ReviewRoute | ReachRoute;
 /** The API server wants each segment to be a DNS name, and no engine's name has a dot. */
 const REACH = 'blackstart.reach';
 const ROUTE = /^\/([^/?]+)\/([^/?]*)/;
-const STANDBY = /^(fail|ignore)\.standby\.(mutating|validating)$/;
+const POLICY = /^(fail|ignore)(?:\.standby\.(mutating|validating))?(?:\.(secret-[a-z0-9-]+))?$/;
 
 export const DEFAULT_TIMEOUT_MS = 10_000;
 export const MAX_TIMEOUT_MS = 30_000;
 
-export function reviewPath({ engine, policy, standby, path }: Omit<ReviewRoute, 'kind'>): string {
-  return `/${engine}/${policy}${standby ? `.standby.${standby}` : ''}${path === '/' ? '' : path}`;
+export function reviewPath({ engine, policy, standby, secret, path }: Omit<ReviewRoute, 'kind'>): string {
+  const marks = `${standby ? `.standby.${standby}` : ''}${secret ? `.${secret}` : ''}`;
+  return `/${engine}/${policy}${marks}${path === '/' ? '' : path}`;
+}
+
+/** A URL's path with no query, and no slash at its end, which the API server does not send. */
+export function barePath(url: string): string {
+  const query = url.indexOf('?');
+  let end = query < 0 ? url.length : query;
+  while (end > 1 && url[end - 1] === '/') end--;
+  return url.slice(0, end);
 }
 
 /** The API server keeps a connection for each path, so each `index` may meet another replica. */
@@ -50,10 +61,10 @@ export function parseRoute(url: string): Route | undefined {
   const rest = url.slice(start.length);
   const engine = first as string;
   const path = rest[0] === '/' ? rest : `/${rest}`;
-  if (second === 'fail' || second === 'ignore') return { kind: 'review', engine, policy: second, path };
-  const [, policy, standby] = STANDBY.exec(second as string) ?? [];
-  if (!policy) return undefined;
-  return { kind: 'review', engine, policy: policy as FailurePolicy, standby: standby as WebhookKind, path };
+  const marks = POLICY.exec(second as string);
+  if (!marks) return undefined;
+  const { 1: policy, 2: standby, 3: secret } = marks;
+  return { kind: 'review', engine, policy: policy as FailurePolicy, standby: standby as WebhookKind, secret, path };
 }
 
 /**

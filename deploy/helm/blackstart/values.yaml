@@ -21,7 +21,7 @@ config:
     port: 9744
   mirrors:
     service: blackstart
-    # With `route: covered`, namespaces that no rule covers call the engine itself. See docs/routes.md.
+    # With `route: all`, tenants' writes go through the proxy too. See docs/routes.md.
   certificates:
     issue: true
     secret: blackstart-tls
@@ -33,13 +33,13 @@ config:
     enabled: true
 
 # Runs `blackstart check --cluster` as a Job before each install, upgrade and rollback. It finds what the values schema
-# cannot, and refuses a change that would strand a mirror.
+# cannot, and refuses a change that would strand a mirror, deadlock a restart, or give pods that policy denies.
 checkConfig: true
 
 proxy:
-  # A node holds at most one, since they share a host port.
   replicas: 2
-  hostNetwork: true
+  # Only for an API server that cannot reach the pod network. A node then holds at most one replica.
+  hostNetwork: false
   # The node's resolver, because cluster DNS is down in a cold start.
   dnsPolicy: Default
   priorityClassName: system-cluster-critical
@@ -50,7 +50,7 @@ proxy:
   disruptionBudget:
     # Any lower value makes the last node impossible to drain. Set 1 if the cluster never goes to zero.
     maxUnavailable: 100%
-  # Added to those for a starting node.
+  # Added to the chart's own.
   tolerations: []
   nodeSelector: {}
   affinity: {}

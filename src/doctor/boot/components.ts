@@ -79,11 +79,17 @@ export class Components {
   }
 
   /** What answers a webhook. Undefined for a loopback URL, which is served on the control plane's own host. */
-  behind({ service, url }: Webhook['clientConfig'], isProxy = false): Component | undefined {
-    if (service) return this.#once(idOf({ metadata: service }), () => this.#behindService(service, isProxy));
+  behind({ service, url }: Webhook['clientConfig']): Component | undefined {
+    if (service) return this.#once(idOf({ metadata: service }), () => this.#behindService(service));
     const host = url ? new URL(url).hostname : 'the engine';
     if (/^(localhost|127(\.\d+){3}|\[::1\])$/.test(host)) return undefined;
-    return this.#once(host, () => this.#elsewhere(url ? `the server at ${host}` : host, !isProxy, url !== undefined));
+    return this.#once(host, () => this.#elsewhere(url ? `the server at ${host}` : host, url !== undefined));
+  }
+
+  /** Undefined if it was not seen. */
+  ofDeployment(namespace: string, name: string): Component | undefined {
+    const found = within(this.#snapshot.deployments, namespace).find(({ metadata }) => metadata.name === name);
+    return found && this.#ofWorkload(found);
   }
 
   #once(key: Workload | string, make: () => Component): Component {
@@ -148,18 +154,18 @@ export class Components {
     return [{ on: inside('kube-system') }, ...others];
   }
 
-  #elsewhere(title: string, podNetwork: boolean, mayBeOutside: boolean): Component {
+  #elsewhere(title: string, mayBeOutside: boolean): Component {
     const doubt = mayBeOutside ? { unknown: `${title} may or may not run in this cluster` } : undefined;
-    const needs = this.#infrastructure(podNetwork).map((need) => ({ ...need, doubt: doubt ?? need.doubt }));
+    const needs = this.#infrastructure(true).map((need) => ({ ...need, doubt: doubt ?? need.doubt }));
     return this.#add({ title, writes: [], needs });
   }
 
-  #behindService({ namespace, name }: { namespace: string; name: string }, isProxy: boolean): Component {
+  #behindService({ namespace, name }: { namespace: string; name: string }): Component {
     const id = `${namespace}/${name}`;
     const service = findService(this.#snapshot, { namespace, name });
     const matchLabels = service?.spec.selector ?? {};
     if (service && Object.keys(matchLabels).length === 0)
-      return this.#elsewhere(`the server behind Service ${id}, which selects no pods,`, !isProxy, true);
+      return this.#elsewhere(`the server behind Service ${id}, which selects no pods,`, true);
 
     const { deployments, daemonsets, statefulsets } = this.#snapshot;
     const selected = [deployments, daemonsets, statefulsets]
@@ -168,7 +174,7 @@ export class Components {
     const workload = selected.find(({ spec }) => spec.replicas !== 0) ?? selected[0];
     const component = workload
       ? this.#ofWorkload(workload)
-      : this.#unseen(`Service ${id}`, 'Deployment', namespace, matchLabels, this.#infrastructure(!isProxy));
+      : this.#unseen(`Service ${id}`, 'Deployment', namespace, matchLabels, this.#infrastructure(true));
     const labels = { ...service?.metadata.labels, 'kubernetes.io/service-name': name };
     component.writes.push(bootWrite('UPDATE', SLICES, controller('endpointslice'), { namespace, labels }));
     return component;

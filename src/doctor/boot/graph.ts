@@ -1,6 +1,7 @@
 import { groupBy } from '../../collections.ts';
 import type { Webhook } from '../../kube/objects.ts';
-import { routeOf } from '../../mirror/names.ts';
+import { CONTROLLER_NAME } from '../../kube/records.ts';
+import { isManaged, routeOf } from '../../mirror/names.ts';
 import { RuleSet } from '../../verdict/match.ts';
 import { type Hook, isProxied } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
@@ -50,11 +51,23 @@ function proxyRefuses(
 
 const CONFIG_UNREAD = { unknown: "Blackstart's config was not read" };
 
+/** A start may begin in failover, and the proxy then gets no request until the controller runs. */
+function endOfFailover(
+  { configuration, webhook }: Hook,
+  components: Components,
+  { config }: Snapshot,
+): Component | undefined {
+  const home = webhook.clientConfig.service?.namespace;
+  const failsOver = isManaged(configuration.object) && !config?.mirrors.strict;
+  return home && failsOver ? components.ofDeployment(home, CONTROLLER_NAME) : undefined;
+}
+
 function guardOf(hook: Hook, components: Components, snapshot: Snapshot): Guard | undefined {
   const proxied = isProxied(hook);
   if (!hook.failsClosed && !proxied) return undefined;
-  const server = components.behind(hook.webhook.clientConfig, proxied);
-  const direct = server && hook.failsClosed ? [{ on: server }] : [];
+  const server = components.behind(hook.webhook.clientConfig);
+  const servers = [server, proxied ? endOfFailover(hook, components, snapshot) : undefined];
+  const direct = hook.failsClosed ? servers.flatMap((on) => (on ? { on } : [])) : [];
   const engine = proxied && components.behind(engineAddress(hook, snapshot));
   const doubt = snapshot.server && !snapshot.config ? CONFIG_UNREAD : undefined;
   const both = engine ? [...direct, { on: engine, doubt }] : direct;

@@ -1,5 +1,5 @@
 import { groupBy } from '../../collections.ts';
-import { type Hook, isProxied } from '../hooks.ts';
+import type { Hook } from '../hooks.ts';
 import type { Doubt } from '../matcher.ts';
 import { type Component, type Components, waitsOf } from './components.ts';
 import { doubtsOf } from './cycles.ts';
@@ -42,7 +42,7 @@ function overrunOf(from: Component, write: BootWrite, waiting: { hook: Hook; dou
 export function findOverruns(hooks: readonly Hook[], components: Components): Overrun[] {
   const waits = hooks
     .filter(({ failsClosed }) => !failsClosed)
-    .flatMap((hook) => ({ hook, server: components.behind(hook.webhook.clientConfig, isProxied(hook)) }))
+    .flatMap((hook) => ({ hook, server: components.behind(hook.webhook.clientConfig) }))
     .flatMap(({ hook, server }) => (server ? [...waitsOf(server)].map(([on, doubt]) => ({ hook, on, doubt })) : []));
   return [...groupBy(waits, ({ on }) => on)].flatMap(([from, waiting]) =>
     from.writes.flatMap((write) => overrunOf(from, write, waiting) ?? []),

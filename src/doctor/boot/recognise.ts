@@ -43,7 +43,8 @@ const HOSTED_VERSIONS: Partial<Record<Provider, RegExp>> = { eks: /-eks-\w+$/, g
 
 /**
  * Each matches `namespace/name`, and only where the preset covers the workload: a preset opens its namespaces to whoever
- * may write there, so neither a Namespace alone nor a namesake elsewhere is a reason to turn it on.
+ * may write there, so neither a Namespace alone nor a namesake elsewhere is a reason to turn it on. The
+ * presets of add-ons such as cert-manager are not here: that one runs does not show that a restart needs it.
  */
 const WORKLOADS: [PresetName, RegExp][] = [
   ['calico', /^(calico-system\/calico-node|kube-system\/(calico-node|canal)|tigera-operator\/tigera-operator)$/],
@@ -53,12 +54,6 @@ const WORKLOADS: [PresetName, RegExp][] = [
   ['karpenter', /^(karpenter|kube-system)\/(.+-)?karpenter$/],
   ['rancher', /^cattle-system\/(rancher|rancher-webhook|cattle-cluster-agent)$/],
   ['longhorn', /^longhorn-system\/longhorn-manager$/],
-  ['cert-manager', /^cert-manager\/(.+-)?cert-manager(-webhook|-cainjector)?$/],
-  ['linkerd', /^(linkerd\/linkerd-(destination|identity|proxy-injector)|linkerd-cni\/linkerd-cni)$/],
-  ['istio', /^istio-system\/istiod(-.+)?$/],
-  ['flux', /^flux-system\/(source|kustomize|helm)-controller$/],
-  ['argocd', /^argocd\/(.+-)?argocd-(server|repo-server|application-controller)$/],
-  ['external-secrets', /^external-secrets\/(.+-)?external-secrets(-webhook|-cert-controller)?$/],
 ];
 
 /** A DaemonSet that selects no node is not in use, unless there are no nodes to select. */
@@ -107,7 +102,7 @@ export function runsOn(provider: Provider, snapshot: Snapshot): boolean {
   return providersOf(snapshot).some(({ preset }) => preset === provider);
 }
 
-/** Every preset for which there is evidence. `core` and `drain` follow from no workload, and are never among them. */
+/** Every preset that a restart of this cluster needs. `core` and `drain` follow from no workload, and are never among them. */
 export function presetsFound(snapshot: Snapshot): Recognised[] {
   const installed = WORKLOADS.flatMap(([preset, pattern]) => recognised(preset, workloadEvidence(pattern, snapshot)));
   return [...providersOf(snapshot), ...installed];

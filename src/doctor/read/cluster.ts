@@ -49,20 +49,28 @@ async function readResource(
   snapshot: Snapshot,
   resource: Resource,
   groupVersion: string,
-  progress: ClusterReading['progress'],
+  progress?: ClusterReading['progress'],
 ): Promise<void> {
   const objects: Slim<Resource>[] = snapshot[resource];
   const { kind } = KINDS[resource];
   try {
     for await (const { items } of api.pages<object>(apiPath(groupVersion, resource), { query: QUERIES[resource] })) {
       objects.push(...items.map((item) => SCHEMAS[resource].parse({ ...item, kind })));
-      progress(`reading ${resource}: ${objects.length}`);
+      progress?.(`reading ${resource}: ${objects.length}`);
     }
   } catch (error) {
     // Flux is not installed.
     if (!(resource === 'kustomizations' && hasStatus(error, 404))) throw error;
   }
   snapshot.complete.add(resource);
+}
+
+/** Enough to tell what a start needs. What it may not read, it lists as skipped. */
+export async function snapshotOfWorkloads(api: KubeApi, configurations: Configurations): Promise<Snapshot> {
+  const snapshot: Snapshot = { ...emptySnapshot(Date.now()), server: api.server, configurations };
+  for (const resource of ['namespaces', 'nodes', 'services', 'deployments', 'daemonsets', 'statefulsets'] as const)
+    await attempt(snapshot, resource, () => readResource(api, snapshot, resource, KINDS[resource].groupVersion));
+  return snapshot;
 }
 
 /** Only ever sends GET. What it may not read, it lists as skipped. */

@@ -74,7 +74,7 @@ groups:
           )
         labels: { severity: info }
         annotations:
-          summary: The API server admitted system requests because it could not reach the proxy.
+          summary: The API server admitted system requests because it could not reach the proxy, or in failover the engine.
           description: Expected after a cold start. Run `blackstart report`.
       - alert: BlackstartKeepsFailingOpen
         expr: time() - max by (engine) (blackstart_last_fail_open_timestamp_seconds > 0) < 300 unless on () blackstart:night
@@ -178,7 +178,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No proxy replica is being scraped.
-          description: If none is running, tenants' writes are refused and lifeline requests go unchecked.
+          description: If none is running, the mirrors are in failover, and only lifeline rules apply.
       - alert: BlackstartProxyUnreachable
         expr: min(blackstart_proxy_reachable) == 0 unless on () blackstart:night
         for: 2m

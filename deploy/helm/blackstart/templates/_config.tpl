@@ -59,7 +59,7 @@
   {{- range $source := get $names $kind -}}
     {{- $mirror := lookup "admissionregistration.k8s.io/v1" (print (title $kind) "WebhookConfiguration") "" (print $source "-blackstart") -}}
     {{- range $mirror.webhooks -}}
-      {{- with and (not (hasPrefix "to-engine." .name)) .clientConfig.service -}}
+      {{- with and (not (regexMatch "^(lifeline[.])?to-engine[.]" .name)) .clientConfig.service -}}
         {{- if not (has (float64 .port) $ports) -}}
           {{- fail (printf "%s-blackstart still calls port %v. Set config.listen.previousPort to it until the mirrors have moved." $source .port) -}}
         {{- end -}}

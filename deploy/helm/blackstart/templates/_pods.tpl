@@ -73,16 +73,14 @@ blackstart.io/start-settings: {{ list $config.kubernetes $config.listen.host $co
 {{- end -}}
 
 {{/*
-How many proxy replicas a rollout may take down. Replicas beyond the number of nodes can never get their host port, and
-unless they are allowed for, the rollout waits for them for ever.
+How many replicas on the host network a rollout may take down. Those beyond the number of nodes can never get their
+port, and unless they are allowed for, the rollout waits for them for ever.
 */}}
 {{- define "blackstart.maxUnavailable" -}}
 {{- $nodes := 0 -}}
-{{- if .Values.proxy.hostNetwork -}}
-  {{- range (lookup "v1" "Node" "" "").items -}}
-    {{- if not (contains "node-role.kubernetes.io/control-plane" (toJson .spec.taints)) -}}
-      {{- $nodes = add1 $nodes -}}
-    {{- end -}}
+{{- range (lookup "v1" "Node" "" "").items -}}
+  {{- if not (contains "node-role.kubernetes.io/control-plane" (toJson .spec.taints)) -}}
+    {{- $nodes = add1 $nodes -}}
   {{- end -}}
 {{- end -}}
 {{- ternary 1 (max 1 (add1 (sub .Values.proxy.replicas $nodes))) (eq $nodes 0) -}}

@@ -11,9 +11,14 @@ spec:
       {{- include "blackstart.selector" "proxy" | nindent 6 }}
   strategy:
     rollingUpdate:
+      {{- if $proxy.hostNetwork }}
       # A surge pod would wait for a host port that only an old pod can free.
       maxSurge: 0
       maxUnavailable: {{ include "blackstart.maxUnavailable" . }}
+      {{- else }}
+      maxSurge: 1
+      maxUnavailable: 0
+      {{- end }}
   # Time for a new replica to reach every API server's endpoints before the next one leaves them.
   minReadySeconds: 2
   template:
@@ -29,10 +34,12 @@ spec:
       # The shutdown delay, and a request of 30 s after it.
       terminationGracePeriodSeconds: 45
       tolerations:
+        {{- if $proxy.hostNetwork }}
         - { key: node.kubernetes.io/not-ready, operator: Exists }
         - { key: node.kubernetes.io/network-unavailable, operator: Exists }
         - { key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists }
         - { key: node.cilium.io/agent-not-ready, operator: Exists }
+        {{- end }}
         - { key: CriticalAddonsOnly, operator: Exists }
         - { key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30 }
         {{- with $proxy.tolerations }}
@@ -43,12 +50,14 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       topologySpreadConstraints:
-        - topologyKey: topology.kubernetes.io/zone
+        {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
+        - topologyKey: {{ . }}
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
               {{- include "blackstart.selector" "proxy" | nindent 14 }}
+        {{- end }}
       containers:
         - name: blackstart
           {{- include "blackstart.container" . | nindent 10 }}

@@ -6,12 +6,10 @@ cluster:
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
   - { apiGroups: [""], resources: [services], resourceNames: {{ toJson . }}, verbs: [list, watch] }
   {{- end }}
-  {{- with concat $names.validating $names.mutating $names.mirrors }}
+  {{- /* All of them, since it serves whichever path one of them registers. */}}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    resourceNames: {{ toJson (uniq .) }}
     verbs: [list, watch]
-  {{- end }}
 namespace:
   {{- /* The config, and allowances, whose names are generated. */}}
   - { apiGroups: [""], resources: [configmaps], verbs: [list, watch] }

@@ -1,10 +1,18 @@
 {{- define "blackstart.checkGrants" -}}
 annotations:
   {{- include "blackstart.hookSupport" "pre-install,pre-upgrade" | nindent 2 }}
+{{- /* While an engine is down, new cluster RBAC is refused just when a change would mend it. So rights that exist are preferred. */}}
+{{- $role := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "blackstart-test" }}
+{{- if and (lookup "v1" "ServiceAccount" .Release.Namespace "blackstart-test") (contains "daemonsets" (toJson $role)) }}
+account: blackstart-test
+{{- else }}
 cluster:
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    verbs: [list]
+  {{- include "blackstart.checkReads" . | nindent 2 }}
+{{- end }}
+namespace:
+  {{- /* For dry runs, which RBAC cannot tell from real writes. */}}
+  - { apiGroups: [""], resources: [pods], verbs: [create] }
+  - { apiGroups: [""], resources: [serviceaccounts], verbs: [get] }
 {{- end -}}
 
 {{- if .Values.checkConfig -}}
@@ -21,17 +29,18 @@ metadata:
 data:
   config.yaml: |
     {{- include "blackstart.config" . | nindent 4 }}
+  workloads.yaml: |
+    {{- include (print .Template.BasePath "/proxy.yaml") . | nindent 4 }}
+    ---
+    {{- include (print .Template.BasePath "/controller.yaml") . | nindent 4 }}
 {{- $args := list "--cluster" "--skip-files" "--config" "/etc/blackstart/config.yaml" }}
 {{- $job := dict "command" "check" "args" $args "configMap" "blackstart-check" }}
-{{- /* A dead proxy can refuse new cluster RBAC just when a change would mend it, so an account that exists is preferred. */}}
-{{- $account := "blackstart-controller" }}
 ---
-{{ include "blackstart.hookJob" (list . (merge (dict "name" "blackstart-check-rollback" "hook" "pre-rollback" "account" $account) $job)) }}
-{{- if not (lookup "v1" "ServiceAccount" .Release.Namespace $account) }}
-{{- $account = "blackstart-check" }}
+{{ include "blackstart.hookJob" (list . (merge (dict "name" "blackstart-check-rollback" "hook" "pre-rollback" "account" "blackstart-controller") $job)) }}
+{{- $grants := include "blackstart.checkGrants" . | fromYaml }}
 ---
-{{ include "blackstart.account" (list . $account (include "blackstart.checkGrants" . | fromYaml)) }}
-{{- end }}
+{{ include "blackstart.account" (list . "blackstart-check" $grants) }}
+{{- $args = concat $args (list "--filename" "/etc/blackstart/workloads.yaml") }}
 ---
-{{ include "blackstart.hookJob" (list . (merge (dict "hook" "pre-install,pre-upgrade" "account" $account) $job)) }}
+{{ include "blackstart.hookJob" (list . (merge (dict "hook" "pre-install,pre-upgrade" "account" ($grants.account | default "blackstart-check") "args" $args) $job)) }}
 {{- end }}

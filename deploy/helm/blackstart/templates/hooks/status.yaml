@@ -4,11 +4,11 @@ So the only hook is a Pod, which stays until the next test, and its rights are a
 */ -}}
 {{- define "blackstart.statusGrants" -}}
 cluster:
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations, validatingadmissionpolicies]
-    verbs: [list]
-  - { apiGroups: [""], resources: [namespaces], verbs: [list] }
+  {{- /* The check Job of later upgrades uses this account too. */}}
+  {{- include "blackstart.checkReads" . | nindent 2 }}
+  - { apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies], verbs: [list] }
 namespace:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [blackstart-controller], verbs: [get] }
   - { apiGroups: [""], resources: [pods], verbs: [list] }
   - { apiGroups: [""], resources: [pods/proxy], verbs: [get] }
   - { apiGroups: [""], resources: [configmaps], resourceNames: [blackstart, blackstart-status, blackstart-sweep], verbs: [get] }
