@@ -56,6 +56,13 @@ function loosely(rule: Rule, allowance?: Allowance): { rule: Rule; matches(trace
   };
 }
 
+/** The controller's own writes meet no entry. It writes its records in every outage. */
+function isControllers({ resource, namespace, name = '' }: Trace, config: Config): boolean {
+  return (
+    resource === 'configmaps' && namespace === config.namespace && /^blackstart-(status|sweep|history-.+)$/.test(name)
+  );
+}
+
 /** Tells under which rule a write could have been admitted unchecked, if it could. */
 export function exposure(
   { config, mirrors, allowances }: Setting,
@@ -80,7 +87,7 @@ export function exposure(
   });
   return (trace) => {
     const namespace = selectedBy(trace);
-    if (trace.group === EXEMPT_GROUP) return undefined;
+    if (trace.group === EXEMPT_GROUP || isControllers(trace, config)) return undefined;
     const write = { ...trace, version: '*', namespaced: trace.namespace !== '' };
     const takes = (entry: Webhook): boolean =>
       rulesMatch(entry.rules, write) && (!namespace || selects(entry, namespace, labels));

@@ -1,4 +1,4 @@
-import type { Config } from '../config/config.ts';
+import type { Config, EngineConfig } from '../config/config.ts';
 import { KIND_NAMES, toBase64, type Webhook, type WebhookConfiguration } from '../kube/objects.ts';
 import { ruleFor } from '../verdict/allowance.ts';
 import { reviewPath } from '../wire/route.ts';
@@ -15,6 +15,7 @@ import {
   mirrorName,
   SOURCE_ANNOTATION,
   SOURCE_HASH_ANNOTATION,
+  skipsProxy,
 } from './names.ts';
 import { namespacesIn } from './routes.ts';
 import { type Pair, sourceHash, trustOf } from './source.ts';
@@ -68,6 +69,11 @@ export function keptByController({ mirror }: Pair): boolean {
   return !mirror || isManaged(mirror);
 }
 
+/** A mirror that is kept by hand may have been printed from a source with no CA yet, so by default either route is current. */
+function routeFor(pair: Pair, { mirrors }: Config): EngineConfig['route'] {
+  return mirrors.route || keptByController(pair) || skipsProxy(pair.mirror) ? pair.engine.route : 'all';
+}
+
 function addressOf({ route, source }: Draft, target: ProxyTarget): Webhook['clientConfig'] {
   if (!route) return source.clientConfig;
   return clientConfigFor(
@@ -98,7 +104,12 @@ export function planMirrors(
     const opened = allowedFor(pair);
     const rules = opened.length > 0 ? [...config.rules, ruleFor('any', opened)] : config.rules;
     const existing = namespaces ?? namespacesIn(pair.mirror?.webhooks);
-    const circumstances = { mayStandBy: mayStandBy(pair), failover: failsOver(pair), namespaces: existing };
+    const circumstances = {
+      route: routeFor(pair, config),
+      mayStandBy: mayStandBy(pair),
+      failover: failsOver(pair),
+      namespaces: existing,
+    };
     return { pair, ...draftMirror(pair, { ...config, rules }, circumstances) };
   });
   const drafts = new Map(drafted.map((each) => [each.pair, each.drafts]));

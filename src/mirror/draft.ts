@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Config } from '../config/config.ts';
+import type { Config, EngineConfig } from '../config/config.ts';
 import type { Requirement, Selector } from '../kube/objects.ts';
 import type { ReviewRoute } from '../wire/route.ts';
 import { type Claim, LEASE_SECONDS, mirrorTimeout } from './budget.ts';
@@ -66,33 +66,35 @@ function draftOf(pair: Pair, source: FullWebhook, entry: Entry, standby: boolean
 
 interface Drafted {
   drafts: Draft[];
-  /** Why a live webhook has no direct entry, though the route or failover asks for them. */
+  /** Why a live webhook has no direct entry, though failover or a route that was set asks for them. */
   detours: string[];
 }
 
 interface Circumstances {
+  route: EngineConfig['route'];
   mayStandBy: boolean;
   failover: boolean;
   namespaces: readonly string[];
 }
 
-export function draftMirror(pair: Pair, config: Config, { mayStandBy, failover, namespaces }: Circumstances): Drafted {
+export function draftMirror(pair: Pair, config: Config, circumstances: Circumstances): Drafted {
+  const { route, mayStandBy, failover, namespaces } = circumstances;
   const coverage = coverageOf(config, pair.engine.name);
-  const routes = pair.engine.route === 'covered' ? new Routes(config, pair.engine.name, namespaces) : undefined;
+  const routes = route === 'covered' ? new Routes(config, pair.engine.name, namespaces) : undefined;
   const detours: string[] = [];
+  const directAskedFor = failover || config.mirrors.route === 'covered';
   // Under strict, a start depends on what the proxy admits, and may be over before a controller can undo a failover.
   const failsOver = ({ role }: Entry): boolean => failover && (role !== 'ordinary' || !config.mirrors.strict);
   const drafts = mirroredWebhooks(pair).flatMap((raw) => {
     const source = normalize(raw, pair.kind);
     const standby = mayStandBy && !isParked(raw);
     let entries = splitWebhook(source, coverage);
+    const why = whyNotDirect(pair, raw);
     // Only the proxy can stand by.
-    if ((routes || failover) && !standby) {
-      const why = whyNotDirect(pair, raw);
-      if (why) detours.push(`${pair.name}: all of webhook ${raw.name} goes through the proxy, because ${why}.`);
-      else
-        entries = (routes?.divide(entries) ?? entries).map((entry) => (failsOver(entry) ? failedOver(entry) : entry));
-    }
+    if (!standby && !why)
+      entries = (routes?.divide(entries) ?? entries).map((entry) => (failsOver(entry) ? failedOver(entry) : entry));
+    if (!standby && why && directAskedFor)
+      detours.push(`${pair.name}: all of webhook ${raw.name} goes through the proxy, because ${why}.`);
     if (pair.kind === 'mutating') entries = entries.flatMap((entry) => sparingLabelled(entry, source));
     return entries.map((entry) => draftOf(pair, source, entry, standby));
   });

@@ -41,6 +41,15 @@ export function sourceName(mirror: string): string | undefined {
   return mirror.endsWith(MIRROR_SUFFIX) ? mirror.slice(0, -MIRROR_SUFFIX.length) : undefined;
 }
 
+/** A webhook's name has at least three parts. */
+const ENTRY_PREFIXES =
+  /^((to-engine|failover|lifeline|leases|system|shared|rest|cluster|drain|covered|anywhere|connect)\.)+(?=[^.]+\.[^.]+\.)/;
+
+/** The name of an entry's source webhook, or less if that itself begins like an entry's. */
+export function webhookNameIn(entry: string): string {
+  return entry.replace(ENTRY_PREFIXES, '');
+}
+
 /** The path that a webhook calls. */
 export function pathOf({ clientConfig }: Webhook): string {
   return (clientConfig.url ? new URL(clientConfig.url).pathname : clientConfig.service?.path) || '/';

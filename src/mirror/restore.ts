@@ -10,15 +10,12 @@ import {
   PARKED_KEY,
   routeOf,
   sourceIgnores,
+  webhookNameIn,
 } from './names.ts';
 import { withParking } from './parking.ts';
 import { canonical, type Pair, proxiedWebhooks } from './source.ts';
 import { cellsOf } from './split-off.ts';
 import { withinScope } from './webhook-rules.ts';
-
-/** A webhook's name has at least three parts. */
-const ENTRY_PREFIXES =
-  /^((to-engine|failover|system|shared|rest|cluster|drain|covered|anywhere|connect)\.)+(?=[^.]+\.[^.]+\.)/;
 
 function withExpressions(selector: Selector | undefined, kept: Selector['matchExpressions']): Selector {
   const { matchExpressions: _, ...rest } = selector ?? {};
@@ -67,7 +64,7 @@ function restored(pair: Pair): Webhook[] {
   );
   const taken = new Set<string>();
   return [...groups.values()].map((group, index) => {
-    const own = group[0].name.replace(ENTRY_PREFIXES, '');
+    const own = webhookNameIn(group[0].name);
     const name = taken.has(own) ? `webhook-${index}.restored.blackstart.io` : own;
     taken.add(name);
     const timeoutSeconds = Math.max(...group.map((each) => each.timeoutSeconds ?? 10));

@@ -7,7 +7,6 @@ import { Connections, mostConnections } from '../connections.ts';
 import { type Listener, startAdmin } from '../telemetry/admin.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { Callers } from '../verdict/callers.ts';
-import { STARTUP_HOLD_MS } from '../verdict/standing.ts';
 import { PathKeys } from '../wire/secret.ts';
 import type { Door } from './caller.ts';
 import { systemClock } from './clock.ts';
@@ -43,7 +42,6 @@ export class AdmissionProxy {
   readonly #lanes: Lanes;
   readonly #door: Door;
   readonly #listeners: TlsListener[] = [];
-  readonly #holdUntil: number;
   #registrations: Registrations | undefined;
   #settings: Settings;
   #admin: Listener | undefined;
@@ -63,7 +61,6 @@ export class AdmissionProxy {
       clock: systemClock,
       openLink: (url, trust, events) => new TlsLink(url, trust, events),
     });
-    this.#holdUntil = performance.now() + (options.startupHoldMs ?? STARTUP_HOLD_MS);
     registerStateMetrics(options.registry, this.#lanes, intake, () => this.#settings.serving);
   }
 
@@ -138,6 +135,6 @@ export class AdmissionProxy {
   #awaited(): string | undefined {
     const starting = [...this.#lanes.byName.values()].find(({ engine }) => engine.standing.starting)?.engine;
     if (starting) return `waiting for the first check of engine "${starting.name}": ${starting.standing.cause}`;
-    return performance.now() < this.#holdUntil ? this.#registrations?.unread : undefined;
+    return this.#registrations?.reading ? 'reading the webhook configurations' : undefined;
   }
 }

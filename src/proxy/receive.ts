@@ -10,7 +10,7 @@ import type { Registrations } from './registrations.ts';
 /** Keeps only the start of each body, so that what anyone may send takes no room from reviews. */
 const NO_ROOM = new Intake({ maxBody: 0, maxInFlight: 0 }, 0);
 
-const UNKNOWN_PATH = 'this path is in no webhook configuration, and has no valid secret';
+const UNKNOWN_PATH = 'this path has no valid secret, and is not among those of the webhook configurations';
 
 /** In a cluster, hands on only the API server's reviews. With no `registrations` there is no cluster to ask. */
 export async function receive(
@@ -30,7 +30,8 @@ export async function receive(
     if (!known) {
       const caller = new Caller(request, response, door, startedAt, NO_ROOM);
       caller.refuse(403, UNKNOWN_PATH);
-      return lanes.misrouted(UNKNOWN_PATH);
+      const { error } = registrations;
+      return lanes.misrouted(error ? `${UNKNOWN_PATH}. They cannot be read: ${error}` : UNKNOWN_PATH);
     }
   }
   return handle(new Caller(request, response, door, startedAt), route, lanes);

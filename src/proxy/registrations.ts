@@ -27,12 +27,14 @@ export class Registrations {
     }));
   }
 
-  /** Why they have never been read, if they have not. */
-  get unread(): string | undefined {
-    const behind = this.#watches.find(({ watch }) => !watch.synced);
-    return (
-      behind && `the webhook configurations have not been read${behind.watch.error ? `: ${behind.watch.error}` : ''}`
-    );
+  /** Whether the first answer is still to come. After an error, paths with a secret are served meanwhile. */
+  get reading(): boolean {
+    return this.#watches.some(({ watch }) => !watch.synced && !watch.error);
+  }
+
+  /** Why a registered path may be unknown here. */
+  get error(): string | undefined {
+    return this.#watches.find(({ watch }) => watch.error)?.watch.error;
   }
 
   knows(url: string, route: ReviewRoute): boolean {

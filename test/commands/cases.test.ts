@@ -48,6 +48,7 @@ test('a difference exits 1, with the case, the line, the state, both verdicts an
     stdout: `FAIL  monitoring starts (ci/cases.yaml:3)
       CREATE pods monitoring/* by any user, engine kyverno:
         ci/cases.yaml:9  cold  expected passed  got failed_open under rule metrics
+        Through the proxy: rule metrics covers it.
 
 1 case: 0 passed, 1 failed.
 `,

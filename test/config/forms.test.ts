@@ -106,10 +106,11 @@ describe('values', () => {
     expect(read(chartFile('values.yaml')).config).toEqual(config);
   });
 
+  const BUILT_IN = [{ name: 'blackstart/namespace' }, { name: 'blackstart/namespace-object' }];
   test.each([
     ['listen: { previousPort: 1 }', { listen: { port: 9743, previousPort: 1 } }],
     ['engines: { name: gk, type: gatekeeper }', { engines: [{ name: 'gk' }] }],
-    ['presets: []', { presets: [], rules: [] }],
+    ['presets: []', { presets: [], rules: BUILT_IN }],
     ['presets: null, rules: null', { presets: ['core'] }],
     ['listen: { port: null }', { listen: { port: 9743 } }],
     ['wake: { flux: yes, enabled: off }', { wake: { flux: true, enabled: false } }],
@@ -117,7 +118,7 @@ describe('values', () => {
     ['tls: { clientCaFile: ca.crt }', { tls: { ...CHART_TLS, clientCaFile: '/etc/blackstart/ca.crt' } }],
     [
       'presets: [], rules: { name: e2, resources: pods, until: 2030-01-31T18:00:00Z }',
-      { rules: [{ name: 'e2', until: Date.UTC(2030, 0, 31, 18) }] },
+      { rules: [...BUILT_IN, { name: 'e2', until: Date.UTC(2030, 0, 31, 18) }] },
     ],
   ])('%s is merged as by Helm', (keys, expected) => {
     expect(read(`config: { ${keys} }`).config).toMatchObject(expected);

@@ -1,9 +1,12 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { digestOf, Reloader } from '../../dist/config/reload.js';
+import { reviewPath } from '../../src/wire/route.ts';
+import { PathKeys, secretFor, subjectOf } from '../../src/wire/secret.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
 import { spawnCli } from '../support/cli.ts';
 import { startEngine } from '../support/engine.ts';
+import { leaf } from '../support/pki.ts';
 import { configFileFor, startServe } from '../support/proxy.ts';
 import { review } from '../support/reviews.ts';
 
@@ -84,8 +87,12 @@ describe('with --config-map', () => {
       server.store.put('configmaps', { metadata: { namespace: 'blackstart', name }, data: { 'config.yaml': config } });
     server.intercept = () => refusal(403, 'not yet');
     const proxy = await startServe(file, { flags: flagsFor(server) });
+    const signed = { engine: 'policy', policy: 'fail', path: '/validate' };
+    const route = reviewPath({ ...signed, secret: secretFor(new PathKeys(leaf.key).at(1), subjectOf(signed)) });
     const admitted = () =>
-      Promise.all(['shop', 'bank'].map(async (namespace) => (await proxy.send(review({ namespace }))).allowed));
+      Promise.all(
+        ['shop', 'bank'].map(async (namespace) => (await proxy.send(review({ namespace }), { route })).allowed),
+      );
     expect(await admitted()).toEqual([true, false]);
     expect((await proxy.status()).configDigest).toBe(digestOf(readFileSync(file, 'utf8')));
     server.intercept = (_call, proceed) => proceed();

@@ -16,8 +16,8 @@ export const deniedBy = (name, message, status = 400) =>
   refusal(status, `admission webhook "${name}" denied the request: ${message}`);
 
 /**
- * A cluster with one engine and its sources. The test plays the proxy: `state` is what it says of the engine, and
- * `intercept` sees every other call.
+ * A cluster with one engine and its sources. The test plays the proxy: `state` and `reached` are what it says, unless there is
+ * a `reachError`, or `interceptTest` gives another reply. `intercept` sees every other call.
  */
 export async function startCluster({ sources = ['one'], engineKeys, ...keys } = {}) {
   const server = await startApiServer();
@@ -35,8 +35,9 @@ export async function startCluster({ sources = ['one'], engineKeys, ...keys } = 
   const cluster = { ...server, config, state: 'healthy' };
   server.intercept = (call, proceed) => {
     if (call.resource !== 'leases' || !call.query.has('dryRun')) return cluster.intercept(call, proceed);
-    const { response } = JSON.parse(reachReply({}, { state: cluster.state }));
-    return deniedBy('reach', response.status.message, 403);
+    if (cluster.reachError) return refusal(500, cluster.reachError);
+    const { response } = JSON.parse(reachReply({}, { state: cluster.state, ...cluster.reached }));
+    return cluster.interceptTest?.(call) ?? deniedBy('reach', response.status.message, 403);
   };
   return cluster;
 }

@@ -97,6 +97,8 @@ describe('behind a mirror', () => {
       'engine "kyverno"',
     ],
     [`failed calling webhook "${name}": connection refused`, "Blackstart's proxy"],
+    [`failed calling webhook "to-engine.${name}": connection refused`, 'engine "kyverno"'],
+    [`failed calling webhook "to-engine.failover.system.${name}": connection refused`, 'engine "kyverno"'],
   ])('a stall on "%s" is blamed on its entry, not on the parked source', (message, absent) => {
     const objects = [engineWebhooks({ parked: true }), network(), engine(), adopted({ presets }), stalledBy(message)];
     expect(findings('stalled-workloads', objects)).toMatchObject([
@@ -104,9 +106,13 @@ describe('behind a mirror', () => {
     ]);
   });
 
-  test("an engine's missing Service is never a reason to delete its parked source", () => {
-    const [finding] = findings('webhook-service', adopted({ presets }), { complete: new Set(['services']) });
-    expect(finding.summary).toContain('unless a rule covers them');
+  test.each([
+    ['all', /are refused, unless a rule covers them$/],
+    ['covered', /are refused$/],
+  ])("under %s, an engine's missing Service is never a reason to delete its parked source", (route, effect) => {
+    const objects = adopted({ presets, mirrors: { route } });
+    const [finding] = findings('webhook-service', objects, { complete: new Set(['services']) });
+    expect(finding.summary).toMatch(effect);
     expect(finding.evidence.every((line) => line.includes('-blackstart'))).toBe(true);
     expect(finding.fix).toMatch(/^The engine is gone.*blackstart release kyverno/);
   });

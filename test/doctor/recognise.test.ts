@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { isBuiltIn, presetsFound, providersOf } from '../../src/doctor/boot/recognise.ts';
 import { RuleSet } from '../../src/verdict/match.ts';
-import { daemonSet, deployment, namespace, statefulSet } from '../cluster/support/objects.ts';
+import { daemonSet, deployment, namespace } from '../cluster/support/objects.ts';
 import { configWith } from '../support/config.ts';
 import { attributes } from '../support/reviews.ts';
 import { NODES, node } from './nodes.ts';
@@ -73,12 +73,6 @@ describe.each(
     ['rancher', deployment, 'cattle-system', 'rancher-webhook'],
     ['rancher', deployment, 'cattle-system', 'cattle-cluster-agent'],
     ['longhorn', daemonSet, 'longhorn-system', 'longhorn-manager'],
-    ['cert-manager', deployment, 'cert-manager', 'cert-manager-webhook'],
-    ['linkerd', deployment, 'linkerd', 'linkerd-identity'],
-    ['istio', deployment, 'istio-system', 'istiod-1-28'],
-    ['flux', deployment, 'flux-system', 'kustomize-controller'],
-    ['argocd', statefulSet, 'argocd', 'cd-argocd-application-controller'],
-    ['external-secrets', deployment, 'external-secrets', 'external-secrets'],
   ].map(([preset, make, home, name]) => ({ preset, make, home, name })),
 )('$preset', ({ preset, make, home, name }) => {
   test(`is found by ${home}/${name}, whose pods it admits with core`, () => {
@@ -102,7 +96,7 @@ test('the provider comes first, then the CNI, then what else runs, each once', (
     daemonSet('longhorn-system', 'longhorn-manager'),
     daemonSet('kube-system', 'cilium'),
   ];
-  expect(found(workloads, NODES.k3s)).toEqual(['k3s', 'cilium', 'longhorn', 'flux']);
+  expect(found(workloads, NODES.k3s)).toEqual(['k3s', 'cilium', 'longhorn']);
   expect(providersOf(snapshotOf([workloads, NODES.k3s]))).toMatchObject([{ preset: 'k3s' }]);
 });
 

@@ -40,8 +40,8 @@ describe('the morning', () => {
       'a new node',
       'kube-proxy (DaemonSet kube-system/kube-proxy)',
       CNI,
-      'Deployment blackstart/blackstart',
       ENGINE,
+      'Deployment blackstart/blackstart',
     ]);
     expect(podOf(report, CNI)).toEqual([
       'passed',
@@ -74,7 +74,8 @@ describe('the morning', () => {
   });
 
   test('judges by the mirrors that are there, not by those that the config would give', async () => {
-    const stale = [engine(), adopted({ presets: ['core', 'calico'] }, {}), adopted({}, {}).slice(4)];
+    const mirrors = { route: 'all' };
+    const stale = [engine(), adopted({ presets: ['core', 'calico'], mirrors }, {}), adopted({ mirrors }, {}).slice(4)];
     expect(podOf(await rehearse(stale), CNI)).toEqual([
       'failed',
       'admitted: rule calico/namespaces',

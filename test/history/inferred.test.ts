@@ -34,12 +34,14 @@ test('creates, updates and deletes in a gap are found, with their field managers
 test('only what a rule or an Ignore webhook covers is listed, or even read', async () => {
   const { server, put, found } = await cluster();
   for (const namespace of ['kube-system', 'shop', 'blackstart']) put(namespace, 15, { namespace });
-  expect(await found()).toEqual(['kube-system core/namespaces']);
+  put('blackstart-history-3', 15, { namespace: 'blackstart' });
+  const covered = ['blackstart core/namespaces', 'kube-system core/namespaces'];
+  expect((await found()).sort()).toEqual(covered);
   const read = server.calls.filter(({ resource }) => resource === 'configmaps');
-  expect(read.map(({ namespace }) => namespace)).toEqual(['kube-system']);
+  expect(read.map(({ namespace }) => namespace).sort()).toEqual(['blackstart', 'kube-system']);
 
   const ignoring = installation({ failurePolicy: 'Ignore' });
-  expect((await found(ignoring)).sort()).toEqual(['kube-system core/namespaces', 'shop failure-policy-ignore']);
+  expect((await found(ignoring)).sort()).toEqual([...covered, 'shop failure-policy-ignore']);
   expect(await found({ ...ignoring, filter: { since: 0, namespace: 'shop' } })).toEqual(['shop failure-policy-ignore']);
 });
 
@@ -63,7 +65,7 @@ test('many covered namespaces are read in one list', async () => {
   const namespaces = Array.from({ length: 30 }, (_, index) => `team-${index}`);
   const { server, put, found } = await cluster(namespaces);
   for (const namespace of [...namespaces, 'blackstart']) put('web', 15, { namespace });
-  expect(await found(installation({ failurePolicy: 'Ignore' }))).toHaveLength(30);
+  expect(await found(installation({ failurePolicy: 'Ignore' }))).toHaveLength(31);
   expect(server.calls.filter(({ resource }) => resource === 'configmaps')).toHaveLength(1);
 });
 

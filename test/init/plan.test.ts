@@ -42,7 +42,6 @@ describe('engines', () => {
       config: {
         engines: [{ name: 'kyverno', type: 'kyverno' }],
         presets: ['core', 'drain', 'calico'],
-        mirrors: { route: 'covered' },
       },
       proxy: { replicas: 2 },
       controller: { replicas: 2 },
@@ -199,11 +198,53 @@ describe('rules', () => {
   });
 });
 
-test('presets follow the provider and the add-ons', () => {
+test('presets follow the provider and the CNI, and open no add-on just because it runs', () => {
   const eks = node('a', [], { 'eks.amazonaws.com/nodegroup': 'x' });
-  const { values, text } = init([network(), guard({}), eks, deployment('flux-system', 'source-controller')]);
-  expect(values.config.presets).toEqual(['core', 'drain', 'eks', 'calico', 'flux']);
-  expect(text).toContain('- flux # Deployment flux-system/source-controller runs here.');
+  const addOns = [deployment('flux-system', 'source-controller'), deployment('cert-manager', 'cert-manager-webhook')];
+  const { values, text } = init([network(), guard({}), eks, addOns]);
+  expect(values.config.presets).toEqual(['core', 'drain', 'eks', 'calico']);
+  expect(values.config).not.toHaveProperty('rules');
+  expect(text).toContain('- calico # DaemonSet calico-system/calico-node runs here.');
+});
+
+test('a namespace that a preset names and the cluster lacks stays closed, with its accounts', () => {
+  const live = { server: 'https://127.0.0.1', complete: new Set(['namespaces']) };
+  const { values, after, restart, warnings } = init([network(), guard({})], live);
+  expect(values.config.closedNamespaces).toEqual(['tigera-operator', 'calico-apiserver']);
+  expect({ restart, warnings }).toEqual({ restart: 'safe', warnings: [] });
+  expect(JSON.stringify(after.config.rules)).toContain('calico-system');
+  expect(JSON.stringify(after.config.rules)).not.toMatch(/tigera-operator|calico-apiserver/);
+});
+
+describe('the network', () => {
+  const gke = node('a', [], { 'cloud.google.com/gke-nodepool': 'x' });
+  const listening = (targetPort, spec = {}) =>
+    guard({}, 'guard', {
+      ...spec,
+      containers: [{ name: 'main', ports: [{ name: 'https', containerPort: 9443 }] }],
+    }).map((each) =>
+      each.kind === 'Service' ? { ...each, spec: { ...each.spec, ports: [{ port: 443, targetPort }] } } : each,
+    );
+  const other = guard({}, 'other');
+  const closed = [expect.stringContaining('reach port 9743 through the firewall of GKE')];
+
+  test.each([
+    ['an engine on the pod network', [listening(8443)], undefined, undefined, []],
+    ['one on the host network', [listening(8443, onHost)], true, undefined, []],
+    ['one on each', [listening(8443, onHost), other], undefined, undefined, []],
+    ['a firewall', [listening(8443), gke], undefined, 8443, []],
+    ['a firewall and a named port', [listening('https'), gke], undefined, 9443, []],
+    ['a firewall and a port for root', [listening(443), gke], undefined, undefined, closed],
+    ["a firewall and the engine's host port", [listening(8443, onHost), gke], true, undefined, closed],
+  ])('with %s', (_name, objects, hostNetwork, port, warnings) => {
+    const { values, warnings: said } = init([network(), objects]);
+    expect([values.proxy.hostNetwork, values.config.listen?.port, said]).toEqual([hostNetwork, port, warnings]);
+  });
+
+  test('keeps the port that is installed', () => {
+    const { values } = init([network(), engine(), adopted({ listen: { port: 9750 } }), gke]);
+    expect(values.config.listen).toEqual({ port: 9750 });
+  });
 });
 
 describe('warnings', () => {
@@ -224,10 +265,9 @@ describe('warnings', () => {
     expect(init([network(), calicoHomes, guard({})], live).warnings).toEqual([]);
   });
 
-  test("a preset's namespaces that anyone could still create are named", () => {
+  test("a preset's namespaces that do not exist are not named", () => {
     expect(init([network(), mutating(guard({}))], live).warnings).toEqual([
       expect.stringContaining('pods in kube-system, calico-system are admitted'),
-      expect.stringContaining('namespaces that do not exist: tigera-operator, calico-apiserver.'),
     ]);
   });
 

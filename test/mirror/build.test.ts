@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
 import { assess } from '../../src/mirror/assess.ts';
+import { attributes } from '../support/reviews.ts';
 import { configuration, everything, mirrored, parked, webhook } from '../support/webhooks.ts';
+import { meeting } from './support.ts';
 
 test("a tenant's entry keeps the source's name, policy and conditions, and gains a second", () => {
   const matchConditions = [{ name: 'own', expression: 'true' }];
@@ -33,14 +35,17 @@ test("lifeline entries are Ignore for the API server, but keep the source's poli
   );
 });
 
-test("strict mirrors have one entry, which leaves out only the proxy's namespace", () => {
-  expect(mirrored([webhook({ timeoutSeconds: 30 })], { mirrors: { strict: true } }).entries).toMatchObject([
-    {
-      failurePolicy: 'Fail',
-      timeoutSeconds: 30,
-      namespaceSelector: { matchExpressions: [{ operator: 'NotIn', values: ['blackstart'] }] },
-    },
-  ]);
+const manyConditions = Array.from({ length: 64 }, (_, index) => ({ name: `c${index}`, expression: 'true' }));
+test.each([
+  ['strict mirrors', {}, { mirrors: { strict: true } }],
+  ['mirrors with no preset', {}, { presets: [] }],
+  ['mirrors of a webhook with no room for a condition', { matchConditions: manyConditions }, {}],
+])("%s have a lifeline for the proxy's namespace, and for no other", (_name, fields, keys) => {
+  const { entries } = mirrored([webhook({ timeoutSeconds: 30, ...fields })], keys);
+  const met = (namespace) => meeting(entries, attributes({ namespace }));
+  expect(met('blackstart')).toMatchObject([{ failurePolicy: 'Ignore' }]);
+  for (const namespace of ['kube-system', 'shop'])
+    expect(met(namespace)).toMatchObject([{ failurePolicy: 'Fail', timeoutSeconds: 30 }]);
 });
 
 test('entry names stay valid and distinct for the longest source name', () => {

@@ -32,14 +32,34 @@ test.each([
   expect(explained(config, request).at(-1).rule).toBe(policy === 'Ignore' ? 'maps' : undefined);
 });
 
-test.each([{ namespace: 'blackstart' }, { resource: 'namespaces', name: 'blackstart' }])(
-  'no entry takes %j, so it is unchecked in every state',
-  (fields) => {
-    const [config, request] = [configWith(), attributes(fields)];
+const user = 'system:serviceaccount:blackstart:blackstart-controller';
+
+test.each(['configmaps', 'secrets', 'leases.coordination.k8s.io'])(
+  "no entry takes the controller's write of its %s",
+  (resource) => {
+    const [config, request] = [configWith(), attributes({ resource, namespace: 'blackstart', user })];
     expect(entriesMet(config, [everything], request)).toEqual([]);
     expect(new Set(explained(config, request).map(({ rule }) => rule))).toEqual(new Set(['own-namespace']));
   },
 );
+
+test.each([
+  { namespace: 'blackstart' },
+  { namespace: 'blackstart', user },
+  { namespace: 'blackstart', resource: 'configmaps', user: 'system:serviceaccount:blackstart:blackstart' },
+  { namespace: 'kube-system', resource: 'configmaps', user },
+  { resource: 'namespaces', name: 'blackstart', operation: 'DELETE' },
+])('a healthy engine checks %j, which is admitted while it or the proxy is away', (fields) => {
+  const [config, request] = [configWith(), attributes(fields)];
+  expect(entriesMet(config, [everything], request)).toMatchObject([{ failurePolicy: 'Ignore' }]);
+  expect(explained(config, request).map(({ verdict }) => verdict)).toEqual([
+    'passed',
+    'passed',
+    'failed_open',
+    'failed_open',
+    'failed_open',
+  ]);
+});
 
 test('a pod in default meets one entry of a source that lists both pods and everything', () => {
   expect(entriesMet(configWith(), [everything, pods], attributes({ namespace: 'default' }))).toHaveLength(1);
@@ -59,5 +79,5 @@ test('explain says of every request what the entries of every source do with it'
     }),
     seeded(2000),
   );
-  expect(seen.size, 'each of the three answers in both scopes').toBe(6);
+  expect(seen.size, 'both policies in both scopes, and no entry').toBe(5);
 });

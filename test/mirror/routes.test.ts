@@ -20,12 +20,14 @@ import { anyConfig, anyRequest, configMaps, meeting, NAMESPACES, sourcesFor } fr
 
 const service = { namespace: 'kyverno', name: 'kyverno-svc', path: '/validate/fail' };
 const clientConfig = { service, caBundle: 'RU5HSU5F' };
+const canary = { object: { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'bad' } } };
+const all = configWith({ mirrors: { route: 'all' } });
 const covered = (keys) => configWith({ mirrors: { route: 'covered' }, ...keys });
 
 function planned(config, fields, { kind = 'validating', namespaces = NAMESPACES, mayStandBy = false } = {}) {
   const source = configuration('source', [webhook({ clientConfig, ...parked, ...fields })]);
   const pair = { engine: config.engines[0], kind, name: 'source', source };
-  const { mirrorOf, detours } = planMirrors([pair], config, () => mayStandBy, namespaces);
+  const { mirrorOf, detours } = planMirrors([pair], config, () => mayStandBy, { namespaces });
   const mirror = mirrorOf(pair, serviceTarget(config, 'CA'));
   const routeFor = (request) => meeting(mirror.webhooks, attributes(request)).map(wayOf).join();
   return { pair: { ...pair, mirror }, entries: mirror.webhooks, detours, routeFor };
@@ -48,6 +50,22 @@ test.each([
   ['everything', [everything], 'proxy'],
 ])('with a source on %s, the way of a pod in default is as its rules allow', (_name, rules, route) => {
   expect(planned(covered(), { rules }).routeFor({ namespace: 'default' })).toBe(route);
+});
+
+test.each([
+  ['by default', {}, {}, 'direct'],
+  ['by default with a canary', { canary }, {}, 'proxy'],
+  ['under covered with a canary', { canary }, { route: 'covered' }, 'direct'],
+  ['under all', {}, { route: 'all' }, 'proxy'],
+])("%s, a tenant's pod takes its way", (_name, engine, mirrors, route) => {
+  const config = configWith({ engines: [{ name: 'kyverno', type: 'kyverno', ...engine }], mirrors });
+  expect(planned(config, {}).routeFor({ namespace: 'shop' })).toBe(route);
+});
+
+test('by default, a mirror that is kept by hand is current under either route', () => {
+  const config = configWith();
+  for (const { pair } of [planned(all, {}), planned(config, {})])
+    expect(assess([{ ...pair, engine: config.engines[0] }], config)[0].problems).toEqual({});
 });
 
 test('a glob stands for the namespaces that exist, and one that comes later goes direct', () => {
@@ -92,8 +110,12 @@ test.each([
   ['with a URL', { clientConfig: { url: 'https://engine.example', caBundle: 'Q0E=' } }, {}, 'by a URL'],
 ])('a webhook %s stays on the proxy', (_name, fields, options, why) => {
   const { entries, detours } = planned(covered(), fields, options);
-  expect(entries).toEqual(planned(configWith(), fields, options).entries);
+  expect(entries).toEqual(planned(all, fields, options).entries);
   expect(detours).toEqual(why ? [expect.stringContaining(why)] : []);
+  expect(planned(configWith(), fields, options), 'and under the default, in silence').toMatchObject({
+    entries,
+    detours: [],
+  });
 });
 
 test('a direct mutating entry leaves labelled objects to the source, but still takes a CONNECT, which has no labels', () => {
@@ -116,7 +138,10 @@ describe('a mirror with direct entries', () => {
   test("is current, until the route or the engine's CA changes", () => {
     expect(assess([pair], config)).toMatchObject([{ route: 'covered', problems: {} }]);
     const rotated = configuration('source', [{ ...source.webhooks[0], clientConfig: { service, caBundle: 'TkVX' } }]);
-    for (const [{ problems }] of [assess([pair], configWith()), assess([{ ...pair, source: rotated }], config)])
+    for (const [{ problems }] of [
+      assess([{ ...pair, engine: all.engines[0] }], all),
+      assess([{ ...pair, source: rotated }], config),
+    ])
       expect(Object.keys(problems)).toEqual(['stale']);
   });
 
@@ -142,7 +167,7 @@ test('every request meets one entry, keeps its rule and its lifeline, and goes t
     fc.property(anyConfig('covered', ['s*', '*-system']), anyCase, anyKind, (config, [request, rules], kind) => {
       const { pair, entries } = planned(config, { rules }, { kind });
       const met = meeting(entries, request);
-      const underAll = planned({ ...config, mirrors: { ...config.mirrors, route: 'all' } }, { rules }, { kind });
+      const underAll = planned({ ...config, engines: [{ ...config.engines[0], route: 'all' }] }, { rules }, { kind });
       const policies = (some) => some.map(({ failurePolicy }) => failurePolicy);
       expect(policies(met)).toEqual(policies(meeting(underAll.entries, request)));
       expect(assess([pair], config)[0].problems).toEqual({});

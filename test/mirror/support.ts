@@ -79,7 +79,7 @@ const anyWrite = fc
     fc.record({
       operation: among('CREATE', 'UPDATE', 'DELETE'),
       name: among('web', 'kubernetes', 'default', 'blackstart'),
-      user: among('alice', 'system:apiserver'),
+      user: among('alice', 'system:apiserver', 'system:serviceaccount:blackstart:blackstart-controller'),
       groups: some('devs', 'system:nodes', 'ops'),
     }),
   )

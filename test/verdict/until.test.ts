@@ -55,7 +55,7 @@ test.each([
   ['down', { until: PAST }, undefined],
   ['error', { until: PAST, during: 'any-outage' }, undefined],
 ])('a refusal while %s, with a rule that has %j, adds: %s', (kind, more, words) => {
-  expect(lapseAmong(ruleSet(rule(more)).rules, { kind, forMs: 3_600_000 }, Date.now())).toBe(words);
+  expect(lapseAmong(ruleSet(rule(more)).everMatching(inShop), { kind, forMs: 3_600_000 }, Date.now())).toBe(words);
 });
 
 test('a running proxy stops admitting at the end, with no reload, and names the rule only to those it covered', async () => {

@@ -1,4 +1,5 @@
 import { groupBy, unique } from '../../collections.ts';
+import { isDirect, webhookNameIn } from '../../mirror/names.ts';
 import { isParked } from '../../mirror/parking.ts';
 import type { Stall } from '../../recovery/stalled.ts';
 import { DENIAL_PREFIX } from '../../wire/reply.ts';
@@ -6,7 +7,7 @@ import { podCreator } from '../boot/chain.ts';
 import { DEADLINE_SECONDS, secondsOf } from '../boot/overruns.ts';
 import { bootWrite } from '../boot/write.ts';
 import { type Finding, firstFew, listOf } from '../finding.ts';
-import { type Hook, isProxied, titleOf } from '../hooks.ts';
+import { type Hook, titleOf } from '../hooks.ts';
 import type { Snapshot } from '../snapshot.ts';
 import type { Refusal, Refusals } from '../workloads.ts';
 
@@ -20,21 +21,27 @@ function finding(group: readonly [Stalled, ...Stalled[]], summary: string, fix: 
   return { check: 'stalled-workloads', severity: 'error', summary, evidence, fix };
 }
 
-/** A mirror's entry has the name of its source's webhook. A parked source is not called, and standby refuses nothing. */
-function culpritOf(name: string | undefined, hooks: readonly Hook[]): Hook | undefined {
-  const namesakes = hooks.filter(({ webhook }) => webhook.name === name && !isParked(webhook));
+/**
+ * A mirror's entry is named after its source's webhook, and failover renames it. A parked source is not called, and
+ * standby refuses nothing.
+ */
+function culpritOf(name: string, hooks: readonly Hook[]): Hook | undefined {
+  const namesakes = hooks.filter(({ webhook, engine }) =>
+    engine ? webhookNameIn(webhook.name) === webhookNameIn(name) : webhook.name === name && !isParked(webhook),
+  );
   return namesakes.find(({ failsClosed }) => failsClosed) ?? namesakes[0];
 }
 
-function cureFor(hook: Hook, { message = '' }: Stall): string {
+function cureFor(hook: Hook, { webhook: name = '', message = '' }: Stall): string {
   if (!hook.engine) return "Bring the webhook's server back or exempt these namespaces from it";
-  const absent = isProxied(hook) && !message.includes(DENIAL_PREFIX) ? "Blackstart's proxy" : `engine "${hook.engine}"`;
+  const absent =
+    !isDirect({ name }) && !message.includes(DENIAL_PREFIX) ? "Blackstart's proxy" : `engine "${hook.engine}"`;
   return `Bring ${absent} back (see \`blackstart status\`)`;
 }
 
 function refused(stalled: readonly Stalled[], hooks: readonly Hook[]): Finding[] {
   return [...groupBy(stalled, ([, { webhook }]) => webhook)].map(([name, group]) => {
-    const hook = culpritOf(name, hooks);
+    const hook = culpritOf(name ?? '', hooks);
     if (!hook)
       return finding(group, `Webhook "${name}" kept workloads from creating pods`, `The webhook is gone, so ${WAKE}`);
     const summary = `Webhook "${name}" of ${titleOf(hook.configuration)} keeps workloads from creating pods`;
