@@ -17,6 +17,7 @@ import { waitFor } from '../../test/cluster/support/processes.ts';
 import { withCluster } from '../support/cluster.ts';
 import { fixedRate, type Traffic, timedPost } from '../support/load.ts';
 import { residentMb } from '../support/processes.ts';
+import { registerPaths } from '../support/registrations.ts';
 import { atMost, figure, type Scenario } from '../support/result.ts';
 import { reviewOfSize } from '../support/reviews.ts';
 import { type Blackstart, CHART, type Rig } from '../support/rig.ts';
@@ -77,7 +78,8 @@ export const history: Scenario = (rig, { rounds = 11, seconds = 2 }) =>
     await adopt(cluster);
     const api = await KubeApi.connect({ kubeconfig: cluster.kubeconfig });
     const [collected, twin] = await Promise.all([startReplica(rig, cluster, api), startReplica(rig, cluster, api)]);
-    await local.publishPod(collected);
+    await registerPaths(cluster.api, [`${collected.base}/validate`]);
+    await local.publishPod(collected, 1);
     await engine.stop();
     for (const proxy of [collected, twin])
       await waitFor('the outage', async () => (await proxy.status()).engines[0]?.openRules.includes(RULE.name));

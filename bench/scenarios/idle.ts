@@ -1,12 +1,13 @@
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
-import { hasPreviousCommit, previousCommit } from '../../test/cluster/support/history.ts';
+import { hasCommit, RELEASES } from '../../test/cluster/support/history.ts';
 import { buildRevision } from '../support/builds.ts';
 import { inHarness } from '../support/harness.ts';
 import type { IdleReport } from '../support/idle-main.ts';
 import { atMost, COLUMNS, type Scenario } from '../support/result.ts';
 import { type Rig, ROOT } from '../support/rig.ts';
 
+const [BASELINE] = RELEASES;
 const PROCESSES = ['proxy', 'controller'] as const;
 
 /** Resolves when the build is installed. The returned function measures it. */
@@ -30,7 +31,7 @@ async function install(rig: Rig, root: string, seconds: number): Promise<() => P
 
 /** Two controllers cannot lead one cluster, so each build has a cluster of its own, and both are measured at once. */
 export const idle: Scenario = async (rig, { seconds = 60, revision }) => {
-  const earlier = revision ?? ((await hasPreviousCommit()) ? previousCommit : undefined);
+  const earlier = revision ?? ((await hasCommit(BASELINE)) ? BASELINE : undefined);
   const roots = earlier ? [ROOT, buildRevision(rig, earlier).root] : [ROOT];
   const installed = await Promise.all(roots.map((root) => install(rig, root, seconds)));
   const [ours, theirs] = (await Promise.all(installed.map((measure) => measure()))) as [IdleReport, IdleReport?];
@@ -46,7 +47,7 @@ export const idle: Scenario = async (rig, { seconds = 60, revision }) => {
         ours: ours.used[name].millicores * 1000,
         theirs: theirs && theirs.used[name].millicores * 1000,
         unit: 'µs a second',
-        whose: `${earlier ?? previousCommit}'s`,
+        whose: `${earlier ?? BASELINE}'s`,
       }),
     ),
   };

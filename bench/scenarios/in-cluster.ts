@@ -4,6 +4,7 @@ import { waitFor } from '../../test/cluster/support/processes.ts';
 import { withCluster } from '../support/cluster.ts';
 import { closedLoop, type Measurement, passing, saturate, warmUp } from '../support/load.ts';
 import { residentMb } from '../support/processes.ts';
+import { registerPaths } from '../support/registrations.ts';
 import { atMost, columnsOf, figure, type Result, rowsOf, type Scenario, under } from '../support/result.ts';
 import { reviewOfSize } from '../support/reviews.ts';
 import type { Blackstart, Engine, Rig } from '../support/rig.ts';
@@ -27,6 +28,7 @@ function onStage(rig: Rig, delaysMs: number[], work: (stage: Stage) => Promise<R
       kubernetes: { kubeconfig: cluster.kubeconfig },
     };
     const proxy = await rig.proxy(await rig.config(0, more, hostAddress));
+    await registerPaths(cluster.api, [`${proxy.base}/validate`, `${proxy.base}/echo`]);
     await waitFor('every replica to be healthy', async () => {
       const endpoints = (await proxy.status()).engines[0]?.endpoints ?? [];
       return endpoints.filter(({ state }) => state === 'healthy').length === engines.length;

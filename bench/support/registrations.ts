@@ -26,6 +26,18 @@ export async function readRegistrations(api: Api): Promise<Registrations> {
   return found;
 }
 
+/** Registers these URLs for no request at all, since a proxy in a cluster serves only the paths that it sees registered. */
+export function registerPaths(api: Api, urls: string[]): Promise<void> {
+  const webhooks = urls.map((url, index) => ({
+    name: `path-${index}.bench.example`,
+    clientConfig: { url },
+    sideEffects: 'None',
+    admissionReviewVersions: ['v1'],
+  }));
+  const metadata = { name: 'bench' };
+  return api.apply({ apiVersion: API_VERSION, kind: 'ValidatingWebhookConfiguration', metadata, webhooks });
+}
+
 /** Makes `wanted` all that is registered. The API server acts on it a little later. */
 export async function register(api: Api, wanted: Registrations): Promise<void> {
   const live = await readRegistrations(api);

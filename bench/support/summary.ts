@@ -19,7 +19,7 @@ export function summarise(results: Record<string, { rows: Row[] }>): string {
     `- At 20 reviews a second, a proxy that has just started adds ${traffic('Blackstart', addedP50)} to a ${HEADLINE_SIZE} review and spends ${traffic('Blackstart', cpu)} of CPU on it.`,
     `  nginx adds ${traffic('nginx', addedP50)} and spends ${traffic('nginx', cpu)}. A Node proxy that checks nothing adds ${traffic(BARE_STACK, addedP50)} and spends ${traffic(BARE_STACK, cpu)}.`,
     `- A tenant's pod create on kube-apiserver takes ${create(REGISTERED.direct, p50)} with two webhooks that do no work. With the chart installed it takes`,
-    `  ${create(REGISTERED.all, p50)}, or ${create(REGISTERED.covered, p50)} with \`mirrors.route: covered\`.`,
+    `  ${create(REGISTERED.covered, p50)}, or ${create(REGISTERED.all, p50)} with \`mirrors.route: all\`.`,
     `- An idle proxy uses ${cell('idle', 'proxy', millicores)} millicores and ${figure(cell('idle', 'proxy', residentMb))} MB.`,
   ].join('\n');
 }

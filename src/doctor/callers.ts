@@ -1,8 +1,9 @@
 import type { Webhook } from '../kube/objects.ts';
 import type { Slim } from '../kube/schema.ts';
-import { routeOf } from '../mirror/names.ts';
+import { hasFailedOver, routeOf } from '../mirror/names.ts';
 import { isParked } from '../mirror/parking.ts';
-import { asMirror, mirrorOf } from '../mirror/source.ts';
+import { asMirror, mirrorOf, mirrorsIn } from '../mirror/source.ts';
+import { clientConfigFor, targetOf } from '../mirror/target.ts';
 import type { Severity } from './finding.ts';
 import { type Hook, isProxied, titleOf } from './hooks.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -15,6 +16,7 @@ const LOSSES = {
     'custom resources cannot be read or written in all their versions, and garbage collection can stop',
   ],
   uncovered: ['error', "the writes that its mirror's entries match are refused, unless a rule covers them"],
+  failover: ['error', 'the mirrors stay in failover, where only lifeline rules apply'],
   unchecked: ['warning', 'the writes that its webhooks match go unchecked'],
   standby: ['warning', 'no engine can be adopted. The mirrors stand by, so policy is not affected'],
 } as const satisfies Record<string, [Severity, string]>;
@@ -60,9 +62,20 @@ function callerOf(hook: Hook, { configurations }: Snapshot): Caller | undefined 
   return { title: titleOf({ kind, object }), clientConfig, loss, mirror: { engine: name, reaches: 'engine' } };
 }
 
+/** A mirror in failover has no entry that calls the proxy, and waits for it all the same. */
+function failoversOf({ configurations }: Snapshot): Caller[] {
+  return mirrorsIn(configurations).flatMap(({ kind, object, engine }) => {
+    const target = targetOf(object);
+    if (!engine || !target || !hasFailedOver(object)) return [];
+    const clientConfig = clientConfigFor(target, '/');
+    return { title: titleOf({ kind, object }), clientConfig, loss: 'failover', mirror: { engine, reaches: 'proxy' } };
+  });
+}
+
 export function callersOf(snapshot: Snapshot, hooks: readonly Hook[]): Caller[] {
   const matching = hooks.filter(({ webhook }) => webhook.rules?.length);
-  return [...matching.flatMap((hook) => callerOf(hook, snapshot) ?? []), ...conversionsOf(snapshot)];
+  const webhooks = matching.flatMap((hook) => callerOf(hook, snapshot) ?? []);
+  return [...webhooks, ...failoversOf(snapshot), ...conversionsOf(snapshot)];
 }
 
 /** What it means for the cluster that none of these calls gets through. */

@@ -29,9 +29,13 @@ function narrowed(selector: Selector | undefined, by: Requirement): Selector {
   return { ...selector, matchExpressions: [...(selector?.matchExpressions ?? []), by] };
 }
 
-/** The API server refuses an empty list. Every namespace has the label, so an entry's last requirement is always ours. */
-function registrable(requirement: Requirement): Requirement {
-  return requirement.values?.length ? requirement : { key: requirement.key, operator: 'Exists' };
+/**
+ * An entry's last requirement is always ours, so one that leaves out no namespace repeats the source's last. No other
+ * would hold for every Namespace: one that is created by `generateName` has any labels when it is mutated.
+ */
+function inNamespaces(selector: Selector, namespaces: Requirement): Selector {
+  const last = namespaces.values?.length ? namespaces : selector.matchExpressions?.at(-1);
+  return last ? narrowed(selector, last) : selector;
 }
 
 function draftOf(pair: Pair, source: FullWebhook, entry: Entry, standby: boolean): Draft {
@@ -56,7 +60,7 @@ function draftOf(pair: Pair, source: FullWebhook, entry: Entry, standby: boolean
       name: entryName(entry.prefix, source.name),
       failurePolicy: opens ? 'Ignore' : source.failurePolicy,
       timeoutSeconds: entry.role === 'lease' ? Math.min(seconds, LEASE_SECONDS) : seconds,
-      namespaceSelector: narrowed(source.namespaceSelector, registrable(entry.namespaces)),
+      namespaceSelector: inNamespaces(source.namespaceSelector, entry.namespaces),
       objectSelector: entry.objects ? narrowed(source.objectSelector, entry.objects) : source.objectSelector,
       rules: entry.rules,
       ...(matchConditions.length > 0 ? { matchConditions } : {}),

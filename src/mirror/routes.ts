@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../config/config.ts';
 import type { Webhook, WebhookRule } from '../kube/objects.ts';
 import { compileGlobs, isGlob } from '../verdict/glob.ts';
@@ -91,7 +92,8 @@ export function expandsGlobs({ engines, rules }: Config): boolean {
 /** The namespaces for which these entries were planned, as far as that made a difference. */
 export function namespacesIn(entries: readonly Webhook[] = []): string[] {
   return entries.flatMap(({ namespaceSelector }) => {
-    const ours = namespaceSelector?.matchExpressions?.at(-1);
-    return (ours?.key === NAMESPACE_NAME_LABEL && ours.values) || [];
+    const [ours, before] = namespaceSelector?.matchExpressions?.toReversed() ?? [];
+    // One that only repeats the source's names none of ours.
+    return (ours?.key === NAMESPACE_NAME_LABEL && !isDeepStrictEqual(ours, before) && ours.values) || [];
   });
 }

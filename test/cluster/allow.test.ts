@@ -1,15 +1,15 @@
 import { describe, expect, test } from 'vitest';
-import { adopt, blackstart, blackstartJson, mirrorPaths, routesOf } from './support/blackstart.ts';
+import { parse } from 'yaml';
+import { adopt, blackstart, blackstartJson, mirrorPaths, sourcePaths, waitForRoute } from './support/blackstart.ts';
 import { FORBIDDEN } from './support/driver.ts';
-import { denyForbidden, startLocalEngine, tryForbiddenPod, waitForEnforcement } from './support/engine.ts';
+import { denyForbidden, engineNames, startLocalEngine, tryForbiddenPod, waitForEnforcement } from './support/engine.ts';
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
 import { pod } from './support/objects.ts';
-import { waitFor } from './support/processes.ts';
 
 const configMaps = '/api/v1/namespaces/blackstart/configmaps';
 const group = 'rbac.authorization.k8s.io';
-const config = { mirrors: { route: 'covered' }, allow: { maxDuration: '1h' } };
+const config = { allow: { maxDuration: '1h' } };
 
 function grant(user, namespace, rules) {
   const metadata = { namespace, name: user };
@@ -53,13 +53,12 @@ describe('allow', () => {
   shareCluster(apiServerOnly, async (started) => {
     cluster = started;
     ({ api } = cluster);
-    await Promise.all(['shop', 'bank'].map((name) => cluster.createNamespace(name)));
+    await Promise.all(['shop', 'bank', 'post', 'mill', 'farm'].map((name) => cluster.createNamespace(name)));
     engine = await startLocalEngine(cluster, {
       policies: { 'deny-forbidden': { ...denyForbidden, wildcard: true }, none: {} },
     });
     await waitForEnforcement(cluster);
     local = await startLocalBlackstart(cluster, config);
-    await local.publishPod();
     await cluster.apply(
       onCall('alice', ['get', 'list', 'create', 'update']),
       onCall('tenant', ['get', 'list']),
@@ -68,7 +67,7 @@ describe('allow', () => {
     alice = `--kubeconfig=${await cluster.kubeconfigFor('alice')}`;
     tenant = `--kubeconfig=${await cluster.kubeconfigFor('tenant')}`;
     await adopt(cluster);
-    await waitFor('the route', async () => (await routesOf(cluster)).every((route) => route === 'covered'));
+    await waitForRoute(cluster, 'covered');
   });
 
   test("a user who may not write the proxy's namespace cannot allow, not even in a namespace of their own", async () => {
@@ -160,6 +159,37 @@ describe('allow', () => {
     expect(stdout).not.toContain('No problems');
   });
 
+  test('with the engine scaled to zero and its webhooks gone, the mirrors follow allowances, routes and rules', async () => {
+    const scale = `/apis/apps/v1/namespaces/kyverno/deployments/${engineNames.deployment}/scale`;
+    await api.patch(scale, { spec: { replicas: 0 } });
+    await engine.stop('SIGTERM');
+    expect((await api.get(sourcePaths.validating)).status).toBe(404);
+    await expect.poll(async () => (await local.proxy.status()).engines[0].state).toBe('down');
+    const expectAllowed = async (namespace) => {
+      expect((await tryPod(namespace)).status).toBeGreaterThanOrEqual(500);
+      const { code, id } = await allow(namespace, '--for=10m', '--reason=zero');
+      expect([code, (await tryPod(namespace)).status]).toEqual([0, 201]);
+      await allow('--revoke', id);
+    };
+    // Helm would also apply the chart's ClusterRoles, which this engine's policy guards.
+    const installed = parse((await api.read(`${configMaps}/blackstart`)).data['config.yaml']);
+    const editConfig = async (change) => {
+      const data = { 'config.yaml': JSON.stringify({ ...installed, ...change }) };
+      await api.patch(`${configMaps}/blackstart`, { data });
+      await local.deliverConfig();
+    };
+    await expectAllowed('post');
+    await editConfig({ mirrors: { route: 'all' } });
+    await expectAllowed('mill');
+
+    await editConfig({ rules: [{ name: 'farm', namespaces: ['farm'], during: 'any-outage' }] });
+    await expect.poll(() => tryPod('farm')).toMatchObject({ status: 201 });
+    await api.patch(scale, { spec: { replicas: 1 } });
+    await engine.start();
+    await waitForEnforcement(cluster, 'farm');
+    await waitForRoute(cluster, 'covered');
+  });
+
   test('granted in an outage it holds at once, and ends by itself with the controller dead', async () => {
     await engine.stop();
     await expect.poll(async () => (await local.proxy.status()).engines[0].state).toBe('down');
@@ -168,7 +198,7 @@ describe('allow', () => {
     await local.controller.stop();
     await expect.poll(async () => (await tryPod('bank')).body.message).toMatch(new RegExp(`allow/${id}.* expired`));
     expect(Date.now()).toBeGreaterThanOrEqual(Date.parse(until));
-    expect((await listed()).map(({ inForce }) => inForce)).toEqual([false, false]);
+    expect((await listed()).map(({ inForce }) => inForce)).toEqual(Array(4).fill(false));
   });
 
   test('with the controller dead it says that the mirrors lack it', async () => {
@@ -182,7 +212,7 @@ describe('allow', () => {
     expect((await local.proxy.status()).allowances).toHaveLength(1);
     await engine.start();
     await waitForEnforcement(cluster, 'kube-system');
-    await local.configure({ ...config, allow: { enabled: false } });
+    await local.configure({ ...config, allow: { enabled: false } }, '--force-conflicts');
     await expect.poll(async () => (await local.proxy.status()).allowances).toEqual([]);
     expect(await blackstart(cluster, 'allow', 'shop', '--for=1m', '--reason=r')).toMatchObject({
       code: 1,

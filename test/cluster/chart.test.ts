@@ -38,10 +38,10 @@ test.each([
   expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining(named) });
 });
 
-test("init's copy of the proxy's pod is the chart's", async () => {
-  const { metadata, spec } = find(await render(), 'Deployment', 'blackstart').spec.template;
+test.each([{}, { hostNetwork: true }])("with %j, init's copy of the proxy's pod is the chart's", async (proxy) => {
+  const { metadata, spec } = find(await render({ proxy }), 'Deployment', 'blackstart').spec.template;
   const { 'blackstart.io/start-settings': _digest, ...annotations } = metadata.annotations;
-  expect({ metadata: { ...metadata, annotations }, spec }).toEqual(proxyTemplate(DEFAULT_IMAGE));
+  expect({ metadata: { ...metadata, annotations }, spec }).toEqual(proxyTemplate(DEFAULT_IMAGE, proxy));
 });
 
 test("what a command reads from the chart's values or its output is what the pods get", async () => {
@@ -52,7 +52,7 @@ test("what a command reads from the chart's values or its output is what the pod
     expect(parseKept(text, 'kept.yaml', 'guard').config).toEqual(parseConfig(installed, 'config.yaml'));
 });
 
-test('the config reaches the pods whole, and the proxy may only read what it names', async () => {
+test("the config reaches the pods whole, and the proxy may only read, and only its engines' Services", async () => {
   const engines = [
     { name: 'gatekeeper', type: 'gatekeeper', service: { name: 'renamed' } },
     { name: 'own', service: { namespace: 'a', name: 'b' }, configurations: { mutating: 'inject' } },
@@ -60,11 +60,8 @@ test('the config reaches the pods whole, and the proxy may only read what it nam
   const objects = await render({ config: { engines, presets: 'gke', listen: { port: 10250 } } });
   const config = parseConfig(find(objects, 'ConfigMap', 'blackstart').data['config.yaml'], 'config.yaml');
   expect(config).toMatchObject({ namespace: 'guard', presets: ['gke'], listen: { port: 10250 } });
-  const sources = config.engines.flatMap(({ configurations }) => Object.values(configurations).flat());
   const { rules } = find(objects, 'ClusterRole', 'blackstart');
-  expect(rules.flatMap(({ resourceNames = [] }) => resourceNames).sort()).toEqual(
-    ['renamed', 'b', ...sources, ...sources.map((name) => `${name}-blackstart`)].sort(),
-  );
+  expect(rules.flatMap(({ resourceNames = [] }) => resourceNames).sort()).toEqual(['b', 'renamed']);
   expect(new Set(rules.flatMap(({ verbs }) => verbs))).toEqual(new Set(['list', 'watch']));
   expect(find(objects, 'Role', 'blackstart').rules).toEqual([
     { apiGroups: [''], resources: ['configmaps'], verbs: ['list', 'watch'] },
@@ -162,6 +159,17 @@ describe('on a real API server', () => {
       await cluster.run('kubectl', ['apply', '--dry-run=server', '--validate=strict', '-f', '-'], input),
     );
     expect(stdout).toContain('deployment.apps/blackstart-controller');
+  });
+
+  test('every pod of the chart passes the strictest Pod Security', async () => {
+    await cluster.createNamespace('strict', { 'pod-security.kubernetes.io/enforce': 'restricted' });
+    const objects = (await render()).filter((each) => ['Deployment', 'Job', 'Pod'].includes(each?.kind));
+    expect(objects.length).toBeGreaterThan(4);
+    for (const { metadata, spec } of objects) {
+      const { serviceAccountName: _account, ...rest } = spec.template?.spec ?? spec;
+      const { status, body } = await cluster.api.create(pod('strict', metadata.name, { spec: rest }), { dryRun: true });
+      expect(status, body.message).toBe(201);
+    }
   });
 
   test('the controller may create no pod, and a PodTemplate only as a dry run at home', async () => {

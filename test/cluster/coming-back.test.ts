@@ -158,7 +158,9 @@ describe('after an outage', () => {
 
     const { controller } = local;
     const sweeps = controller.logged('swept').length;
-    await Promise.all([local.startProxy(), engine.start()]);
+    await engine.start();
+    await waitForEnforcement(cluster, 'blackstart');
+    await local.startProxy();
     await expect.poll(() => controller.log(), { interval: 5 }).toContain('needs attention');
     await controller.stop('SIGKILL');
     expect(controller.logged('swept')).toHaveLength(sweeps);

@@ -1,5 +1,13 @@
 import { describe, expect, test } from 'vitest';
-import { adopt, blackstart, blackstartJson, mirrorPaths, routesOf, succeeded } from './support/blackstart.ts';
+import {
+  adopt,
+  blackstart,
+  blackstartJson,
+  mirrorPaths,
+  routesOf,
+  succeeded,
+  waitForRoute,
+} from './support/blackstart.ts';
 import { APPENDED_VARIABLE } from './support/driver.ts';
 import { timesMutated } from './support/enforcement.ts';
 import {
@@ -28,7 +36,7 @@ const policies = {
 describe('the route covered', () => {
   let cluster, api, engine, local, forbidden;
   const configure = (route) => local.configure({ rules, mirrors: { route } });
-  const expectRoute = (route) => expect.poll(() => routesOf(cluster)).toEqual([route, route]);
+  const expectRoute = (route) => waitForRoute(cluster, route);
   const tryPod = (namespace, options) => api.create(pod(namespace, 'allowed', options), { dryRun: true });
   const calls = (name) => cluster.metric('apiserver_admission_webhook_request_total', { name });
   const status = () => blackstartJson(cluster, 'status');
@@ -46,7 +54,7 @@ describe('the route covered', () => {
     engine = await startLocalEngine(cluster, { policies });
     await waitForEnforcement(cluster);
     forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
-    local = await startLocalBlackstart(cluster, { rules });
+    local = await startLocalBlackstart(cluster, { rules, mirrors: { route: 'all' } });
     await adopt(cluster);
   });
 
@@ -131,6 +139,7 @@ describe('the route covered', () => {
 
   test('with every proxy and the controller killed, fails no write of a tenant', async () => {
     await local.startProxy();
+    await expectRoute('covered');
     await waitForEnforcement(cluster, 'team-late');
     const writes = keepWriting(cluster, (index) => api.create(pod('shop', `real-${index}`)), 20);
     await awaitCalls(/^to-engine\./);

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { anyParked, PARKING_EXPRESSION } from '../../src/mirror/parking.ts';
 import { blackstartJson, sourcePaths, succeeded } from './support/blackstart.ts';
 import { waitForDenial, waitForHostPod } from './support/enforcement.ts';
-import { setPolicies } from './support/engine.ts';
+import { engineNames, setPolicies } from './support/engine.ts';
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
 import { accountWithRole, daemonSet, serviceAccount, statefulSet } from './support/objects.ts';
 import { installKyvernoStandIn } from './support/stand-ins.ts';
@@ -37,6 +37,16 @@ shareCluster({ ...apiServerOnly, audit: true }, async (started) => {
   engine = await installKyvernoStandIn(cluster, { policies: { 'no-host': { denyHostNetwork: true, classic: true } } });
   succeeded(await engine.upgrade({ config: { resourceFiltersIncludeNamespaces: ['net'] } }));
   await waitForHostPod(cluster, 'net', 201);
+});
+
+test("the proxy's pod needs no exemption, unless the engine is on the host network and it has to follow", async () => {
+  expect((await init()).stderr).toContain("Policy admits the proxy's pod");
+  const onHost = { spec: { template: { spec: { hostNetwork: true } } } };
+  await api.patch(`/apis/apps/v1/namespaces/kyverno/deployments/${engineNames.deployment}`, onHost);
+  expect(await init()).toMatchObject({
+    stdout: expect.stringContaining('hostNetwork: true'),
+    stderr: expect.stringMatching(/^First: policy denies the proxy's pod.*\n.*sharing the host network/m),
+  });
 });
 
 test("the Helm command that init prints exempts the proxy's namespace, and keeps the exemptions there were", async () => {

@@ -50,7 +50,6 @@ describe('accounting for an outage', () => {
     engine = await startLocalEngine(cluster, { policies });
     await waitForEnforcement(cluster);
     local = await startLocalBlackstart(cluster);
-    await local.publishPod();
     await adopt(cluster);
   });
 
@@ -87,7 +86,6 @@ describe('accounting for an outage', () => {
     const before = await reported('by-proxy');
     await Promise.all([engine.start(), local.startController()]);
     await local.startProxy();
-    await local.publishPod();
     const time = expect.any(String);
     await expect
       .poll(outages, { interval: 500 })
@@ -96,7 +94,7 @@ describe('accounting for an outage', () => {
   });
 
   test('what the API server admitted alone is inferred from what still exists, or read from the audit log', async () => {
-    await local.proxy.stop();
+    await Promise.all([local.proxy.stop(), engine.stop()]);
     await writeAs('bob', 'by-lifeline');
     const inferred = [CONFIG_MAPS, BINDINGS].map((resource) => ({ resource, source: 'inferred' }));
     const sorted = async () => (await reported('by-lifeline')).sort((a, b) => a.resource.localeCompare(b.resource));

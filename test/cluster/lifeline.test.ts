@@ -141,7 +141,13 @@ test('the API server sends each request to exactly one entry, and to a lifeline 
 
   const coverage = coverageOf(config, 'kyverno');
   const seen = new Set();
-  for (const write of fc.sample(anyWrite, seeded(600))) {
+  // Until it is given its name, a Namespace has whatever name label its author likes.
+  const unnamed = [{}, { 'kubernetes.io/metadata.name': 'blackstart' }].map((labels) => ({
+    ...tenantPod,
+    object: namespace('any', labels),
+    verb: 'generate',
+  }));
+  for (const write of [...unnamed, ...fc.sample(anyWrite, seeded(600))]) {
     const calls = await callsFor(write);
     const expected = calls
       .filter(({ path, request }) => path[0] === 'source' && coverage.entryFor(request).entry !== 'none')
@@ -173,4 +179,38 @@ test('the API server sends each request to exactly one entry, and to a lifeline 
   };
   expect(await conditionsEvaluatedBy({ ...tenantPod, object: pod('kube-system', 'new') })).toBeGreaterThan(0);
   expect(await conditionsEvaluatedBy(tenantPod)).toBe(0);
+});
+
+test("an error in the source's matchCondition refuses a lifeline's request, as it does without Blackstart", async () => {
+  const cluster = await clusterForTest(apiServerOnly);
+  const recorder = await startEngine({ behave: allows });
+  const clientConfig = { url: recorder.url, caBundle: btoa(ca.cert) };
+  const matchConditions = [{ name: 'team', expression: "object.metadata.labels.team == 'checked' // may be absent" }];
+  const source = configuration('source', [webhook({ rules: [pods], clientConfig, matchConditions })]);
+  const pair = { engine: config.engines[0], kind: 'validating', name: 'source', source };
+  const mirror = planMirrors([pair], config).mirrorOf(pair, clientConfig);
+  await cluster.createNamespace('calico-system');
+  const outcomes = async () => {
+    const seen = [];
+    for (const namespace of ['kube-system', 'calico-system'])
+      for (const labels of [{ other: 'label' }, { team: 'spared' }, { team: 'checked' }]) {
+        recorder.calls.length = 0;
+        const { status } = await cluster.api.create(pod(namespace, 'new', { labels }), { dryRun: true });
+        seen.push([status, recorder.calls.length]);
+      }
+    return seen;
+  };
+  const expected = Array(2)
+    .fill([
+      [403, 0],
+      [201, 0],
+      [201, 1],
+    ])
+    .flat();
+  for (const registered of [source, mirror]) {
+    await cluster.apply(registered);
+    await expect.poll(outcomes, { timeout: 10_000 }).toEqual(expected);
+    await cluster.api.delete(await cluster.api.pathOf(registered));
+    await expect.poll(outcomes).toEqual(Array(6).fill([201, 0]));
+  }
 });

@@ -15,10 +15,9 @@ const targets = dashboard.panels.flatMap((panel) => panel.targets ?? []);
 test('a real Prometheus follows an outage, and every query of the dashboard returns data', async () => {
   const cluster = await clusterForTest(apiServerOnly);
   const engine = await startLocalEngine(cluster);
-  const local = await startLocalBlackstart(cluster, { mirrors: { route: 'covered' } });
+  const local = await startLocalBlackstart(cluster);
   await adopt(cluster);
   const { adminPort } = local.proxy;
-  await local.publishPod();
   // The proxy's successor gets the next port.
   const addresses = [local.controller.adminPort, adminPort, adminPort + 1].map((port) => `127.0.0.1:${port}`);
   const { ask } = await startPrometheus(cluster, { static_configs: [{ targets: addresses }] });

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { blackstart, blackstartJson, podsOf } from './support/blackstart.ts';
+import { blackstart, blackstartJson, podsOf, waitForRoute } from './support/blackstart.ts';
 import { addLabel, denyForbidden, engineNames, waitForEnforcement } from './support/engine.ts';
 import { bootUntilEngineIsReady, podsIn, waitForTenants } from './support/morning.ts';
 import {
   adoptedCluster,
   cutPowerAndDropPackets,
   drain,
-  expectRoute,
   GRACE_SECONDS,
+  loseProxy,
   oneRoute,
   otherRoute,
   reconfigure,
@@ -106,7 +106,7 @@ async function liveOneNight({ cluster, forbidden, prometheus }, evening) {
   return node;
 }
 
-test('a whole night under each route: the drain ends, nobody is paged, and the history is right', {
+test('a whole night under each route, the first begun in failover: the drain ends, nobody is paged, and the history is right', {
   timeout: 600_000,
 }, async () => {
   const config = { presets: ['core', 'calico', 'drain'], mirrors: { route: oneRoute } };
@@ -120,10 +120,13 @@ test('a whole night under each route: the drain ends, nobody is paged, and the h
   await expect.poll(() => prometheus.ask('sum(up)')).toEqual([3]);
   const world = { cluster, forbidden, prometheus };
 
+  await loseProxy(cluster, node);
+  await waitForEnforcement(cluster, 'kube-system');
   const second = await liveOneNight(world, node);
+  await waitForRoute(cluster, oneRoute);
   await reconfigure(cluster, values, { mirrors: { route: otherRoute } });
   await expectConfigIsLive(cluster);
-  await expectRoute(cluster, otherRoute);
+  await waitForRoute(cluster, otherRoute);
   await liveOneNight(world, second);
 
   await expect

@@ -47,10 +47,10 @@ async function followReadme(cluster, type) {
 
   const advice = succeeded(await type(init));
   console.log((await type('cat values.yaml')).stdout + advice.stderr);
-  expect(advice.stderr).toMatch(/^First: policy denies the proxy's pod.*\n.*sharing the host network/m);
+  expect(advice.stderr).toContain("Policy admits the proxy's pod");
   expect(advice.stderr).toMatch(/While engine "injector" is down, pods in kyverno, fabric .* sidecar/);
   expect(advice.stderr).toContain(`Next: ${install}`);
-  expect(await pasteAdvice(type, advice)).toHaveLength(1);
+  expect(await pasteAdvice(type, advice), 'exemptions').toEqual([]);
 
   expect(succeeded(await type(install)).stdout).toContain(`Next:\n\n  ${adopt}\n`);
   succeeded(await type(adopt));
@@ -63,7 +63,7 @@ async function followReadme(cluster, type) {
 }
 
 test("the README's commands alone carry a cluster through a night, and the drill foretells each outcome", async () => {
-  const cluster = await clusterForTest({ cni });
+  const cluster = await clusterForTest({ cni, aggregatorRouting: false });
   const type = openTerminal(cluster);
   const [evening] = await addNodes(cluster);
   await cluster.createNamespace('shop');
@@ -81,6 +81,7 @@ test("the README's commands alone carry a cluster through a night, and the drill
     proxy: { replicas: 1 },
   });
 
+  await waitForHostPod(cluster, 'blackstart', 400);
   await waitForTenants(cluster);
   await drain(cluster, evening);
   await scaleToZero(cluster, { exceptNamespaces: ['shop'] });
@@ -96,11 +97,11 @@ test("the README's commands alone carry a cluster through a night, and the drill
     const failed = steps.filter(({ status }) => status === 'failed');
     return { code, restart, failed: failed.map(({ title, findings }) => [title, findings[0].check]) };
   };
-  await spare(cluster, 'kube-system', 'blackstart');
+  await spare(cluster, 'kube-system');
   await waitForHostPod(cluster, cni.namespace, 400);
   await expect.poll(failures).toEqual({ code: 1, restart: 'safe', failed: [[CNI_STEP, 'boot-pod']] });
   await expectNewNodeToStick(cluster, /sharing the host network/);
-  await spare(cluster, 'kube-system', 'blackstart', cni.namespace);
+  await spare(cluster, 'kube-system', cni.namespace);
   await waitForHostPod(cluster, cni.namespace, 201);
 
   const typo = JSON.stringify([{ name: 'typo', namespaces: ['fabrik'] }]);

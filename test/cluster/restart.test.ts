@@ -24,11 +24,11 @@ async function doctorWithoutDrain(cluster) {
   return { ...rest, findings: findings.filter(({ check }) => check !== 'drain') };
 }
 
-test('after a power cut it comes back through the ClusterIP, but tenants wait without wake, and it sticks without the preset', {
+test('on the host network, after a power cut it comes back through the ClusterIP, but tenants wait without wake, and it sticks without the preset', {
   timeout: 600_000,
 }, async () => {
   const config = { presets: ['core', 'calico'], wake: { enabled: false }, mirrors: { route: otherRoute } };
-  const values = { config, controller: { replicas: 1 }, checkConfig: false };
+  const values = { config, proxy: { hostNetwork: true }, controller: { replicas: 1 }, checkConfig: false };
   // The engine's policies cover every resource and fail closed, which without Blackstart keeps even a Node out.
   const { cluster, forbidden } = await adoptedCluster({ aggregatorRouting: false }, { wildcard: true }, values);
   expect(await doctorWithoutDrain(cluster)).toMatchObject({ code: 0, restart: 'safe', findings: [] });

@@ -80,11 +80,17 @@ describe('on two nodes', () => {
     );
   });
 
-  test('with more replicas than nodes, a rollout still replaces every running pod', async () => {
-    succeeded(await helmApply(cluster, { checkConfig: false, proxy: { replicas: 3, podLabels: { round: 'two' } } }));
+  test('on the host network with more replicas than nodes, a rollout still replaces every running pod', async () => {
     const rounds = async () =>
       (await podsOf(cluster, 'proxy')).filter(isReady).map(({ metadata }) => metadata.labels.round);
-    await expect.poll(rounds).toEqual(['two', 'two']);
+    for (const [round, replicas] of [
+      ['one', 2],
+      ['two', 3],
+    ]) {
+      const proxy = { hostNetwork: true, replicas, podLabels: { round } };
+      succeeded(await helmApply(cluster, { checkConfig: false, proxy }));
+      await expect.poll(rounds).toEqual([round, round]);
+    }
   });
 
   test('helm uninstall is refused while the engine is parked', async () => {

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { adopted, engine, findings, network, server } from './support.ts';
+import { stamped } from '../../src/controller/write.ts';
+import { adopted, engine, engineWebhooks, findings, mirrors, network, server } from './support.ts';
 
 const covered = (...presets) => ({ presets, mirrors: { route: 'covered' } });
 
@@ -18,4 +19,21 @@ test("an engine's missing Service is not blamed on Blackstart", () => {
   expect(findings('webhook-service', objects, { complete: new Set(['services']) })).toMatchObject([
     { summary: expect.stringContaining('kyverno/kyverno-svc'), fix: expect.stringMatching(/^The engine is gone/) },
   ]);
+});
+
+test('mirrors in failover call no proxy, and still show that Blackstart is gone', () => {
+  const target = { service: { namespace: 'blackstart', name: 'blackstart', port: 9743 }, caBundle: '' };
+  const failedOver = mirrors({}, { failsOver: () => true }).map((each) => stamped(each, undefined, target));
+  const found = (...more) =>
+    findings('webhook-service', [engine(), engineWebhooks({ parked: true }), failedOver, ...more], {
+      complete: new Set(['services']),
+    });
+  expect(found()).toMatchObject([
+    {
+      severity: 'error',
+      summary: expect.stringMatching(/blackstart\/blackstart does not exist, so the mirrors stay in failover/),
+      fix: expect.stringMatching(/^Blackstart is gone, so run `blackstart release kyverno --force`/),
+    },
+  ]);
+  expect(found(server('blackstart', {}, 9743))).toEqual([]);
 });

@@ -84,11 +84,11 @@ export function configMap(text) {
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { 'config.yaml': text } };
 }
 
-export function mirrors(settings) {
+export function mirrors(settings, circumstances) {
   const config = parseConfig(configText(settings), 'config.yaml');
   const sources = engineWebhooks({ parked: true });
   const pairs = pairsOf(config.engines[0], (_kind, name) => sources.find((each) => each.metadata.name === name));
-  const plan = planMirrors(pairs, config);
+  const plan = planMirrors(pairs, config, undefined, circumstances);
   return pairs.map((pair) => plan.mirrorOf(pair, serviceTarget(config, ca.cert)));
 }
 

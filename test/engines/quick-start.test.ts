@@ -5,7 +5,7 @@ import { waitForDenial, waitForHostPod } from '../cluster/support/enforcement.ts
 import { clusterForTest } from '../cluster/support/fixtures.ts';
 import { installInjector } from '../cluster/support/injector.ts';
 import { bootUntilEngineIsReady, tenants, waitForTenants } from '../cluster/support/morning.ts';
-import { drain } from '../cluster/support/night.ts';
+import { drain, loseProxy } from '../cluster/support/night.ts';
 import { addNodes, scaleToZero } from '../cluster/support/nodes.ts';
 import { openTerminal, pasteAdvice, readmeCommands } from '../cluster/support/terminal.ts';
 import { admitted, keepSubmittingForbiddenPods } from '../cluster/support/traffic.ts';
@@ -15,7 +15,7 @@ import { installRealEngine } from './support/real-engine.ts';
 
 const cni = { namespace: 'fabric', name: 'wires' };
 
-// Only for Kyverno are the exemption and the parking printed as commands.
+// Only for Kyverno is the parking printed as a command.
 test.runIf(chosenEngine().name === 'kyverno')("the README's commands carry a cluster through a night", async () => {
   const cluster = await clusterForTest({ audit: false, cni });
   const type = openTerminal(cluster, chosenEngine().chart);
@@ -31,11 +31,12 @@ test.runIf(chosenEngine().name === 'kyverno')("the README's commands carry a clu
   expect((await type(doctor)).code).toBe(1);
   const advice = succeeded(await type(init));
   console.log((await type('cat values.yaml')).stdout + advice.stderr);
-  expect(await pasteAdvice(type, advice)).toHaveLength(1);
+  expect(await pasteAdvice(type, advice), 'exemptions').toEqual([]);
   succeeded(await type(install));
   expect(await pasteAdvice(type, succeeded(await type(adopt)))).toHaveLength(1);
   succeeded(await type(adopt));
-  // The exemption kept the CNI's, and there never was one for kube-proxy.
+  await waitForHostPod(cluster, 'blackstart', 400);
+  // Policy spares the CNI, but not kube-proxy.
   expect(await type(drill)).toMatchObject({
     code: 1,
     stdout: expect.stringContaining('The drill failed at: kube-proxy (DaemonSet kube-system/kube-proxy).\n'),
@@ -45,6 +46,8 @@ test.runIf(chosenEngine().name === 'kyverno')("the README's commands carry a clu
   console.log(succeeded(await type(drill)).stdout);
 
   await waitForTenants(cluster);
+  await loseProxy(cluster, evening);
+  await waitForDenial(cluster, FORBIDDEN, engine.denial, 'blackstart');
   await drain(cluster, evening);
   await scaleToZero(cluster, { exceptNamespaces: ['shop'] });
   const { node } = await bootUntilEngineIsReady(cluster, engine);

@@ -222,9 +222,11 @@ describe('the network', () => {
     guard({}, 'guard', {
       ...spec,
       containers: [{ name: 'main', ports: [{ name: 'https', containerPort: 9443 }] }],
-    }).map((each) =>
-      each.kind === 'Service' ? { ...each, spec: { ...each.spec, ports: [{ port: 443, targetPort }] } } : each,
-    );
+    })
+      .flat()
+      .map((each) =>
+        each.kind === 'Service' ? { ...each, spec: { ...each.spec, ports: [{ port: 443, targetPort }] } } : each,
+      );
   const other = guard({}, 'other');
   const closed = [expect.stringContaining('reach port 9743 through the firewall of GKE')];
 
@@ -237,7 +239,7 @@ describe('the network', () => {
     ['a firewall and a port for root', [listening(443), gke], undefined, undefined, closed],
     ["a firewall and the engine's host port", [listening(8443, onHost), gke], true, undefined, closed],
   ])('with %s', (_name, objects, hostNetwork, port, warnings) => {
-    const { values, warnings: said } = init([network(), objects]);
+    const { values, warnings: said } = init([network(), ...objects]);
     expect([values.proxy.hostNetwork, values.config.listen?.port, said]).toEqual([hostNetwork, port, warnings]);
   });
 

@@ -3,9 +3,9 @@
 // docker-archive files to add.
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { checkOutPrevious, hasPreviousCommit } from '../support/history.ts';
+import { checkOut, hasCommit, RELEASES } from '../support/history.ts';
 import { cloneImageStore } from '../support/image-store.ts';
-import { images } from '../support/objects.ts';
+import { imageOfRelease, images } from '../support/objects.ts';
 import { mustRun } from '../support/processes.ts';
 import { cached, cacheFolder, digest } from './cache.ts';
 import { importArchives } from './import.ts';
@@ -68,16 +68,15 @@ function buildProduct(image: string, context: string): Promise<string> {
   return build(image, context, '--layers', `--build-arg=BASE=${images.node}`);
 }
 
-async function buildPrevious(image: string): Promise<string> {
-  return buildProduct(image, await checkOutPrevious(scratch));
+/** Only the upgrade tests need the history, so only they fail without it. */
+async function releaseSteps(commit: string) {
+  const make = async (image: string) => buildProduct(image, await checkOut(commit, scratch));
+  return (await hasCommit(commit)) ? [{ name: commit, image: imageOfRelease(commit), files: [], make }] : [];
 }
 
 // What changes most often comes last, so that a change to src/ rebuilds only one image.
 const steps = [
-  // Only the upgrade test needs the history, so only that one fails without it.
-  ...((await hasPreviousCommit())
-    ? [{ name: 'previous', image: images.previous, files: [], make: buildPrevious }]
-    : []),
+  ...(await Promise.all(RELEASES.map(releaseSteps))).flat(),
   { name: 'engine', image: images.engine, files: engineFiles, make: buildEngine },
   {
     name: 'blackstart',

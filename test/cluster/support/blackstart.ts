@@ -61,16 +61,19 @@ export async function waitForMirrors({ api }: Cluster): Promise<void> {
   for (const path of Object.values(mirrorPaths)) await waitFor(path, () => api.read(path));
 }
 
-/** The route that each mirror has now. */
+/** The route that each mirror has now, or `failover`. */
 export function routesOf({ api }: Cluster): Promise<string[]> {
   return Promise.all(
     Object.values(mirrorPaths).map(async (path) => {
       const { webhooks } = await api.read(path);
-      return webhooks.some(({ clientConfig }: Json) => clientConfig.service.name === engineNames.service)
-        ? 'covered'
-        : 'all';
+      const direct = webhooks.filter(({ clientConfig }: Json) => clientConfig.service.name === engineNames.service);
+      return direct.length === webhooks.length ? 'failover' : direct.length > 0 ? 'covered' : 'all';
     }),
   );
+}
+
+export async function waitForRoute(cluster: Cluster, route: string): Promise<void> {
+  await waitFor(`the mirrors' route to be ${route}`, async () => (await routesOf(cluster)).every((is) => is === route));
 }
 
 export function podsOf({ api }: Cluster, component: 'proxy' | 'controller'): Promise<Json[]> {

@@ -7,9 +7,11 @@ import { helmApply, program, succeeded } from './blackstart.ts';
 import type { Cluster } from './cluster.ts';
 import { hostAddress } from './network.ts';
 import { localService, pod } from './objects.ts';
-import type { Daemon } from './processes.ts';
+import { type Daemon, waitFor } from './processes.ts';
 
 type Labels = Record<string, string | RegExp>;
+
+const PROXY_LABELS = { 'app.kubernetes.io/name': 'blackstart', 'app.kubernetes.io/component': 'proxy' };
 
 export interface LocalProcess extends Daemon {
   adminPort: number;
@@ -28,7 +30,8 @@ export class LocalBlackstart {
   controller!: LocalProcess;
   readonly #cluster: Cluster;
   readonly #folder: string;
-  readonly #adminPorts: number[] = [];
+  /** By each process's admin port, the number of the replica that it is. */
+  readonly #replicaAt = new Map<number, number>();
   #config: Json;
   #delivered = '';
 
@@ -38,8 +41,8 @@ export class LocalBlackstart {
   }
 
   /** Installs or upgrades the chart. Running processes reload. */
-  async configure(config: Json = {}): Promise<void> {
-    succeeded(await helmApply(this.#cluster, { config }, '--no-hooks', '--disable-openapi-validation'));
+  async configure(config: Json = {}, ...helmFlags: string[]): Promise<void> {
+    succeeded(await helmApply(this.#cluster, { config }, '--no-hooks', '--disable-openapi-validation', ...helmFlags));
     await this.deliverConfig();
   }
 
@@ -47,17 +50,17 @@ export class LocalBlackstart {
     const { data } = await this.#cluster.api.read('/api/v1/namespaces/blackstart/configmaps/blackstart');
     if (data['config.yaml'] === this.#delivered) return;
     this.#delivered = data['config.yaml'];
-    this.#config = { ...parse(data['config.yaml']), tls: { certFile: 'tls.crt', keyFile: 'tls.key' } };
-    for (const port of this.#adminPorts) this.#writeConfig(port);
+    this.#config = parse(data['config.yaml']);
+    for (const port of this.#replicaAt.keys()) this.#writeConfig(port);
   }
 
-  async deliverCertificate(): Promise<void> {
+  async deliverCertificate(replica = 0): Promise<void> {
     const { data } = await this.#cluster.api.read('/api/v1/namespaces/blackstart/secrets/blackstart-tls');
-    for (const name of ['tls.crt', 'tls.key']) this.#write(name, atob(data[name]));
+    for (const name of ['tls.crt', 'tls.key']) this.#write(`${replica}-${name}`, atob(data[name]));
   }
 
   /** Points the Service at the proxy's port, or at another. */
-  publish(targetPort: number = this.#config.listen.port): Promise<void> {
+  publish(targetPort: number = this.#config.listen.port, replica = 0): Promise<void> {
     const portName = `https-${this.#config.listen.port}`;
     const [, slice] = localService({
       namespace: 'blackstart',
@@ -65,17 +68,17 @@ export class LocalBlackstart {
       portName,
       targetPorts: [targetPort],
     });
-    slice.metadata.name = portName;
+    slice.metadata.name = `${portName}-${replica}`;
     return this.#cluster.apply(slice);
   }
 
-  /** Gives a proxy the one Pod by which the controller and the commands find it. */
-  async publishPod({ adminPort }: { adminPort: number } = this.proxy): Promise<void> {
+  /** Gives a replica the Pod by which the controller and the commands find it, in place of its predecessor's. */
+  async publishPod({ adminPort }: { adminPort: number }, replica = 0): Promise<void> {
     const { api } = this.#cluster;
-    const labels = { 'app.kubernetes.io/name': 'blackstart', 'app.kubernetes.io/component': 'proxy' };
+    const labels = { ...PROXY_LABELS, replica: `${replica}` };
     const containers = [{ name: 'main', image: 'none', ports: [{ name: 'admin', containerPort: adminPort }] }];
     const object = pod('blackstart', `proxy-${adminPort}`, { labels, spec: { containers } });
-    await api.delete('/api/v1/namespaces/blackstart/pods?labelSelector=app.kubernetes.io/component=proxy');
+    await this.deletePod(replica);
     await api.apply(object);
     const conditions = [{ type: 'Ready', status: 'True', lastTransitionTime: new Date().toISOString() }];
     await api.patch(`${await api.pathOf(object)}/status`, {
@@ -83,20 +86,28 @@ export class LocalBlackstart {
     });
   }
 
+  async deletePod(replica = 0): Promise<void> {
+    await this.#cluster.api.delete(`/api/v1/namespaces/blackstart/pods?labelSelector=replica=${replica}`);
+  }
+
   async startController(): Promise<LocalProcess> {
     this.controller = await this.#start('controller', 'blackstart-controller');
     return this.controller;
   }
 
-  async startProxy(): Promise<LocalProcess> {
-    await this.controller.waitFor('the serving certificate', () => this.deliverCertificate().then(() => true));
-    this.proxy = await this.#start('serve', 'blackstart');
-    return this.proxy;
+  /** Replica 0 is `proxy`. Each further one listens on the next port. */
+  async startProxy(replica = 0): Promise<LocalProcess> {
+    await waitFor('the serving certificate', () => this.deliverCertificate(replica).then(() => true));
+    const proxy = await this.#start('serve', 'blackstart', replica);
+    if (replica === 0) this.proxy = proxy;
+    // The engine is asked about this pod as about any other, and may be starting.
+    await waitFor("the proxy's pod", () => this.publishPod(proxy, replica).then(() => true));
+    return proxy;
   }
 
-  async #start(command: string, account: string): Promise<LocalProcess> {
-    const adminPort = 9800 + this.#adminPorts.length;
-    this.#adminPorts.push(adminPort);
+  async #start(command: string, account: string, replica = 0): Promise<LocalProcess> {
+    const adminPort = 9800 + this.#replicaAt.size;
+    this.#replicaAt.set(adminPort, replica);
     const kubeconfig = await this.#cluster.kubeconfigForServiceAccount('blackstart', account);
     const args = [program, command, '--config', this.#writeConfig(adminPort), '--kubeconfig', kubeconfig];
     const daemon = this.#cluster.spawn(`pods/${command}-${adminPort}`, 'node', args);
@@ -116,7 +127,10 @@ export class LocalBlackstart {
   }
 
   #writeConfig(port: number): string {
-    return this.#write(`${port}.json`, JSON.stringify({ ...this.#config, admin: { port } }));
+    const replica = this.#replicaAt.get(port) as number;
+    const listen = { ...this.#config.listen, port: this.#config.listen.port + replica };
+    const tls = { certFile: `${replica}-tls.crt`, keyFile: `${replica}-tls.key` };
+    return this.#write(`${port}.json`, JSON.stringify({ ...this.#config, listen, tls, admin: { port } }));
   }
 
   #write(name: string, text: string): string {

@@ -64,9 +64,9 @@ export class LocalKubelet {
     const cluster = this.#cluster;
     for (const { metadata, spec } of (await cluster.api.list(jobs)).filter(({ status }) => !status.conditions)) {
       const { containers, volumes, serviceAccountName } = spec.template.spec;
-      const mounted = volumes && (await cluster.api.read(configMap(volumes[0].configMap.name))).data['config.yaml'];
+      const mounted = volumes && (await cluster.api.read(configMap(volumes[0].configMap.name))).data;
       const args = containers[0].args.map((arg: string) =>
-        arg === '/etc/blackstart/config.yaml' ? cluster.writeFile('hook-config.yaml', mounted) : arg,
+        arg.replace(/^\/etc\/blackstart\/(.*)/, (_, name) => cluster.writeFile(`hook-${name}`, mounted[name])),
       );
       const env = { KUBECONFIG: await cluster.kubeconfigForServiceAccount('blackstart', serviceAccountName) };
       const { code, stdout, stderr } = await run('node', [program, ...args], { env });
@@ -91,6 +91,7 @@ export class LocalKubelet {
     }
     if (running.proxy && !proxy) {
       await api.delete(slices);
+      await blackstart.deletePod();
       await blackstart.proxy.stop();
       running.proxy = false;
     }

@@ -8,19 +8,21 @@ import {
   helmApply,
   installBlackstart,
   mirrorPaths,
-  routesOf,
   succeeded,
+  waitForRoute,
 } from './blackstart.ts';
 import type { Cluster, ClusterOptions } from './cluster.ts';
 import { type EngineOptions, installEngine, waitForEnforcement } from './engine.ts';
 import { clusterForTest } from './fixtures.ts';
+import { readConfigurations } from './handover.ts';
 import { tenants, waitForTenants } from './morning.ts';
 import { addNodes, type Node, scaleToZero } from './nodes.ts';
 import { images, statefulSet } from './objects.ts';
+import { waitFor } from './processes.ts';
 import { admitted, keepSubmittingForbiddenPods, type Traffic } from './traffic.ts';
 
 /** Each test has a night under each route. */
-export const [oneRoute, otherRoute] = chosenRoute === 'covered' ? ['covered', 'all'] : ['all', 'covered'];
+export const [oneRoute, otherRoute] = chosenRoute === 'all' ? ['all', 'covered'] : ['covered', 'all'];
 
 export const GRACE_SECONDS = 15;
 
@@ -34,9 +36,6 @@ const slowToStop = statefulSet('shop', 'db', {
 
 export const slowTenants = tenants.map((each) => (each.kind === slowToStop.kind ? slowToStop : each));
 
-export const expectRoute = (cluster: Cluster, route: string) =>
-  expect.poll(() => routesOf(cluster)).toEqual([route, route]);
-
 export async function adoptedCluster(options: Partial<ClusterOptions>, engine: EngineOptions, values: Json) {
   const cluster = await clusterForTest(options);
   const [node] = await addNodes(cluster);
@@ -47,7 +46,7 @@ export async function adoptedCluster(options: Partial<ClusterOptions>, engine: E
   await cluster.apply(slowTenants);
   await installBlackstart(cluster, values);
   await adopt(cluster);
-  await expectRoute(cluster, values.config.mirrors.route);
+  await waitForRoute(cluster, values.config.mirrors.route);
   await waitForTenants(cluster);
   return { cluster, node: node as Node, forbidden };
 }
@@ -58,7 +57,19 @@ export async function reconfigure(cluster: Cluster, values: Json, config: Json):
 
 export async function switchRoute(cluster: Cluster, values: Json, route: string): Promise<void> {
   await reconfigure(cluster, values, { mirrors: { route } });
-  await expectRoute(cluster, route);
+  await waitForRoute(cluster, route);
+}
+
+/** The proxy's pods go and cannot come back, while the engine and the controller run on. */
+export async function loseProxy(cluster: Cluster, { name }: Node): Promise<void> {
+  succeeded(await cluster.kubectl('cordon', name));
+  const proxies = '--selector=app.kubernetes.io/component=proxy';
+  succeeded(await cluster.kubectl('-n', 'blackstart', 'delete', 'pods', proxies, '--now', '--wait=false'));
+  await waitFor('the failover', async () =>
+    (await readConfigurations(cluster)).mirrors.every(({ webhooks }) =>
+      webhooks.every(({ clientConfig }: Json) => clientConfig.service.name !== 'blackstart'),
+    ),
+  );
 }
 
 /** Resolves with how long it took, in milliseconds. */

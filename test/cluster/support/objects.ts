@@ -1,5 +1,4 @@
 import type { Json } from './api.ts';
-import { previousCommit } from './history.ts';
 import { hostAddress } from './network.ts';
 
 type Labels = Record<string, string>;
@@ -11,8 +10,9 @@ export const images = {
   kubeProxy: 'localhost/kube-proxy:test',
   engine: 'localhost/engine:test',
   blackstart: 'localhost/blackstart:test',
-  previous: `localhost/blackstart:${previousCommit}`,
 };
+
+export const imageOfRelease = (commit: string): string => `localhost/blackstart:${commit}`;
 
 export function namespace(name: string, labels: Labels = {}): Json {
   return { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } };
