@@ -1,9 +1,9 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../config/config.ts';
 import type { Webhook, WebhookRule } from '../kube/objects.ts';
 import { compileGlobs, isGlob } from '../verdict/glob.ts';
 import { appliesToEngine, type Rule } from '../verdict/rule.ts';
 import { DIRECT_PREFIX, NAMESPACE_NAME_LABEL } from './names.ts';
+import { canonical } from './source.ts';
 import { type Entry, named, REST_PREFIX, TENANTS_PREFIX } from './split.ts';
 import { DRAIN_PREFIX } from './split-drain.ts';
 import { splitOff } from './split-off.ts';
@@ -94,6 +94,6 @@ export function namespacesIn(entries: readonly Webhook[] = []): string[] {
   return entries.flatMap(({ namespaceSelector }) => {
     const [ours, before] = namespaceSelector?.matchExpressions?.toReversed() ?? [];
     // One that only repeats the source's names none of ours.
-    return (ours?.key === NAMESPACE_NAME_LABEL && !isDeepStrictEqual(ours, before) && ours.values) || [];
+    return (ours?.key === NAMESPACE_NAME_LABEL && canonical(ours) !== canonical(before) && ours.values) || [];
   });
 }
