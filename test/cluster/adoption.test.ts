@@ -10,6 +10,7 @@ import {
   sourcePaths,
   succeeded,
   waitForMirrors,
+  waitForRoute,
 } from './support/blackstart.ts';
 import { FORBIDDEN, FORBIDDEN_BY_GENERATED_POLICY } from './support/driver.ts';
 import { waitForDenial } from './support/enforcement.ts';
@@ -123,6 +124,9 @@ describe('a Kyverno that appends a volume, and whose CA is an intermediate', () 
 
   test('with the controller dead, the proxy follows unparking and parking alone', async () => {
     const { blackstart: local } = kubelet;
+    // An entry that calls the engine cannot stand by.
+    succeeded(await helmApply(cluster, valuesFor(engine, { mirrors: { route: 'all' } })));
+    await waitForRoute(cluster, 'all');
     const settles = async (wanted) => {
       await commit(engine, [{ values: { config: { webhooks: { objectSelector: wanted } } } }]);
       const isParked = async () =>

@@ -28,6 +28,8 @@ import { admitted, keepSubmittingForbiddenPods, keepWriting } from './support/tr
 
 const policies = { 'deny-forbidden': denyForbidden, 'add-label': addLabel };
 const settings = '/api/v1/namespaces/kyverno/configmaps/kyverno';
+/** So that a tenant's write fails whenever the API server cannot use the proxy. */
+const mirrors = { route: 'all' };
 
 // One installation, from its first moment to its last. Each test starts where the one before it ended.
 describe('an installation', () => {
@@ -47,7 +49,7 @@ describe('an installation', () => {
     await waitForEnforcement(cluster);
     forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
     local = new LocalBlackstart(cluster);
-    await local.configure();
+    await local.configure({ mirrors });
     await local.startController();
     await local.startProxy();
   });
@@ -160,7 +162,7 @@ describe('an installation', () => {
       code: 1,
       stderr: expect.stringContaining('still calls port 9743'),
     });
-    await local.configure({ listen: { port: 9750, previousPort: 9743 } });
+    await local.configure({ mirrors, listen: { port: 9750, previousPort: 9743 } });
     await expect.poll(problems).toMatch(/cannot reach the proxy/);
     expect((await tenantEntry()).clientConfig.service.port).toBe(9743);
     expect((await allowedPod()).status).toBe(201);
