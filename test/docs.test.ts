@@ -19,6 +19,7 @@ const read = (path) => readFileSync(path, 'utf8');
 const page = (name) => read(`docs/${name}.md`);
 const pages = [
   'README.md',
+  'CHANGELOG.md',
   ...readdirSync('docs')
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),
@@ -95,6 +96,7 @@ test('the example of testing rules prints what is shown, and passes once its adv
 test('the mirror in the architecture is the one that its source gets', () => {
   const config = configWith();
   const source = configuration('source', [webhook({ failurePolicy: 'Fail', timeoutSeconds: 10 })]);
+  source.webhooks[0].clientConfig.caBundle = btoa('CA');
   const pair = { engine: config.engines[0], kind: 'validating', name: 'source', source };
   const mirror = planMirrors([pair], config).mirrorOf(pair, serviceTarget(config, 'CA'));
   const shown = page('architecture').match(/^\| (the source|its mirror) .*/gm);

@@ -162,7 +162,7 @@ export const configSchema = section({
     kubeconfig: text.optional(),
   }).prefault({}),
   mirrors: section({
-    strict: z.boolean().default(false).describe('Register no lifeline entries.'),
+    strict: z.boolean().default(false).describe("Register no lifeline entries outside the proxy's namespace."),
     service: label.default('blackstart').describe("The proxy's Service."),
     route: choice('route', ['all', 'covered'])
       .optional()
