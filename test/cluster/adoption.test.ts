@@ -87,7 +87,7 @@ describe('a Kyverno that appends a volume, and whose CA is an intermediate', () 
     const tenants = Array.from({ length: 10 }, (_, n) => [`t${n}`, { addLabels: { a: 'b' }, namespace: `t${n}` }]);
     const slow = { deny: { slow: 'true' }, delayMs: 1500 };
     await setPolicies(cluster, { ...engine.policies, ...Object.fromEntries(tenants), slow });
-    await expect.poll(async () => JSON.stringify(await readConfigurations(cluster))).toContain('/fail/nmpol/t9');
+    await expect.poll(async () => JSON.stringify((await readConfigurations(cluster)).mirrors)).toContain('/nmpol/t9');
     await waitForDenial(cluster, { slow: 'true' }, /Policy slow failed/, 'kube-system');
     expect(await tryPod(cluster, 'kube-system')).toMatchObject({ status: 201, warnings: [] });
     await expect

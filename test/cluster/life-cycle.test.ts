@@ -11,6 +11,7 @@ import {
   sourcePaths,
   succeeded,
   waitForMirrors,
+  waitForRoute,
 } from './support/blackstart.ts';
 import {
   addLabel,
@@ -164,7 +165,8 @@ describe('an installation', () => {
     });
     await local.configure({ mirrors, listen: { port: 9750, previousPort: 9743 } });
     await expect.poll(problems).toMatch(/cannot reach the proxy/);
-    expect((await tenantEntry()).clientConfig.service.port).toBe(9743);
+    await waitForRoute(cluster, 'failover');
+    expect(JSON.parse((await mirror()).metadata.annotations['blackstart.io/target']).service.port).toBe(9743);
     expect((await allowedPod()).status).toBe(201);
 
     await local.proxy.stop();
