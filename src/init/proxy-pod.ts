@@ -39,7 +39,8 @@ function containerOf(image: string, port: number): object {
 
 /** The proxy's pod as the chart makes it. The command is installed without the chart, so it has its own copy. */
 export function proxyTemplate(image: string, { hostNetwork = false, port = LISTEN_PORT } = {}) {
-  const spread = { maxSkew: 1, whenUnsatisfiable: 'ScheduleAnyway', labelSelector: { matchLabels: SELECTOR } };
+  const labelSelector = { matchLabels: SELECTOR };
+  const apart = { weight: 100, podAffinityTerm: { topologyKey: 'kubernetes.io/hostname', labelSelector } };
   return {
     metadata: {
       labels: { ...SELECTOR, 'sidecar.istio.io/inject': 'false', 'istio.io/dataplane-mode': 'none' },
@@ -63,10 +64,10 @@ export function proxyTemplate(image: string, { hostNetwork = false, port = LISTE
         ...[...(hostNetwork ? STARTING_TAINTS : []), CRITICAL_TAINT].map((key) => ({ key, operator: 'Exists' })),
         { key: 'node.kubernetes.io/unreachable', operator: 'Exists', effect: 'NoExecute', tolerationSeconds: 30 },
       ],
-      topologySpreadConstraints: ['topology.kubernetes.io/zone', 'kubernetes.io/hostname'].map((topologyKey) => ({
-        topologyKey,
-        ...spread,
-      })),
+      affinity: { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [apart] } },
+      topologySpreadConstraints: [
+        { topologyKey: 'topology.kubernetes.io/zone', maxSkew: 1, whenUnsatisfiable: 'ScheduleAnyway', labelSelector },
+      ],
       containers: [containerOf(image, port)],
       volumes: [
         { name: 'config', configMap: { name: 'blackstart' } },

@@ -53,6 +53,7 @@ proxy:
   # Added to the chart's own.
   tolerations: []
   nodeSelector: {}
+  # Merged with the chart's own, which prefers a different node for each replica.
   affinity: {}
   podLabels: {}
   podAnnotations: {}

@@ -85,3 +85,15 @@ port, and unless they are allowed for, the rollout waits for them for ever.
 {{- end -}}
 {{- ternary 1 (max 1 (add1 (sub .Values.proxy.replicas $nodes))) (eq $nodes 0) -}}
 {{- end -}}
+
+{{/* Keeps the proxy's replicas on different nodes. A second spread constraint would do nothing where nodes have no zone. */}}
+{{- define "blackstart.apart" -}}
+podAntiAffinity:
+  preferredDuringSchedulingIgnoredDuringExecution:
+    - weight: 100
+      podAffinityTerm:
+        topologyKey: kubernetes.io/hostname
+        labelSelector:
+          matchLabels:
+            {{- include "blackstart.selector" "proxy" | nindent 12 }}
+{{- end -}}

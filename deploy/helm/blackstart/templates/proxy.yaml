@@ -45,19 +45,15 @@ spec:
         {{- with $proxy.tolerations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with $proxy.affinity }}
       affinity:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- toYaml (merge (deepCopy ($proxy.affinity | default dict)) (include "blackstart.apart" . | fromYaml)) | nindent 8 }}
       topologySpreadConstraints:
-        {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
-        - topologyKey: {{ . }}
+        - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
               {{- include "blackstart.selector" "proxy" | nindent 14 }}
-        {{- end }}
       containers:
         - name: blackstart
           {{- include "blackstart.container" . | nindent 10 }}
