@@ -3,13 +3,21 @@ import type { Rule } from './rule.ts';
 
 const ALWAYS = { during: 'any-outage', maxDuration: Number.POSITIVE_INFINITY, lifeline: true } as const;
 
-/** What Blackstart needs in order to start, and to be deleted. No config turns these off. */
+/** What Blackstart needs in order to start, to be asked and to be deleted. No config turns these off. */
 export function ownNamespaceRules(namespace: string): Rule[] {
   return [
     { name: 'blackstart/namespace', ...inside(namespace), ...ALWAYS },
     {
       name: 'blackstart/namespace-object',
       ...clusterWide(['namespaces/*'], { names: [namespace], operations: ['UPDATE', 'DELETE'] }),
+      ...ALWAYS,
+    },
+    // `status` and `allow` read the replicas this way, and are needed most while the engine is down.
+    {
+      name: 'blackstart/status',
+      namespaces: [namespace],
+      resources: ['pods/proxy'],
+      operations: ['CONNECT'],
       ...ALWAYS,
     },
   ];

@@ -20,7 +20,7 @@ async function restartWithoutBlackstart({ aggregatorRouting, wildcard, nightMs =
   expect(parse(succeeded(await blackstart(cluster, 'init')).stdout).config).toEqual({
     engines: [{ name: 'kyverno', type: 'kyverno' }],
     presets: ['core', 'drain', 'calico'],
-    mirrors: { route: 'covered' },
+    closedNamespaces: ['tigera-operator', 'calico-apiserver'],
   });
   expect(await blackstartJson(cluster, 'drill')).toMatchObject({ code: 1, result: 'failed', restart: 'deadlock' });
 

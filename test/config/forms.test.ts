@@ -106,7 +106,7 @@ describe('values', () => {
     expect(read(chartFile('values.yaml')).config).toEqual(config);
   });
 
-  const BUILT_IN = [{ name: 'blackstart/namespace' }, { name: 'blackstart/namespace-object' }];
+  const BUILT_IN = ['namespace', 'namespace-object', 'status'].map((part) => ({ name: `blackstart/${part}` }));
   test.each([
     ['listen: { previousPort: 1 }', { listen: { port: 9743, previousPort: 1 } }],
     ['engines: { name: gk, type: gatekeeper }', { engines: [{ name: 'gk' }] }],

@@ -193,5 +193,7 @@ test.each([
 test.each(PRESET_NAMES)('%s names its namespaces exactly, and opens no shell', (preset) => {
   const rules = configWith({ presets: [preset] }).rules;
   expect(rules.flatMap(({ namespaces = [] }) => namespaces).filter(isGlob)).toEqual([]);
-  expect(rules.flatMap(({ operations = [] }) => operations)).not.toContain('CONNECT');
+  expect(rules.filter(({ operations }) => operations?.includes('CONNECT'))).toMatchObject([
+    { namespaces: ['blackstart'], resources: ['pods/proxy'] },
+  ]);
 });
