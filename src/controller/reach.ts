@@ -21,8 +21,8 @@ export interface Reach {
 
 const NOT_LOADED = 'the API server has not loaded the test webhook yet';
 
-/** Resolves with the message of the refusal, if there is one. */
-async function dryRun(api: KubeApi, namespace: string, entry: Webhook): Promise<string | undefined> {
+/** Resolves with the refusal, if there is one. */
+async function dryRun(api: KubeApi, namespace: string, entry: Webhook): Promise<ApiError | undefined> {
   const body = { metadata: { generateName: 'blackstart-reach-', labels: entry.objectSelector?.matchLabels } };
   try {
     await api.request('POST', resourcePath('leases', namespace), {
@@ -33,7 +33,7 @@ async function dryRun(api: KubeApi, namespace: string, entry: Webhook): Promise<
     return undefined;
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    return error.message;
+    return error;
   }
 }
 
@@ -41,9 +41,15 @@ function causeIn(message: string): string {
   return message.replace(/^.*failed to call webhook: /, '');
 }
 
-async function ask(api: KubeApi, namespace: string, entry: Webhook): Promise<Reached | string> {
-  const message = await dryRun(api, namespace, entry);
-  return message === undefined ? NOT_LOADED : (readReachMessage(message) ?? causeIn(message));
+function unreached(why: string, inconclusive: boolean): Reach {
+  return { reached: false, healthy: false, inconclusive, cause: `the API server cannot reach the proxy: ${why}` };
+}
+
+async function ask(api: KubeApi, namespace: string, entry: Webhook): Promise<Reached | Reach> {
+  const refusal = await dryRun(api, namespace, entry);
+  if (!refusal) return unreached(NOT_LOADED, true);
+  // With no status, the API server itself gave no answer.
+  return readReachMessage(refusal.message) ?? unreached(causeIn(refusal.message), refusal.status === 0);
 }
 
 /** Why the API server cannot call the engine itself, if it cannot. Any HTTP response will do. */
@@ -54,7 +60,7 @@ export async function testDirect(
   engine: string,
 ): Promise<string | undefined> {
   const entry = directTestOf(configuration, engine) as Webhook;
-  const outcome = await dryRun(api, namespace, entry);
+  const outcome = (await dryRun(api, namespace, entry))?.message;
   if (outcome === undefined) return NOT_LOADED;
   // Go's client names the method and the URL in every error that came before a response.
   const answered = readReachMessage(outcome) || (outcome.includes(`"${entry.name}"`) && !outcome.includes('Post "'));
@@ -73,14 +79,8 @@ export async function testReach(
   if (entries.length === 0)
     return { reached: false, healthy: false, cause: `the controller does not know engine "${engine}" yet` };
   const results = await Promise.all(entries.map((entry) => ask(api, namespace, entry)));
-  const failure = results.find((result) => typeof result === 'string');
-  if (failure !== undefined)
-    return {
-      reached: false,
-      healthy: false,
-      inconclusive: failure === NOT_LOADED,
-      cause: `the API server cannot reach the proxy: ${failure}`,
-    };
+  const failure = results.find((result) => 'reached' in result);
+  if (failure) return failure;
   const answers = results as Reached[];
   const unwell = answers.find(({ state }) => state !== 'healthy');
   const lastAdmittedAt = answers

@@ -137,10 +137,14 @@ describe('an installation', () => {
     expect((await local.proxy.status()).engines).toMatchObject([{ state: 'healthy' }]);
     await cluster.startApiServer();
     await engine.setEndpointsReady(false);
-    await expect.poll(async () => (await allowedPod()).body.message).toMatch(/down since.*no ready endpoints/);
+    await expect
+      .poll(async () => (await local.proxy.status()).engines)
+      .toMatchObject([{ state: 'down', cause: 'its Service has no ready endpoints' }]);
     await engine.setEndpointsReady(true);
     await setPolicies(cluster, { ...policies, later: { deny: { later: 'true' } } });
     await expect.poll(async () => (await tenantEntry()).clientConfig.service.path).toContain('/later');
+    // Any failover has ended by then.
+    await expect.poll(problems).toBe('');
     await waitForEnforcement(cluster);
   });
 

@@ -85,6 +85,17 @@ test('behind a firewall, a parked source gets its first mirror in failover', asy
   await until(true);
 });
 
+test('an API server that gives the controller no answer is no cause for failover', { timeout: 60_000 }, async () => {
+  const { cluster, until, mirror } = await start();
+  await startController(cluster);
+  await until(false);
+  const held = [];
+  cluster.interceptTest = () => new Promise(() => held.push(performance.now()));
+  // By then the first has run out of time, and a new round has begun.
+  await expect.poll(() => held.at(-1) - held[0], PATIENT).toBeGreaterThan(5000);
+  expect(hasFailedOver(mirror())).toBe(false);
+});
+
 test.each([
   ['answers the API server', 'the server could not find the requested resource', true],
   ['does not', 'Post "https://guard": connection refused', false],
