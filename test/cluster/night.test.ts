@@ -85,13 +85,14 @@ async function expectConfigIsLive(cluster) {
   expect((await blackstart(cluster, 'status')).stdout).toMatch(/kyverno +healthy +\S+ +installed/);
 }
 
-async function liveOneNight({ cluster, forbidden, prometheus }, evening) {
+/** In the history, an outage begins when the proxy is lost, though the engine goes on denying. */
+async function liveOneNight({ cluster, forbidden, prometheus }, evening, proxyLostAt) {
   const dawn = sleep(DRAIN_TO_BOOT_MS);
   expect(await drain(cluster, evening)).toBeLessThan((GRACE_SECONDS + 15) * 1000);
   // The DaemonSet's pod is left to Kubernetes' own collector, which the preset admits.
   await scaleToZero(cluster, { exceptNamespaces: ['shop'] });
   await dawn;
-  const lastInForceAt = denials(forbidden).at(-1).at;
+  const lastInForceAt = proxyLostAt ?? denials(forbidden).at(-1).at;
   await expect.poll(() => prometheus.ask('blackstart:workers'), { timeout: 15_000 }).toEqual([0]);
   expect(await prometheus.ask('blackstart_engine_state')).toEqual([]);
   // Nor is one waiting for its time to pass, so a longer night would be as quiet.
@@ -120,9 +121,10 @@ test('a whole night under each route, the first begun in failover: the drain end
   await expect.poll(() => prometheus.ask('sum(up)')).toEqual([3]);
   const world = { cluster, forbidden, prometheus };
 
+  const proxyLostAt = Date.now();
   await loseProxy(cluster, node);
   await waitForEnforcement(cluster, 'kube-system');
-  const second = await liveOneNight(world, node);
+  const second = await liveOneNight(world, node, proxyLostAt);
   await waitForRoute(cluster, oneRoute);
   await reconfigure(cluster, values, { mirrors: { route: otherRoute } });
   await expectConfigIsLive(cluster);

@@ -29,7 +29,8 @@ describe('on two nodes', () => {
     nodes = await addNodes(cluster, 2);
     await cluster.createNamespace('shop');
     await installEngine(cluster, { replicas: 2 });
-    await installBlackstart(cluster);
+    // Only the proxy tries again when a stopping engine closes a connection. The API server does not.
+    await installBlackstart(cluster, { config: { mirrors: { route: 'all' } } });
     await cluster.waitForRollout('deployment', 'blackstart', 'blackstart');
     await adopt(cluster);
   });
