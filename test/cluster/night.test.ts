@@ -54,7 +54,9 @@ async function morning(cluster, forbidden) {
   console.log(`Tenants had their pods ${waitedMs} ms after policy was in force for them`);
   expect(waitedMs).toBeLessThan(10_000);
   for (const pod of await podsIn(cluster, 'shop')) expect(pod.metadata.labels.mutated).toBe('true');
-  return { node, clock: { firstNodeAt, proxyBackAt, engineBackAt, endedAt } };
+  // The history sees the engine through the proxy, and the test may see it sooner, by failover.
+  const seen = (time) => Math.max(time, proxyBackAt);
+  return { node, clock: { firstNodeAt, proxyBackAt, engineBackAt: seen(engineBackAt), endedAt: seen(endedAt) } };
 }
 
 async function expectHistory(cluster, clock) {
