@@ -167,8 +167,11 @@ test(`an upgrade from ${SECOND_FORMAT} on one node fails no write, and keeps the
   const stored = [];
   for (const args of reports) stored.push(JSON.parse((await previous(...args, '--output=json')).stdout));
   const [{ outages }, { admissions }, { allowances }] = stored;
-  expect(outages).toMatchObject([
-    { allowances: [{ reason: 'before the upgrade' }], findings: { count: findings.length } },
+  expect(outages).toMatchObject([{ allowances: [{ reason: 'before the upgrade' }] }]);
+  // The node's own pods may be among them, if they were made just before the outage.
+  expect(outages[0].findings.named.filter(({ namespace }) => namespace === 'storage')).toEqual([
+    { namespace: 'storage', pod: 'bad', verdict: 'denied' },
+    { namespace: 'storage', pod: 'bare', verdict: 'unmutated' },
   ]);
   expect(admissions).toContainEqual(expect.objectContaining({ name: 'bad', source: 'recorded' }));
   expect(allowances).toMatchObject([{ namespaces: ['bank'], inForce: true }]);
