@@ -19,6 +19,7 @@ ENV NODE_ENV=production
 WORKDIR /app
 COPY --from=dependencies /app ./
 COPY --from=build /app/dist dist
+COPY deploy deploy
 # Numeric, or the kubelet cannot verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 9743 9744

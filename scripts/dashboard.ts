@@ -1,4 +1,4 @@
-import { DIRECT_PREFIX } from '../src/mirror/names.ts';
+import { DIRECT_PREFIX } from '../src/plan/names.ts';
 
 interface Panel {
   title: string;

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { ENGINE_DEFAULTS } from '../src/config/engine-types.ts';
-import { configJsonSchema } from '../src/config/json-schema.ts';
+import { ENGINE_KINDS, ENGINE_TYPES } from '../src/engines/kinds.ts';
+import { parseManifests } from '../src/manifests/manifests.ts';
+import { configJsonSchema } from './config-schema.ts';
 import { dashboard } from './dashboard.ts';
 import { valuesSchema } from './values-schema.ts';
 
@@ -8,16 +9,26 @@ export const CHART = 'deploy/helm/blackstart';
 
 const json = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
 
-function manifests(): string {
+function render(...flags: string[]): string {
   const args = ['template', 'blackstart', CHART, '--namespace=blackstart', '--no-hooks', '--kube-version=1.34.0'];
-  return `# Rendered from the chart's defaults by \`npm run generate\`.\n${execFileSync('helm', args, { encoding: 'utf8' })}`;
+  return execFileSync('helm', [...args, ...flags], { encoding: 'utf8' });
+}
+
+/** What `init` tries against policy. */
+function proxyPod(hostNetwork: boolean): unknown {
+  const text = render(`--set=proxy.hostNetwork=${hostNetwork}`, '--show-only=templates/proxy.yaml');
+  const deployment = parseManifests(text, CHART).find(({ object }) => object.kind === 'Deployment');
+  return (deployment?.object.spec as { template: unknown } | undefined)?.template;
 }
 
 /** How to make each file, in order: the manifests are rendered from the chart's generated files. */
 export const GENERATED: Record<string, () => string> = {
   'config.schema.json': () => json(configJsonSchema()),
   [`${CHART}/values.schema.json`]: () => json(valuesSchema()),
-  [`${CHART}/engine-types.json`]: () => json(ENGINE_DEFAULTS),
+  [`${CHART}/engine-types.json`]: () =>
+    json(Object.fromEntries(ENGINE_TYPES.map((type) => [type, ENGINE_KINDS[type].defaults]))),
   [`${CHART}/monitoring/dashboard.json`]: () => json(dashboard()),
-  'deploy/manifests/blackstart.yaml': manifests,
+  'deploy/manifests/blackstart.yaml': () =>
+    `# Rendered from the chart's defaults by \`npm run generate\`.\n${render()}`,
+  'deploy/proxy-pods.json': () => json([false, true].map(proxyPod)),
 };

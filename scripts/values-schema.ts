@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { configJsonSchema } from '../src/config/json-schema.ts';
+import { configJsonSchema } from './config-schema.ts';
 
 const names = z.record(z.string(), z.string());
 const anyObject = z.looseObject({});

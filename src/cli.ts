@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { basename } from 'node:path';
 import { CommanderError } from 'commander';
-import { createProgram } from './commands/program.ts';
+import { createProgram } from './cli/program.ts';
 import { UserError } from './errors.ts';
 
 // A reader such as `head` may close the pipe before a report has been written.

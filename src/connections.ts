@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Server, Socket } from 'node:net';
+import { TICK_MS } from './durations.ts';
 import { onHeartbeat } from './heartbeat.ts';
-import { TICK_MS } from './verdict/health.ts';
 
 /** At up to 100 KB each, these fit in the chart's memory limit. An API server keeps 25 for each webhook path. */
 const MOST_CONNECTIONS = 2048;
@@ -24,7 +24,7 @@ export function mostConnections(): number {
 }
 
 /** One request on a connection, until its reply has left or its sender has. */
-export interface Visit {
+export interface OpenRequest {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   readonly headBytes: number;
@@ -37,7 +37,7 @@ interface Connection {
   socket: Socket;
   lastUsed: number;
   isNew: boolean;
-  visits: Visit[];
+  requests: OpenRequest[];
   /** The head of a request whose body is still coming. */
   headBytes: number | undefined;
   /** What had been read when the last request ended. All since then is the head of the next. */
@@ -47,7 +47,7 @@ interface Connection {
 
 const addressOf = ({ remoteAddress, remotePort, localPort }: Socket): string =>
   `${remoteAddress} ${remotePort} ${localPort}`;
-const isOwed = ({ visits }: Connection): boolean => visits.some(({ owed }) => owed);
+const isOwed = ({ requests }: Connection): boolean => requests.some(({ owed }) => owed);
 const heldHeadBytes = (each: Connection): number => each.headBytes ?? each.socket.bytesRead - each.bytesRead;
 
 /**
@@ -82,28 +82,28 @@ export class Connections {
     });
   }
 
-  begin(visit: Visit): void {
-    const { request, response } = visit;
+  begin(open: OpenRequest): void {
+    const { request, response } = open;
     const connection = this.#all.get(request.socket) ?? this.#add(request.socket);
     connection.lastUsed = this.#uses++;
     connection.isNew = false;
-    connection.headBytes = visit.headBytes;
-    connection.visits.push(visit);
+    connection.headBytes = open.headBytes;
+    connection.requests.push(open);
     request.on('end', () => {
       connection.headBytes = undefined;
       connection.bytesRead = connection.socket.bytesRead;
     });
     response.on('close', () => {
-      const index = connection.visits.indexOf(visit);
+      const index = connection.requests.indexOf(open);
       connection.unreadSweeps = 0;
-      if (index >= 0) connection.visits.splice(index, 1)[0]?.over();
+      if (index >= 0) connection.requests.splice(index, 1)[0]?.over();
     });
   }
 
   /** Closes each connection as soon as it has no request under way, and resolves when none is left. */
   async drain(): Promise<void> {
     while (this.#all.size > 0) {
-      for (const each of this.#all.values()) if (each.visits.length === 0) this.#close(each);
+      for (const each of this.#all.values()) if (each.requests.length === 0) this.#close(each);
       await new Promise((resolve) => setTimeout(resolve, DRAIN_POLL_MS));
     }
     this.stop();
@@ -118,7 +118,7 @@ export class Connections {
       socket,
       lastUsed: this.#uses++,
       isNew: true,
-      visits: [],
+      requests: [],
       headBytes: undefined,
       bytesRead: 0,
       unreadSweeps: 0,
@@ -132,7 +132,7 @@ export class Connections {
     if (!connection) return;
     this.#all.delete(connection.socket.destroy());
     // A response that waits behind another on its connection gets no event of its own.
-    for (const visit of connection.visits.splice(0)) visit.over();
+    for (const open of connection.requests.splice(0)) open.over();
   }
 
   /** Closing one that the API server keeps could race with its next review, so those that never asked go first. */
@@ -154,7 +154,7 @@ export class Connections {
   #sweep(): void {
     let heads = 0;
     for (const each of this.#all.values()) {
-      if (each.visits[0]?.response.headersSent && ++each.unreadSweeps > UNREAD_SWEEPS) this.#close(each);
+      if (each.requests[0]?.response.headersSent && ++each.unreadSweeps > UNREAD_SWEEPS) this.#close(each);
       else if (!isOwed(each)) heads += heldHeadBytes(each);
     }
     if (heads <= HEADS_BYTES) return;

@@ -1,3 +1,5 @@
+import { UserError } from './errors.ts';
+
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 export const DURATION = /^(\d+(\.\d+)?(ms|s|m|h))+$/;
 
@@ -16,4 +18,18 @@ export function parseDuration(text: string): number | undefined {
 export function formatDuration(ms: number): string {
   const [unit, size] = Object.entries(UNIT_MS).findLast(([, each]) => ms >= each && ms % each === 0) ?? ['ms', 1];
   return `${ms / size}${unit}`;
+}
+
+/** How often an endpoint's clocks are read. */
+export const TICK_MS = 250;
+
+export function timeText(ms: number): string {
+  return new Date(ms).toISOString();
+}
+
+export function durationFlag(flag: string, value: string): number {
+  const ms = parseDuration(value);
+  if (ms === undefined)
+    throw new UserError(`${flag} must be a duration with a unit, such as 30s or 2h, not "${value}"`);
+  return ms;
 }

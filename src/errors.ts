@@ -1,3 +1,5 @@
+import { printable } from './text.ts';
+
 /** A mistake that the user can put right. It is printed as its message alone, never with a stack trace. */
 export class UserError extends Error {
   readonly exitCode: number;
@@ -17,4 +19,39 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | undefined)?.code;
   return typeof code === 'string' ? code : undefined;
+}
+
+export function warn(message: string): void {
+  process.stderr.write(`blackstart: warning: ${printable(message, 1000)}\n`);
+}
+
+/** Something that could not be looked at. */
+export interface Skipped {
+  what: string;
+  reason: string;
+  /** Set where a command treats it apart. */
+  kind?: 'webhooks' | 'logs';
+}
+
+/** Resolves with a UserError in place of throwing it. */
+export function orUserError<Value>(work: Promise<Value>): Promise<Value | UserError> {
+  return work.catch((error: unknown) => (error instanceof UserError ? error : Promise.reject(error)));
+}
+
+/** Undefined if it throws. */
+export function orNothing<Value>(work: () => Value): Value | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Throws a UserError that begins with `what`, in place of whatever `work` throws. */
+export function orFail<Value>(work: () => Value, what: string): Value {
+  try {
+    return work();
+  } catch (error) {
+    throw new UserError(`${what}: ${messageOf(error)}`);
+  }
 }

@@ -1,4 +1,4 @@
-import { TICK_MS } from './verdict/health.ts';
+import { TICK_MS } from './durations.ts';
 
 const listeners = new Set<() => void>();
 

@@ -1,3 +1,5 @@
+import { unique } from './collections.ts';
+
 /** The longest name that Kubernetes allows for most objects. */
 const LONGEST_NAME = 253;
 
@@ -20,4 +22,26 @@ export function freeLabel(wanted: string, taken: Set<string>): string {
   for (let number = 2; taken.has(name); number++) name = `${cut(58)}-${number}`;
   taken.add(name);
   return name;
+}
+
+/** Nearly every line quotes the cluster, where a tenant can write what it likes. */
+export function clean(text: string, longest = 2000): string {
+  return printable(text.replace(/\s+/g, ' ').trim(), longest);
+}
+
+/** A repository has hundreds of each sort, and their paths are long. */
+export const EXAMPLES = 3;
+
+export function someOf(names: readonly string[], most = EXAMPLES): string {
+  const distinct = unique(names);
+  return distinct.slice(0, most).join(', ') + (distinct.length > most ? ` and ${distinct.length - most} more` : '');
+}
+
+/** The lines whose conditions held. */
+export function present(...lines: (string | false | undefined | readonly string[])[]): string[] {
+  return lines.flatMap((line) => line || []);
+}
+
+export function capitalised(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }

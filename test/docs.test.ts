@@ -2,17 +2,19 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { createProgram } from '../src/commands/program.ts';
-import { configJsonSchema } from '../src/config/json-schema.ts';
-import { parseConfig, parseKept } from '../src/config/load.ts';
+import { configJsonSchema } from '../scripts/config-schema.ts';
+import { CHECKS } from '../src/advice/doctor/diagnose.ts';
+import { parseAnyForm } from '../src/chart/load.ts';
+import { createProgram } from '../src/cli/program.ts';
+import { parseConfig } from '../src/config/config.ts';
 import { ruleWarnings } from '../src/config/warnings.ts';
-import { planMirrors } from '../src/mirror/build.ts';
-import { serviceTarget } from '../src/mirror/target.ts';
+import { planMirrors } from '../src/plan/mirrors.ts';
+import { serviceTarget } from '../src/plan/target.ts';
 import { PRESET_NAMES } from '../src/verdict/presets.ts';
 import { readmeCommands } from './cluster/support/terminal.ts';
-import { runHere } from './commands/in-process.ts';
 import { configWith } from './support/config.ts';
 import { tempFolder } from './support/folder.ts';
+import { runHere } from './support/in-process.ts';
 import { configuration, webhook } from './support/webhooks.ts';
 
 const read = (path) => readFileSync(path, 'utf8');
@@ -55,7 +57,9 @@ test('every config key, preset, core rule and check is described', () => {
   expect(missingFrom(page('configuration'), [...keysOf(schema), ...keysOf(engine)])).toEqual(['$schema']);
   expect(missingFrom(page('rules'), [...keysOf(rule), ...PRESET_NAMES, ...core])).toEqual([]);
   expect(missingFrom(page('recovery'), Object.keys(engine.properties.canary.properties))).toEqual([]);
-  expect(missingFrom(page('doctor') + page('drill'), inSource(/(?<=check: ')[\w-]+/g))).toEqual([]);
+  expect(
+    missingFrom(page('doctor') + page('drill'), [...Object.keys(CHECKS), ...inSource(/(?<=check: ')[\w-]+/g)]),
+  ).toEqual([]);
 });
 
 test('the metrics page lists exactly the metrics that exist', () => {
@@ -71,7 +75,7 @@ test.each(['configuration', 'rules', 'recovery'])('the example in %s loads with 
 
 test("the install page's values, HelmRelease and Application load", () => {
   const examples = page('install').match(/(?<=```yaml\n)(# values.yaml|apiVersion: (helm|argoproj))[^`]*/g);
-  expect(examples.map((text) => parseKept(text, 'install').form)).toEqual(['values', 'HelmRelease', 'Application']);
+  expect(examples.map((text) => parseAnyForm(text, 'install').form)).toEqual(['values', 'HelmRelease', 'Application']);
 });
 
 test("the install page takes the README's commands in the same order", () => {

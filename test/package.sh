@@ -19,6 +19,16 @@ until grep -qs 'curl .*/status' "$work/demo.log"; do
 done
 echo "npm start: the demo is up"
 
+cat >"$work/guard.yaml" <<'END'
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: { name: guard }
+webhooks:
+  - name: guard.example.com
+    clientConfig: { service: { namespace: guard, name: guard } }
+    rules: [{ apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE] }]
+END
+
 for source in "$work/$(npm pack --silent --pack-destination "$work")" "git+file://$repository"; do
   cd "$(mktemp -d "$work/project-XXXX")"
   echo '{}' >package.json
@@ -27,5 +37,8 @@ for source in "$work/$(npm pack --silent --pack-destination "$work")" "git+file:
   printf 'tls: {certFile: certs/tls.crt, keyFile: certs/tls.key}\nengines: {name: kyverno, type: kyverno}\n' >config.yaml
   echo -n "${source##*/}: "
   npx blackstart check --config config.yaml
+  chart=$(npx blackstart init -f "$work/guard.yaml" 2>&1 >/dev/null | sed -n 's/^Next: helm install blackstart \([^ ]*\) .*/\1/p')
+  [[ $chart == "$PWD/node_modules/"* ]]
+  diff --recursive "$chart" "$work/clone/deploy/helm/blackstart"
   npx kubectl-blackstart --help | grep '^Usage: kubectl blackstart '
 done

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, createSecureContext, type TLSSocket } from 'node:tls';
-import { slices } from '../../src/proxy/body.ts';
+import { slices } from '../../src/wire/body.ts';
 import { isRunning, kill, residentMb } from '../support/processes.ts';
 import { figure } from '../support/result.ts';
 import { podOfSize, reviewAround } from '../support/reviews.ts';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Pool } from 'undici';
-import type { Outcome } from '../../src/proxy/metrics.ts';
+import type { RequestOutcome } from '../../src/proxy/metrics.ts';
 import { DENIAL_PREFIX, UNCHECKED_PREFIX } from '../../src/wire/reply.ts';
 import type { FailurePolicy } from '../../src/wire/route.ts';
 import { post } from '../support/load.ts';
@@ -21,7 +21,7 @@ export interface Request {
 export interface Seen extends Omit<Request, 'object'> {
   uid: string;
   ms: number;
-  outcome?: Outcome;
+  outcome?: RequestOutcome;
   allowed: boolean;
   message: string;
 }

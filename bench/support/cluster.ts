@@ -1,4 +1,4 @@
-import { inParallel } from '../../src/doctor/read/probes.ts';
+import { inParallel } from '../../src/retry.ts';
 import type { Json } from '../../test/cluster/support/api.ts';
 import { type Cluster, type ClusterOptions, startCluster } from '../../test/cluster/support/cluster.ts';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { configurationsPath } from '../../src/kube/objects.ts';
-import { REACH_CONFIGURATION } from '../../src/mirror/names.ts';
+import { configurationsPath } from '../../src/objects/kinds.ts';
+import { REACH_CONFIGURATION } from '../../src/plan/names.ts';
 import type { Json } from '../../test/cluster/support/api.ts';
 import type { Cluster } from '../../test/cluster/support/cluster.ts';
 import { type LocalProcess, startLocalBlackstart } from '../../test/cluster/support/local-blackstart.ts';

@@ -1,25 +1,23 @@
-import { resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
+import { ENGINE_KINDS } from '../engines/kinds.ts';
+import type { ServiceRef } from '../engines/types.ts';
+import { UserError } from '../errors.ts';
+import { onlyDocument, type Place, placesIn } from '../manifests/place.ts';
+import { suggest } from '../suggest.ts';
 import { type Allowance, ruleOf } from '../verdict/allowance.ts';
 import { ownNamespaceRules } from '../verdict/own-namespace.ts';
 import { keepingClosed } from '../verdict/preset-parts.ts';
 import { presetRules } from '../verdict/presets.ts';
 import type { Rule } from '../verdict/rule.ts';
-import { ENGINE_DEFAULTS } from './engine-types.ts';
-import type { ConfigFile } from './schema.ts';
+import { isRecord } from '../wire/json.ts';
+import { type ConfigFile, configSchema } from './schema.ts';
 
-type EngineEntry = ConfigFile['engines'][number];
-export type Canary = NonNullable<EngineEntry['canary']>;
-
-export interface ServiceRef {
-  namespace: string;
-  name: string;
-  port: number;
-}
+type WrittenEngine = ConfigFile['engines'][number];
 
 /** Has either `url` or `service`. */
-export interface EngineConfig extends Omit<EngineEntry, 'service' | 'configurations'> {
+export interface EngineConfig extends Omit<WrittenEngine, 'service' | 'configurations'> {
   service?: ServiceRef;
-  /** Where the engine runs, if that is known. */
+  /** Where it runs, if that is known. */
   namespace?: string;
   configurations: { validating: string[]; mutating: string[] };
   exceptWebhooks: string[];
@@ -35,8 +33,8 @@ export interface Config extends Omit<ConfigFile, 'engines' | 'rules'> {
 
 type Locate = (path: string | undefined) => string | undefined;
 
-function resolveEngine(entry: EngineEntry, { mirrors }: ConfigFile, locate: Locate): EngineConfig {
-  const defaults = ENGINE_DEFAULTS[entry.type];
+function resolveEngine(entry: WrittenEngine, { mirrors }: ConfigFile, locate: Locate): EngineConfig {
+  const defaults = ENGINE_KINDS[entry.type].defaults;
   const service = { port: 443, ...defaults.service, ...entry.service };
   const listed = entry.configurations ?? defaults;
   return {
@@ -91,4 +89,34 @@ export function resolveConfig(file: ConfigFile, directory: string): Config {
     engines,
     rules: [...presets, ...builtInRules(file, engines), ...file.rules],
   };
+}
+
+export function engineNamed(config: Config, name: string): EngineConfig {
+  const engine = config.engines.find((each) => each.name === name);
+  if (engine) return engine;
+  const names = config.engines.map((each) => each.name);
+  throw new UserError(`the config has no engine "${name}". ${suggest(name, names)}`);
+}
+
+/** A config, and where its keys are written. */
+export interface Written {
+  config: Config;
+  place: Place;
+}
+
+/** Relative paths start from `directory`. */
+export function readBare(documents: readonly Place[], file: string, directory = dirname(resolve(file))): Written {
+  const place = onlyDocument(documents, 'The config');
+  if (!place) throw new UserError(`${file} is empty. It needs at least a list of engines.`);
+  // `rules:` with every entry commented out is an empty list. Inside a rule, an empty key stays an error.
+  const { value } = place;
+  const written = isRecord(value)
+    ? Object.fromEntries(Object.entries(value).filter(([, each]) => each !== null))
+    : value;
+  return { config: resolveConfig(place.parse(configSchema, written), directory), place };
+}
+
+/** Takes a bare config only. `file` names the text in errors, and relative paths start from its folder. */
+export function parseConfig(text: string, file: string): Config {
+  return readBare(placesIn(text, file, 'yaml-1.2'), file).config;
 }

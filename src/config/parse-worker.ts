@@ -1,12 +1,11 @@
 // Runs on a thread of its own, started by Reloader.
 import { parentPort, workerData } from 'node:worker_threads';
 import { messageOf } from '../errors.ts';
-import type { Config } from './config.ts';
-import { parseConfig } from './parse.ts';
+import { type Config, parseConfig } from './config.ts';
 
-export type Parsed = { config: Config } | { problem: string };
+export type ParseResult = { config: Config } | { problem: string };
 
-function parse({ text, file }: { text: string; file: string }): Parsed {
+function parse({ text, file }: { text: string; file: string }): ParseResult {
   try {
     return { config: parseConfig(text, file) };
   } catch (error) {

@@ -4,10 +4,9 @@ import { stat } from 'node:fs/promises';
 import { Worker } from 'node:worker_threads';
 import { messageOf, UserError } from '../errors.ts';
 import { beatAfter } from '../heartbeat.ts';
-import type { Config } from './config.ts';
-import { decodeText, readArgument, readText, textIfReadable } from './files.ts';
-import { parseConfig } from './parse.ts';
-import type { Parsed } from './parse-worker.ts';
+import { decodeText, readArgument, readText, textIfReadable } from '../manifests/files.ts';
+import { type Config, parseConfig } from './config.ts';
+import type { ParseResult } from './parse-worker.ts';
 import type { Read } from './settings.ts';
 
 const POLL_MS = 500;
@@ -34,7 +33,7 @@ export function digestOf(text: string): string {
 }
 
 /** Ten thousand rules take seconds to parse, and no review may wait for that. */
-async function parseAside(text: string, file: string): Promise<Parsed> {
+async function parseAside(text: string, file: string): Promise<ParseResult> {
   const worker = new Worker(new URL('./parse-worker.js', import.meta.url), { workerData: { text, file } });
   return (await once(worker, 'message'))[0];
 }
@@ -57,7 +56,7 @@ export class Reloader<Loaded> {
   readonly #file: string;
   readonly #complete: (config: Config, read: Read) => Loaded;
   #seen = new Map<string, string | undefined>();
-  #last: { text: string; parsed: Parsed };
+  #last: { text: string; parsed: ParseResult };
   #stamps = { text: '', polls: 0 };
   #stopped = false;
   #liveInUse: string | undefined;

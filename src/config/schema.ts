@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import { ENGINE_TYPES } from '../engines/kinds.ts';
+import { suggest } from '../suggest.ts';
 import { IGNORE_RULE } from '../verdict/decide.ts';
-import { isGlob } from '../verdict/glob.ts';
 import { PRESET_NAMES } from '../verdict/presets.ts';
-import { ENGINE_TYPES } from './engine-types.ts';
-import { suggest } from './suggest.ts';
+import { isGlob } from '../verdict/rule.ts';
 import {
   choice,
   duration,
@@ -49,20 +49,11 @@ const rule = section({
   lifeline: z.boolean().default(false).describe('The API server admits matches while the proxy is unreachable.'),
 })
   .superRefine(({ name, namespaces, resources, scope, lifeline, until }, context) => {
-    if (lifeline && until !== undefined)
-      complain(
-        context,
-        ['until'],
-        `the API server would go on applying lifeline rule "${name}" after its end. Remove until or lifeline.`,
-      );
+    const outlives = `the API server would go on applying lifeline rule "${name}" after its end. Remove until or lifeline.`;
+    if (lifeline && until !== undefined) complain(context, ['until'], outlives);
     if (name === IGNORE_RULE) complain(context, ['name'], `"${name}" is reserved. Choose another name.`);
-    if (!namespaces && !resources) {
-      complain(
-        context,
-        [],
-        `rule "${name}" has neither namespaces nor resources, so it would admit too much. Add one.`,
-      );
-    }
+    const tooWide = `rule "${name}" has neither namespaces nor resources, so it would admit too much. Add one.`;
+    if (!namespaces && !resources) complain(context, [], tooWide);
     if (namespaces && scope === 'cluster')
       complain(context, ['scope'], 'a rule with namespaces cannot have cluster scope');
     if (lifeline && (namespaces?.some(isGlob) || (!namespaces && scope === 'namespaced'))) {
@@ -105,19 +96,14 @@ const engine = section({
   canary: canary.optional(),
 }).superRefine(({ name, type, url, service, certFile, keyFile }, context) => {
   if (url && service) complain(context, ['url'], `engine "${name}" has both url and service. Keep one.`);
-  if (!url && type === 'generic' && !(service?.name && service.namespace)) {
-    complain(
-      context,
-      [],
-      `engine "${name}" has no address. Give it a url, a service with name and namespace, or a type.`,
-    );
-  }
+  const unplaced = `engine "${name}" has no address. Give it a url, a service with name and namespace, or a type.`;
+  if (!url && type === 'generic' && !(service?.name && service.namespace)) complain(context, [], unplaced);
   if (!certFile !== !keyFile) complain(context, [], `engine "${name}" needs both certFile and keyFile, or neither`);
 });
 
-function refuseDuplicates(context: z.RefinementCtx, key: 'engines' | 'rules', names: string[]): void {
+function refuseDuplicates(context: z.RefinementCtx, key: 'engines' | 'rules', items: { name: string }[]): void {
   const seen = new Set<string>();
-  for (const [index, name] of names.entries()) {
+  for (const [index, { name }] of items.entries()) {
     if (seen.has(name)) complain(context, [key, index, 'name'], `duplicate name "${name}". Rename or remove one.`);
     seen.add(name);
   }
@@ -185,12 +171,8 @@ export const configSchema = section({
   }).prefault({}),
 }).superRefine(({ engines, rules, limits, listen, admin }, context) => {
   const names = engines.map((each) => each.name);
-  refuseDuplicates(context, 'engines', names);
-  refuseDuplicates(
-    context,
-    'rules',
-    rules.map((each) => each.name),
-  );
+  refuseDuplicates(context, 'engines', engines);
+  refuseDuplicates(context, 'rules', rules);
   for (const [index, { engines: named = [] }] of rules.entries()) {
     const unknown = named.find((name) => !names.includes(name));
     if (unknown)

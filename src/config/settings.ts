@@ -1,12 +1,8 @@
 import { createSecureContext } from 'node:tls';
-import { checkKeyPair, type KeyPair, readCertificates } from '../certificates/read.ts';
-import { messageOf, UserError } from '../errors.ts';
+import { checkKeyPair, readCertificates, type TlsMaterial } from '../certificates/read.ts';
+import { orFail, UserError } from '../errors.ts';
+import { readText } from '../manifests/files.ts';
 import type { Config, EngineConfig } from './config.ts';
-import { readText } from './files.ts';
-
-export interface TlsMaterial extends Partial<KeyPair> {
-  ca?: string;
-}
 
 /** A config together with the contents of the files that it names. */
 export interface Settings {
@@ -16,24 +12,16 @@ export interface Settings {
 }
 
 export type Read = typeof readText;
+type KeyFiles = { certFile?: string; keyFile?: string };
 
-function readMaterial(
-  read: Read,
-  owner: string,
-  files: { certFile?: string; keyFile?: string },
-  caFile?: string,
-): TlsMaterial {
+function readMaterial(read: Read, owner: string, files: KeyFiles, caFile?: string): TlsMaterial {
   const ca = caFile && read(caFile, `the CA file of ${owner}`);
   if (caFile) readCertificates(ca ?? '', caFile);
   const { certFile, keyFile } = files;
   if (!certFile || !keyFile) return { ca };
   const pair = { cert: read(certFile, `the certificate of ${owner}`), key: read(keyFile, `the key of ${owner}`) };
   checkKeyPair(pair, certFile, keyFile);
-  try {
-    createSecureContext(pair);
-  } catch (error) {
-    throw new UserError(`${certFile} cannot be used for TLS: ${messageOf(error)}`);
-  }
+  orFail(() => createSecureContext(pair), `${certFile} cannot be used for TLS`);
   return { ca, ...pair };
 }
 

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { DURATION, parseDuration } from '../durations.ts';
+import { BUILT_IN } from '../objects/scope.ts';
+import { suggest } from '../suggest.ts';
 import { parseResource } from '../verdict/rule.ts';
 import { OPERATIONS } from '../wire/review.ts';
-import { suggest } from './suggest.ts';
 
 /** An object that refuses unknown keys, naming the nearest known one. */
 export function section<Fields extends z.ZodRawShape>(fields: Fields): z.ZodObject<Fields, z.core.$strict> {
@@ -80,10 +81,7 @@ export const size = z
   .regex(/^[1-9]\d* ?[KMG]iB?$/, SIZE_ERROR)
   .transform((value) => Number.parseInt(value, 10) * 1024 ** ('KMG'.indexOf(value.replace(/[^KMG]/g, '')) + 1));
 
-const CORE_RESOURCES = `bindings configmaps endpoints events limitranges namespaces nodes persistentvolumeclaims
-  persistentvolumes pods podtemplates replicationcontrollers resourcequotas secrets serviceaccounts services`.split(
-  /\s+/,
-);
+const CORE_RESOURCES = Object.values(BUILT_IN[''] ?? {}).flatMap((names) => names.split(/\s+/));
 const COMMON_RESOURCES = `deployments.apps replicasets.apps daemonsets.apps statefulsets.apps controllerrevisions.apps
   jobs.batch cronjobs.batch leases.coordination.k8s.io endpointslices.discovery.k8s.io ingresses.networking.k8s.io
   networkpolicies.networking.k8s.io roles.rbac.authorization.k8s.io rolebindings.rbac.authorization.k8s.io

@@ -1,9 +1,9 @@
-import { type Scope, scopeOf } from '../kube/scope.ts';
-import { compileGlob, isGlob } from '../verdict/glob.ts';
+import { POD_CREATION } from '../admission/match.ts';
+import { type Scope, scopeOf } from '../objects/scope.ts';
+import { nearest } from '../suggest.ts';
 import { compileRule } from '../verdict/match.ts';
-import { hasEnded, parseResource, type Rule } from '../verdict/rule.ts';
+import { compileGlob, hasEnded, isGlob, parseResource, type Rule } from '../verdict/rule.ts';
 import { type Config, ownRules } from './config.ts';
-import { nearest } from './suggest.ts';
 
 function rulesInForce(config: Config): Rule[] {
   const now = Date.now();
@@ -27,22 +27,9 @@ function everyNamespace({ namespaces, resources, scope }: Rule): string | undefi
 }
 
 function exec(rule: Rule): string | undefined {
-  const matches = compileRule({
-    ...rule,
-    namespaces: undefined,
-    names: undefined,
-    users: undefined,
-    groups: undefined,
-  });
-  const request = {
-    operation: 'CONNECT',
-    group: '',
-    resource: 'pods',
-    namespace: 'any',
-    name: '',
-    user: '',
-    groups: [],
-  };
+  const anyone = { namespaces: undefined, names: undefined, users: undefined, groups: undefined };
+  const matches = compileRule({ ...rule, ...anyone });
+  const request = { ...POD_CREATION, operation: 'CONNECT', name: '', user: '', groups: [] };
   const open = ['exec', 'attach'].filter((subresource) => matches({ ...request, subresource }));
   if (open.length === 0) return undefined;
   const names = open.map((each) => `pods/${each}`).join(' and ');

@@ -1,15 +1,15 @@
 import { once } from 'node:events';
-import { get, type IncomingMessage } from 'node:http';
-import { z } from 'zod';
+import { get } from 'node:http';
+import { timeText } from '../durations.ts';
 import { messageOf } from '../errors.ts';
-import { type Admission, admissionSchema, type Tally, tallyKey, tallySchema, totalOf } from '../history/admission.ts';
-import type { Cursor, Gap } from '../history/outage.ts';
-import { readySince } from '../history/steps.ts';
-import { adminAddressOf } from '../kube/proxy-pods.ts';
-import type { Raw } from '../kube/schema.ts';
+import { type Admission, type Tally, tallyKey, totalOf } from '../history/store/admission.ts';
+import { type Cursor, type Gap, gapSince } from '../history/store/outage.ts';
+import { type FailOpenPage, failOpenPageSchema } from '../history/store/page.ts';
+import { readySince } from '../history/store/steps.ts';
+import { adminAddressOf } from '../installation/pods.ts';
+import { collectUpTo } from '../manifests/files.ts';
+import type { Raw } from '../objects/schema.ts';
 import { printable } from '../text.ts';
-
-type Pod = Raw<'pods'>;
 
 const TIMEOUT_MS = 2000;
 /** Twice what a replica holds. One that is flooded faster than it can be read must not keep the others waiting. */
@@ -21,59 +21,36 @@ const MOST_CURSORS = 20;
 /** A replica that is starting or stopping is unreadable for a moment. */
 const COMPLAIN_AFTER_MS = 30_000;
 
-const pageSchema = z.object({
-  run: z.string().max(64),
-  startedAt: z.iso.datetime(),
-  admissions: z.array(admissionSchema),
-  dropped: z.number(),
-  next: z.number(),
-  more: z.boolean(),
-  tallies: z.array(tallySchema),
-  ready: z.boolean(),
-  engines: z.array(z.object({ name: z.string(), state: z.string(), since: z.iso.datetime() })),
-});
-type Page = z.output<typeof pageSchema>;
-
 /** What has happened since the last collection. */
-export interface Harvest {
+export interface Collected {
   admissions: Admission[];
   tallies: Tally[];
   gaps: Gap[];
   /** Each engine as each replica in service sees it. */
-  engines: Page['engines'];
+  engines: FailOpenPage['engines'];
 }
 
-interface Replica {
+interface ReadReplica {
   run?: string;
   /** When it was last read, or else first seen. */
-  readAt: string;
+  readAt: number;
   error?: string;
 }
 
-async function readBody(response: IncomingMessage): Promise<string> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of response) {
-    bytes += chunk.length;
-    if (bytes > PAGE_BYTES) throw new Error('its answer is too long for a list of fail-opens');
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
-}
-
-async function readPage(address: string, secret: string, cursor: Cursor | undefined): Promise<Page> {
+async function readPage(address: string, secret: string, cursor: Cursor | undefined): Promise<FailOpenPage> {
   const query = new URLSearchParams({ secret, ...(cursor && { run: cursor.run, cursor: `${cursor.next}` }) });
   const request = get(`http://${address}/fail-opens?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const [response] = await once(
-    request.on('error', () => undefined),
-    'response',
-  );
-  const body = await readBody(response);
+  request.on('error', () => undefined);
+  const [response] = await once(request, 'response');
+  const body = (await collectUpTo(response, PAGE_BYTES))?.toString();
+  if (body === undefined) throw new Error('its answer is too long for a list of fail-opens');
   if (response.statusCode !== 200) throw new Error(`HTTP ${response.statusCode}`);
-  const page = pageSchema.safeParse(JSON.parse(body));
+  const page = failOpenPageSchema.safeParse(JSON.parse(body));
   if (!page.success) throw new Error('its answer is no list of fail-opens');
   return page.data;
 }
+
+const unread = ({ readAt }: ReadReplica, detail: string): Gap => gapSince(readAt, 'replica-unread', detail);
 
 function added(now: readonly Tally[], before: readonly Tally[] = []): Tally[] {
   const counts = new Map(before.map((each) => [tallyKey(each), each.count]));
@@ -87,7 +64,7 @@ export class Collector {
   /** By run, the most recently read last. */
   readonly #cursors = new Map<string, Cursor>();
   /** By pod. */
-  readonly #replicas = new Map<string, Replica>();
+  readonly #replicas = new Map<string, ReadReplica>();
   readonly #adminPort: number;
 
   constructor(stored: readonly Cursor[], adminPort: number) {
@@ -103,48 +80,48 @@ export class Collector {
 
   get problems(): string[] {
     return [...this.#replicas]
-      .filter(([, { error, readAt }]) => error && Date.now() - Date.parse(readAt) > COMPLAIN_AFTER_MS)
+      .filter(([, { error, readAt }]) => error && Date.now() - readAt > COMPLAIN_AFTER_MS)
       .map(
         ([pod, { error }]) =>
           `the history lacks the fail-opens of ${pod}: ${error}. Let the controller's pods reach its admin port.`,
       );
   }
 
-  async collect(all: readonly Pod[], secret = ''): Promise<Harvest> {
+  async collect(all: readonly Raw<'pods'>[], secret = ''): Promise<Collected> {
     const pods = all.filter((pod) => adminAddressOf(pod, this.#adminPort));
-    const harvest: Harvest = { admissions: [], tallies: [], gaps: [], engines: [] };
+    const collected: Collected = { admissions: [], tallies: [], gaps: [], engines: [] };
     for (const [name, replica] of this.#replicas) {
       if (pods.some(({ metadata }) => metadata.name === name)) continue;
-      if (replica.run) harvest.gaps.push(unread(replica, `${name} has gone`));
+      if (replica.run) collected.gaps.push(unread(replica, `${name} has gone`));
       this.#replicas.delete(name);
     }
-    await Promise.all(pods.map((pod) => this.#visit(pod, secret, harvest)));
+    await Promise.all(pods.map((pod) => this.#visit(pod, secret, collected)));
     this.#forgetOldRuns();
-    return harvest;
+    return collected;
   }
 
-  async #visit(pod: Pod, secret: string, harvest: Harvest): Promise<void> {
+  async #visit(pod: Raw<'pods'>, secret: string, collected: Collected): Promise<void> {
     const { name } = pod.metadata;
     const address = adminAddressOf(pod, this.#adminPort) as string;
-    const now = new Date().toISOString();
+    const now = Date.now();
     const known = this.#replicas.get(name) ?? { readAt: now };
     try {
-      const page = await this.#drain(address, secret, known, harvest);
-      if (known.run && known.run !== page.run) harvest.gaps.push(unread(known, `${name} has restarted`));
-      if (page.ready) harvest.engines.push(...page.engines);
+      const page = await this.#drain(address, secret, known, collected);
+      if (known.run && known.run !== page.run) collected.gaps.push(unread(known, `${name} has restarted`));
+      if (page.ready) collected.engines.push(...page.engines);
       this.#replicas.set(name, { run: page.run, readAt: now });
     } catch (error) {
       const inService = readySince(pod) !== undefined;
-      if (known.run || inService) harvest.gaps.push(unread(known, `${name} does not answer on its admin port`));
+      if (known.run || inService) collected.gaps.push(unread(known, `${name} does not answer on its admin port`));
       if (inService) this.#replicas.set(name, { ...known, error: printable(messageOf(error)) });
       else this.#replicas.delete(name);
     }
   }
 
   /** Resolves with the last page. */
-  async #drain(address: string, secret: string, known: Replica, harvest: Harvest): Promise<Page> {
+  async #drain(address: string, secret: string, known: ReadReplica, collected: Collected): Promise<FailOpenPage> {
     let { run } = known;
-    let from = known.run && known.readAt;
+    let from = known.run && timeText(known.readAt);
     for (let pages = 1; ; pages++) {
       const asked = this.#cursors.get(run ?? '');
       const page = await readPage(address, secret, asked);
@@ -153,19 +130,19 @@ export class Collector {
       // Only a first page says which run this is, and so which cursor applies.
       const applies = !cursor || cursor === asked;
       if (applies) {
-        this.#take(page, cursor, harvest, from);
+        this.#take(page, cursor, collected, from);
         from = page.admissions.at(-1)?.at ?? from;
       }
       if ((applies && !page.more) || pages >= MOST_PAGES) return page;
     }
   }
 
-  #take(page: Page, cursor: Cursor | undefined, harvest: Harvest, from = page.startedAt): void {
+  #take(page: FailOpenPage, cursor: Cursor | undefined, collected: Collected, from = page.startedAt): void {
     const { run, next, admissions, tallies } = page;
     const readAt = new Date().toISOString();
-    if (page.dropped > 0) harvest.gaps.push({ kind: 'dropped', from, to: readAt });
-    harvest.admissions.push(...admissions);
-    harvest.tallies.push(...added(tallies, cursor?.tallies));
+    if (page.dropped > 0) collected.gaps.push({ kind: 'dropped', from, to: readAt });
+    collected.admissions.push(...admissions);
+    collected.tallies.push(...added(tallies, cursor?.tallies));
     if (tallies.length > 0) this.#keep({ run, next, tallies, readAt });
   }
 
@@ -179,8 +156,4 @@ export class Collector {
     for (const run of this.#cursors.keys())
       if (this.#cursors.size > MOST_CURSORS && !live.has(run)) this.#cursors.delete(run);
   }
-}
-
-function unread({ readAt }: Replica, detail: string): Gap {
-  return { kind: 'replica-unread', from: readAt, to: new Date().toISOString(), detail };
 }

@@ -1,33 +1,28 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
+import type { Logger } from 'pino';
 import type { Registry } from 'prom-client';
 import { bundleExpiry } from '../certificates/read.ts';
 import type { Config } from '../config/config.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Election } from '../kube/leader.ts';
-import { CONTROLLER_NAME } from '../kube/records.ts';
-import { rememberingAssess, type SourceStatus } from '../mirror/assess.ts';
-import { parkedPolicies } from '../mirror/parking.ts';
-import { VERDICTS } from '../recovery/findings.ts';
-import { WAKE_KINDS } from '../recovery/search.ts';
+import { rememberingAssess, type SourceStatus } from '../plan/assess.ts';
+import { CONTROLLER_NAME } from '../plan/names.ts';
 import type { AdminSource } from '../telemetry/admin.ts';
-import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
-import type { Logger } from '../telemetry/log.ts';
-import { sampledGauge } from '../telemetry/process-metrics.ts';
-import type { Context } from './context.ts';
-import { failOverWithoutLeader } from './follower.ts';
-import { registerHistoryMetrics } from './history-metrics.ts';
-import { Loop } from './loop.ts';
-import { ControllerMetrics } from './metrics.ts';
+import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/metrics.ts';
+import { failOverWithoutLeader } from './failover.ts';
+import { registerControllerState } from './gauges.ts';
+import { type Failed, Loop } from './loop.ts';
+import { type ControllerMetrics, controllerMetrics } from './metrics.ts';
 import { ReplicaProbe } from './replica-probe.ts';
 import { TASKS, Term } from './term.ts';
-import { View } from './view.ts';
+import { type Context, View } from './view.ts';
 
 const FOLLOWER_POLL_MS = 500;
 
 /** One replica of the controller. It watches and reports always, and but for a failover writes only while it leads. */
 export class Controller implements AdminSource {
-  /** Set before each `reload`, if the config comes from a ConfigMap. */
+  /** Set if the config comes from a ConfigMap. */
   configDigest: string | undefined;
   readonly #api: KubeApi;
   readonly #log: Logger;
@@ -44,29 +39,28 @@ export class Controller implements AdminSource {
     this.#api = api;
     this.#config = config;
     this.#log = log;
-    this.#metrics = new ControllerMetrics(registry, TASKS, WAKE_KINDS);
+    this.#metrics = controllerMetrics(registry, TASKS);
     this.#view = this.#watch();
     this.#replicas = new ReplicaProbe(
       () => ({ pods: this.#view.proxyPods, adminPort: this.#config.admin.port }),
       () => this.#term?.replicasChanged(),
     );
-    this.#registerGauges(registry);
+    registerSourceMetrics(registry, () => this.#sources());
+    registerCertificateExpiry(registry, () => ({ ca: bundleExpiry(this.#view.bundle) }));
+    registerControllerState(registry, () => ({
+      leading: this.#election.leading,
+      view: this.#view,
+      ...this.#term?.context,
+    }));
     const identity = `${hostname()}_${randomUUID().slice(0, 8)}`;
-    this.#election = new Election(api, {
-      namespace: config.namespace,
-      name: CONTROLLER_NAME,
-      identity,
-      log,
-      changed: () => this.#restartTerm(),
-    });
-    new Loop(
-      () => this.#follow(),
-      this.#stopped.signal,
-      (cause, repeated) => repeated || log.warn({ cause }, 'could not fail over'),
-    );
+    const changed = (): void => this.#restartTerm();
+    this.#election = new Election(api, { namespace: config.namespace, name: CONTROLLER_NAME, identity, log, changed });
+    const failed: Failed = (cause, repeated) => repeated || log.warn({ cause }, 'could not fail over');
+    new Loop(() => this.#follow(), this.#stopped.signal, failed);
   }
 
-  reload(config: Config): void {
+  reload(config: Config, digest?: string): void {
+    this.configDigest = digest;
     this.#config = config;
     this.#view.stop();
     this.#view = this.#watch();
@@ -98,15 +92,8 @@ export class Controller implements AdminSource {
   }
 
   get #parts(): Omit<Context, 'signal'> {
-    return {
-      api: this.#api,
-      config: this.#config,
-      configDigest: this.configDigest,
-      view: this.#view,
-      replicas: this.#replicas,
-      log: this.#log,
-      metrics: this.#metrics,
-    };
+    const fixed = { api: this.#api, log: this.#log, metrics: this.#metrics, replicas: this.#replicas };
+    return { ...fixed, config: this.#config, configDigest: this.configDigest, view: this.#view };
   }
 
   #restartTerm(): void {
@@ -116,47 +103,5 @@ export class Controller implements AdminSource {
 
   #sources(): SourceStatus[] {
     return this.#view.blind ? [] : this.#assess(this.#view.pairs, this.#config);
-  }
-
-  #registerGauges(registry: Registry): void {
-    const record = () => this.#term?.sweeper?.record;
-    registerHistoryMetrics(registry, () => this.#term?.historian.books?.outages.at(-1));
-    registerSourceMetrics(registry, () => this.#sources());
-    sampledGauge(
-      registry,
-      'blackstart_parked_admission_policies',
-      'ValidatingAdmissionPolicies that select by the parking key, and so enforce nothing.',
-      [],
-      () => (this.#view.policies ? [[{}, parkedPolicies(this.#view.policies).length]] : []),
-    );
-    registerCertificateExpiry(registry, () => ({ ca: bundleExpiry(this.#view.bundle) }));
-    sampledGauge(registry, 'blackstart_controller_leader', '1 on the replica that leads.', [], () => [
-      [{}, Number(this.#election.leading)],
-    ]);
-    sampledGauge(
-      registry,
-      'blackstart_proxy_reachable',
-      'Whether the API server reaches the proxy. From the leader only.',
-      ['engine'],
-      () => [...(this.#term?.prover.latest ?? [])].map(([engine, { reached }]) => [{ engine }, Number(reached)]),
-    );
-    sampledGauge(
-      registry,
-      'blackstart_sweep_findings',
-      'Existing pods that were admitted unchecked and need attention.',
-      ['verdict'],
-      () =>
-        VERDICTS.map((verdict) => [
-          { verdict },
-          record()?.findings.filter((finding) => finding.verdict === verdict).length ?? 0,
-        ]),
-    );
-    sampledGauge(
-      registry,
-      'blackstart_sweep_pending',
-      '1 while pods that may have been admitted unchecked await their check.',
-      [],
-      () => [[{}, Number(record()?.uncheckedSince !== undefined)]],
-    );
   }
 }

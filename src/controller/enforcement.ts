@@ -1,31 +1,27 @@
 import type { EngineConfig } from '../config/config.ts';
-import { resourcePath } from '../kube/kinds.ts';
-import type { KubeObject } from '../kube/objects.ts';
-import { assess } from '../mirror/assess.ts';
-import { EMPTIED_ANNOTATION } from '../mirror/names.ts';
-import { versionOf } from '../recovery/kyverno-version.ts';
-import type { Context } from './context.ts';
-import type { Prover } from './prover.ts';
+import { ENGINE_KINDS } from '../engines/kinds.ts';
+import type { HistoryWriter } from '../history/store/store.ts';
+import { assess } from '../plan/assess.ts';
+import { EMPTIED_ANNOTATION } from '../plan/names.ts';
+import type { SweepRecord } from '../recovery/findings.ts';
+import type { ReachTester } from './reach.ts';
+import type { Context } from './view.ts';
 
-/** Kyverno stamps this Lease every 10 s, and up to 1.18.2 empties its webhooks while the stamp is over 100 s old. */
-const KYVERNO_HEALTH = { lease: 'kyverno-health', annotation: 'kyverno.io/last-request-time', freshMs: 60_000 };
-const EMPTIES_ITS_WEBHOOKS = /^(0|1\.(\d|1[0-8]))\./;
-
-/** A way to the engines, as it was last seen. */
-export interface Answering {
+/** A route to the engines, as it was last seen. */
+export interface EngineRoute {
   readonly answering: boolean;
   /** Grows whenever it is seen not to answer. */
   readonly setbacks: number;
 }
 
 /** Tells whether policy is in force, for the tasks that must wait until it is. Only mirrored engines count. */
-export class Enforcement implements Answering {
+export class Enforcement implements EngineRoute {
   readonly #context: Context;
-  readonly #prover: Prover;
+  readonly #tester: ReachTester;
 
-  constructor(context: Context, prover: Prover) {
+  constructor(context: Context, tester: ReachTester) {
     this.#context = context;
-    this.#prover = prover;
+    this.#tester = tester;
   }
 
   get engines(): EngineConfig[] {
@@ -34,24 +30,21 @@ export class Enforcement implements Answering {
 
   get answering(): boolean {
     const { engines } = this;
-    return engines.length > 0 && engines.every(({ name }) => this.#prover.latest.get(name)?.healthy);
+    return engines.length > 0 && engines.every(({ name }) => this.#tester.latest.get(name)?.healthy);
   }
 
   get setbacks(): number {
-    return this.#prover.setbacks;
+    return this.#tester.setbacks;
   }
 
   /** When a replica that the tests met last admitted a write unchecked, in milliseconds; 0 if none has. */
   get lastAdmittedAt(): number {
-    return Math.max(
-      0,
-      ...[...this.#prover.latest.values()].map(({ lastAdmittedAt }) => Date.parse(lastAdmittedAt ?? '') || 0),
-    );
+    return Math.max(0, ...[...this.#tester.latest.values()].map((each) => Date.parse(each.lastAdmittedAt ?? '') || 0));
   }
 
   /** Tests again now, and says what is wrong unless the engines have answered every test since `setbacks` was read. */
   async outageSince(setbacks: number): Promise<string | undefined> {
-    await this.#prover.run();
+    await this.#tester.run();
     return this.answering && this.setbacks === setbacks ? undefined : 'an engine has been out of reach';
   }
 
@@ -64,45 +57,37 @@ export class Enforcement implements Answering {
     }
     const behind = assess(view.pairs, config).find((each) => each.mirrored && (!each.exists || each.problems.stale));
     if (behind) return `the mirror of ${behind.name} is not current`;
-    for (const engine of this.engines.filter(({ type }) => type === 'kyverno')) {
-      const found = await versionOf(api, engine);
-      if ('version' in found && !EMPTIES_ITS_WEBHOOKS.test(found.version)) continue;
-      const lease = await api.get<KubeObject>(resourcePath('leases', engine.namespace, KYVERNO_HEALTH.lease));
-      const fresh =
-        Date.now() - Date.parse(lease?.metadata.annotations?.[KYVERNO_HEALTH.annotation] ?? '') <
-        KYVERNO_HEALTH.freshMs;
-      if (!fresh) return 'Kyverno has not renewed its health Lease, and may yet empty its webhooks';
+    for (const engine of this.engines) {
+      const why = await ENGINE_KINDS[engine.type].whyNotEnforcing?.(api, engine);
+      if (why) return why;
     }
     return undefined;
   }
+
+  /** One task's wait for policy to be in force. The function that it returns tells whether that is over. */
+  wait(route: EngineRoute = this): () => Promise<boolean> {
+    const { config, log } = this.#context;
+    let answeringSince: number | undefined;
+    let lastDoubt: string | undefined;
+    let setbacks = 0;
+    return async () => {
+      if (!route.answering || route.setbacks !== setbacks) answeringSince = undefined;
+      setbacks = route.setbacks;
+      if (!route.answering) return false;
+      answeringSince ??= performance.now();
+      if (performance.now() - answeringSince >= config.wake.maxWait) return true;
+      const doubt = await this.doubt();
+      if (doubt && doubt !== lastDoubt) log.info({ cause: doubt }, 'waiting for the engine to enforce');
+      lastDoubt = doubt;
+      return doubt === undefined;
+    };
+  }
 }
 
-/** One task's wait for policy to be in force. */
-export class Gate {
-  readonly #context: Context;
-  readonly #enforcement: Enforcement;
-  readonly #way: Answering;
-  #answeringSince: number | undefined;
-  #setbacks = 0;
-  #lastDoubt: string | undefined;
-
-  constructor(context: Context, enforcement: Enforcement, way: Answering = enforcement) {
-    this.#context = context;
-    this.#enforcement = enforcement;
-    this.#way = way;
-  }
-
-  async isOpen(): Promise<boolean> {
-    const { answering, setbacks } = this.#way;
-    if (!answering || setbacks !== this.#setbacks) this.#answeringSince = undefined;
-    this.#setbacks = setbacks;
-    if (!answering) return false;
-    this.#answeringSince ??= performance.now();
-    if (performance.now() - this.#answeringSince >= this.#context.config.wake.maxWait) return true;
-    const doubt = await this.#enforcement.doubt();
-    if (doubt && doubt !== this.#lastDoubt)
-      this.#context.log.info({ cause: doubt }, 'waiting for the engine to enforce');
-    this.#lastDoubt = doubt;
-    return doubt === undefined;
-  }
+/** What the tasks of one term share. */
+export interface TermContext extends Context {
+  tester: ReachTester;
+  enforcement: Enforcement;
+  /** `admittedAt` is the time of the newest listed fail-open that was collected. `woken` awaits the history. */
+  records: { sweep?: SweepRecord; history?: HistoryWriter; admittedAt: number; woken: string[] };
 }

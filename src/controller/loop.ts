@@ -1,8 +1,8 @@
+import { TICK_MS } from '../durations.ts';
 import { messageOf } from '../errors.ts';
 import { beatAfter } from '../heartbeat.ts';
-import { hasStatus } from '../kube/api.ts';
-import { Backoff } from '../recovery/backoff.ts';
-import { TICK_MS } from '../verdict/health.ts';
+import { hasStatus } from '../kube/errors.ts';
+import { Backoff } from '../retry.ts';
 
 const FIRST_RETRY_MS = 1000;
 /** A conflict mostly means that a watch has not caught up yet, so the first few are retried soon and not reported. */
@@ -10,6 +10,8 @@ const FIRST_CONFLICT_RETRY_MS = 100;
 const QUIET_CONFLICTS = 5;
 const LONGEST_POLL_MS = 5000;
 
+/** Resolves with how long to rest before the next run. */
+export type Task = () => Promise<number>;
 export type Failed = (cause: string, repeated: boolean) => void;
 
 /** The tries at one piece of work. */
@@ -42,14 +44,14 @@ class Attempts {
   }
 }
 
-/** Runs a task again and again, never twice at once. The task returns how long to rest, and a poke ends the rest. */
+/** Runs a task again and again, never twice at once. A poke ends its rest. */
 export class Loop {
   readonly #signal: AbortSignal;
   readonly #attempts: Attempts;
   #poked = false;
   #endRest: (() => void) | undefined;
 
-  constructor(task: () => Promise<number>, signal: AbortSignal, failed: Failed) {
+  constructor(task: Task, signal: AbortSignal, failed: Failed) {
     this.#signal = signal;
     this.#attempts = new Attempts(failed);
     signal.addEventListener('abort', () => this.poke());
@@ -66,7 +68,7 @@ export class Loop {
     this.#endRest?.();
   }
 
-  async #run(task: () => Promise<number>): Promise<void> {
+  async #run(task: Task): Promise<void> {
     while (!this.#signal.aborted) {
       this.#poked = false;
       const restMs = (await this.#attempts.make(task)) ?? this.#attempts.backoff.waitMs;

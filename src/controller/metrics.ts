@@ -1,24 +1,14 @@
-import { Counter, type Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
+import { WAKE_KINDS } from '../recovery/wake.ts';
+import { counter } from '../telemetry/metrics.ts';
 
-export class ControllerMetrics {
-  readonly errors: Counter<'task'>;
-  readonly woken: Counter<'kind' | 'result'>;
+export type ControllerMetrics = ReturnType<typeof controllerMetrics>;
 
-  constructor(registry: Registry, tasks: readonly string[], kinds: readonly string[]) {
-    const registers = [registry];
-    this.errors = new Counter({
-      name: 'blackstart_controller_errors_total',
-      help: "Failed runs of the controller's tasks. Each is retried.",
-      labelNames: ['task'],
-      registers,
-    });
-    this.woken = new Counter({
-      name: 'blackstart_wake_total',
-      help: 'Nudges given to stalled objects.',
-      labelNames: ['kind', 'result'],
-      registers,
-    });
-    for (const task of tasks) this.errors.inc({ task }, 0);
-    for (const kind of kinds) for (const result of ['woken', 'refused']) this.woken.inc({ kind, result }, 0);
-  }
+export function controllerMetrics(registry: Registry, tasks: readonly string[]) {
+  const nudges = WAKE_KINDS.flatMap((kind) => ['woken', 'refused'].map((result) => ({ kind, result })));
+  const [failures, runs] = ["Failed runs of the controller's tasks. Each is retried.", tasks.map((task) => ({ task }))];
+  return {
+    errors: counter(registry, 'blackstart_controller_errors_total', failures, runs),
+    woken: counter(registry, 'blackstart_wake_total', 'Nudges given to stalled objects.', nudges),
+  };
 }

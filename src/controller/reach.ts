@@ -1,93 +1,141 @@
-import { ApiError, type KubeApi } from '../kube/api.ts';
-import { resourcePath } from '../kube/kinds.ts';
-import type { Webhook, WebhookConfiguration } from '../kube/objects.ts';
-import { directTestOf, reachEntriesOf } from '../mirror/reach.ts';
-import { type Reached, readReachMessage } from '../wire/reach.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { certificatesIn } from '../certificates/read.ts';
+import { type Reach, testDirect, testReach } from '../installation/reach.ts';
+import type { Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
+import { directAddress } from '../plan/direct.ts';
+import { REACH_CONFIGURATION, skipsProxy } from '../plan/names.ts';
+import { directTestOf, reachConfiguration } from '../plan/reach.ts';
+import { type ProxyTarget, serviceTarget } from '../plan/target.ts';
+import type { Context } from './view.ts';
+import { writeConfiguration } from './write.ts';
 
-/** What a dry run through the test webhook showed. */
-export interface Reach {
-  reached: boolean;
-  /** Every replica that answered sees the engine healthy. */
-  healthy: boolean;
-  cause?: string;
-  lastAdmittedAt?: string;
-  /** It was not reached, but not tried either. */
-  inconclusive?: boolean;
-  /** Some replica gets no connection to the engine. */
-  cutOff?: boolean;
-  /** From each answer. */
-  keyIds?: (string | undefined)[];
-}
+/** With the test webhook's timeout, this leaves a second of the five in which a failover is promised. */
+const CALM_MS = 2000;
+const EAGER_MS = 500;
+/** A replica needs less than this to find an engine that has just come up. */
+const CUT_OFF_MS = 2000;
 
-const NOT_LOADED = 'the API server has not loaded the test webhook yet';
+/** Keeps asking, by dry runs through the test webhook, whether the API server reaches the proxy and the proxy each engine. */
+export class ReachTester {
+  /** By engine. */
+  readonly latest = new Map<string, Reach>();
+  /** By engine: the newest target that has been seen to work. */
+  readonly proven = new Map<string, ProxyTarget>();
+  /** The engines that the API server has been seen to reach by itself, in this term. */
+  readonly provenDirect = new Set<string>();
+  /** By engine: why it has not been seen to. */
+  readonly directFailures = new Map<string, string>();
+  /** Counts the tests that found something wrong, so that a task can tell whether any did while it worked. */
+  setbacks = 0;
+  /** Those of them in which the proxy was out of reach. */
+  misses = 0;
+  lastSetback = '';
+  /** When the last whole round of tests began. 0 before the first has ended. */
+  testedAt = 0;
+  readonly #context: Context;
+  readonly #on: { changed(): void; tested(): void };
+  readonly #cutOffSince = new Map<string, number>();
+  #round = 0;
+  #announced = '';
 
-/** Resolves with the refusal, if there is one. */
-async function dryRun(api: KubeApi, namespace: string, entry: Webhook): Promise<ApiError | undefined> {
-  const body = { metadata: { generateName: 'blackstart-reach-', labels: entry.objectSelector?.matchLabels } };
-  try {
-    await api.request('POST', resourcePath('leases', namespace), {
-      body,
-      query: { dryRun: 'All' },
-      timeoutMs: 5000,
-    });
-    return undefined;
-  } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    return error;
+  constructor(context: Context, on: { changed(): void; tested(): void }) {
+    this.#context = context;
+    this.#on = on;
   }
-}
 
-function causeIn(message: string): string {
-  return message.replace(/^.*failed to call webhook: /, '');
-}
+  /** What the replicas that the last tests met say of their keys. */
+  get keyIds(): (string | undefined)[] {
+    return [...this.latest.values()].flatMap(({ keyIds = [] }) => keyIds);
+  }
 
-function unreached(why: string, inconclusive: boolean): Reach {
-  return { reached: false, healthy: false, inconclusive, cause: `the API server cannot reach the proxy: ${why}` };
-}
+  /** Whether the proxy gets no connection to an engine that answers the API server, and so would bypass it. */
+  readonly cutOff = (engine: string): boolean => {
+    const now = performance.now();
+    return now - (this.#cutOffSince.get(engine) ?? now) >= CUT_OFF_MS;
+  };
 
-async function ask(api: KubeApi, namespace: string, entry: Webhook): Promise<Reached | Reach> {
-  const refusal = await dryRun(api, namespace, entry);
-  if (!refusal) return unreached(NOT_LOADED, true);
-  // With no status, the API server itself gave no answer.
-  return readReachMessage(refusal.message) ?? unreached(causeIn(refusal.message), refusal.status === 0);
-}
+  async run(): Promise<number> {
+    const startedAt = Date.now();
+    const restMs = await this.#test();
+    this.testedAt = startedAt;
+    this.#on.tested();
+    return restMs;
+  }
 
-/** Why the API server cannot call the engine itself, if it cannot. Any HTTP response will do. */
-export async function testDirect(
-  api: KubeApi,
-  namespace: string,
-  configuration: WebhookConfiguration,
-  engine: string,
-): Promise<string | undefined> {
-  const entry = directTestOf(configuration, engine) as Webhook;
-  const outcome = (await dryRun(api, namespace, entry))?.message;
-  if (outcome === undefined) return NOT_LOADED;
-  // Go's client names the method and the URL in every error that came before a response.
-  const answered = readReachMessage(outcome) || (outcome.includes(`"${entry.name}"`) && !outcome.includes('Post "'));
-  return answered ? undefined : causeIn(outcome);
-}
+  async #test(): Promise<number> {
+    const { api, config, view } = this.#context;
+    if (certificatesIn(view.bundle).length === 0) {
+      const cause = `Secret ${config.namespace}/${config.certificates.secret} has no certificate in ca.crt`;
+      for (const { name } of config.engines) this.#note(name, { reached: false, healthy: false, cause });
+      this.#announce();
+      return CALM_MS;
+    }
+    const target = serviceTarget(config, view.bundle);
+    const addresses = new Map<string, Webhook['clientConfig']>();
+    for (const pair of view.pairs) {
+      const address = directAddress(pair);
+      if (address) addresses.set(pair.engine.name, address);
+    }
+    const configuration = reachConfiguration(config, target, addresses);
+    const live = view.configurations.find('mutating', REACH_CONFIGURATION);
+    const written = await writeConfiguration(api, 'mutating', configuration, live);
+    // The API server needs a moment to load it, and a test before then would look like an outage.
+    if (written) await sleep(EAGER_MS);
+    this.#round++;
+    await Promise.all(config.engines.map(({ name }) => this.#testEngine(name, configuration, target, written)));
+    return [...this.latest.values()].every(({ healthy }) => healthy) ? CALM_MS : EAGER_MS;
+  }
 
-export async function testReach(
-  api: KubeApi,
-  namespace: string,
-  configuration: WebhookConfiguration,
-  engine: string,
-  onlyPath?: number,
-): Promise<Reach> {
-  const all = reachEntriesOf(configuration, engine);
-  const entries = all.filter((_, index) => onlyPath === undefined || index === onlyPath % all.length);
-  if (entries.length === 0)
-    return { reached: false, healthy: false, cause: `the controller does not know engine "${engine}" yet` };
-  const results = await Promise.all(entries.map((entry) => ask(api, namespace, entry)));
-  const failure = results.find((result) => 'reached' in result);
-  if (failure) return failure;
-  const answers = results as Reached[];
-  const unwell = answers.find(({ state }) => state !== 'healthy');
-  const lastAdmittedAt = answers
-    .flatMap((answer) => answer.lastAdmittedAt ?? [])
-    .sort()
-    .at(-1);
-  const cause = unwell && `the proxy finds engine "${engine}" ${unwell.state}: ${unwell.cause}`;
-  const [cutOff, keyIds] = [answers.some((each) => each.cutOff), answers.map(({ keyId }) => keyId)];
-  return { reached: true, healthy: !unwell, cause, lastAdmittedAt, cutOff, keyIds };
+  async #testEngine(name: string, tests: WebhookConfiguration, target: ProxyTarget, isNew: boolean): Promise<void> {
+    const { api, config, view, replicas } = this.#context;
+    const last = this.latest.get(name);
+    // While all is well the paths take turns, which keeps the dry runs few.
+    const onlyPath = last?.healthy && !isNew ? this.#round : undefined;
+    const untried =
+      !this.provenDirect.has(name) &&
+      view.pairs.some(({ engine, mirror }) => engine.name === name && mirror?.webhooks?.length && !skipsProxy(mirror));
+    const triesDirect = (untried || last?.cutOff) && directTestOf(tests, name) !== undefined;
+    const direct = triesDirect ? testDirect(api, config.namespace, tests, name) : undefined;
+    // The proxy's test is noted as soon as it ends, however long an engine that drops packets holds the other.
+    const proxied = testReach(api, config.namespace, tests, name, onlyPath).then((reach) => {
+      const { silence } = replicas;
+      if (reach.reached) this.proven.set(name, target);
+      this.#note(name, silence?.sudden ? { ...reach, reached: false, healthy: false, cause: silence.cause } : reach);
+      this.#announce();
+      return reach;
+    });
+    const [reach, failure] = await Promise.all([proxied, direct]);
+    const answered = triesDirect && !failure;
+    if (answered) this.provenDirect.add(name);
+    // Of an engine that is down anyway, a failure says nothing.
+    if (failure && reach.healthy && untried) this.directFailures.set(name, failure);
+    else this.directFailures.delete(name);
+    if (!answered || !reach.cutOff) this.#cutOffSince.delete(name);
+    else if (!this.#cutOffSince.has(name)) this.#cutOffSince.set(name, performance.now());
+    this.#announce();
+  }
+
+  #note(engine: string, reach: Reach): void {
+    const before = this.latest.get(engine);
+    this.latest.set(engine, reach);
+    if (!reach.healthy && this.#context.view.pairs.some((pair) => pair.engine.name === engine && pair.mirror)) {
+      this.setbacks++;
+      if (!reach.reached) this.misses++;
+      this.lastSetback = reach.cause ?? '';
+    }
+    const news = reach.healthy ? 'the engine is reachable through the proxy' : 'the engine is out of reach';
+    if (before?.reached !== reach.reached || before.healthy !== reach.healthy)
+      this.#context.log.info({ engine, cause: reach.cause }, news);
+  }
+
+  /** Planning the mirrors again is dear, and most tests find what the last one did. */
+  #announce(): void {
+    const engines = [...this.latest].map(([name, { reached, healthy, inconclusive }]) =>
+      [name, reached, healthy, inconclusive, this.cutOff(name)].join(),
+    );
+    const known = [this.proven, this.provenDirect, this.directFailures, new Set(this.keyIds)].map((each) => [...each]);
+    const findings = JSON.stringify([engines, known]);
+    if (findings !== this.#announced) this.#on.changed();
+    this.#announced = findings;
+  }
 }

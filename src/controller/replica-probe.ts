@@ -1,18 +1,16 @@
 import { Agent, get } from 'node:http';
 import { messageOf } from '../errors.ts';
 import { beatAfter } from '../heartbeat.ts';
-import { adminAddressOf, isListed } from '../kube/proxy-pods.ts';
-import type { Raw } from '../kube/schema.ts';
+import { adminAddressOf, isListed } from '../installation/pods.ts';
+import type { Raw } from '../objects/schema.ts';
 import { KEY_ID_HEADER } from '../telemetry/admin.ts';
 import { printable } from '../text.ts';
-
-type Pod = Raw<'pods'>;
 
 /** Together they leave over a second of the five in which a failover is promised. */
 const PERIOD_MS = 1000;
 const TIMEOUT_MS = 2500;
 
-interface Replica {
+interface ProbedReplica {
   asking: boolean;
   everAnswered: boolean;
   /** Why the last probe failed, if it did. */
@@ -32,14 +30,14 @@ export interface Silence {
  */
 export class ReplicaProbe {
   readonly #agent = new Agent({ keepAlive: true });
-  readonly #pods: () => { pods: Pod[]; adminPort: number };
+  readonly #pods: () => { pods: Raw<'pods'>[]; adminPort: number };
   readonly #changed: () => void;
   /** By the pod's uid. */
-  readonly #replicas = new Map<string | undefined, Replica>();
+  readonly #replicas = new Map<string | undefined, ProbedReplica>();
   #announced = '';
   #stopped = false;
 
-  constructor(pods: () => { pods: Pod[]; adminPort: number }, changed: () => void) {
+  constructor(pods: () => { pods: Raw<'pods'>[]; adminPort: number }, changed: () => void) {
     this.#pods = pods;
     this.#changed = changed;
     void this.#run();
@@ -47,15 +45,10 @@ export class ReplicaProbe {
 
   /** Of a replica that the Service lists as ready, and that does not answer. */
   get silence(): Silence | undefined {
-    const silent = this.#listed().flatMap(({ name, replica }) =>
-      replica?.error
-        ? {
-            cause: `${name} is listed as ready, but does not answer the controller on its admin port: ${replica.error}`,
-            sudden: replica.everAnswered,
-          }
-        : [],
-    );
-    return silent.find(({ sudden }) => sudden) ?? silent[0];
+    const silent = this.#listed().filter(({ error }) => error);
+    const { name, error, everAnswered = false } = silent.find((each) => each.everAnswered) ?? silent[0] ?? {};
+    const cause = `${name} is listed as ready, but does not answer the controller on its admin port: ${error}`;
+    return error ? { cause, sudden: everAnswered } : undefined;
   }
 
   get noneListed(): boolean {
@@ -69,7 +62,7 @@ export class ReplicaProbe {
 
   /** Whether `keyIds` covers every replica that is listed as ready. */
   get allAnswer(): boolean {
-    return this.#listed().every(({ replica }) => replica?.everAnswered && !replica.error);
+    return this.#listed().every(({ everAnswered, error }) => everAnswered && !error);
   }
 
   stop(): void {
@@ -77,10 +70,9 @@ export class ReplicaProbe {
     this.#agent.destroy();
   }
 
-  #listed(): { name: string; replica: Replica | undefined }[] {
-    return this.#pods()
-      .pods.filter(isListed)
-      .map(({ metadata }) => ({ name: metadata.name, replica: this.#replicas.get(metadata.uid) }));
+  #listed(): ({ name: string } & Partial<ProbedReplica>)[] {
+    const listed = this.#pods().pods.filter(isListed);
+    return listed.map(({ metadata }) => ({ name: metadata.name, ...this.#replicas.get(metadata.uid) }));
   }
 
   /** Each replica is asked in its own time, so one that hangs delays no other's probe. */
@@ -99,16 +91,14 @@ export class ReplicaProbe {
     }
   }
 
-  async #ask(address: string, replica: Replica, listed: boolean): Promise<void> {
+  async #ask(address: string, replica: ProbedReplica, listed: boolean): Promise<void> {
     replica.asking = true;
     try {
       Object.assign(replica, { keyId: await this.#keyIdAt(address), everAnswered: true, error: undefined });
     } catch (error) {
       // One that is not listed may be starting, and must not be found silent when it turns ready.
-      Object.assign(
-        replica,
-        listed ? { error: printable(messageOf(error)) } : { everAnswered: false, error: undefined },
-      );
+      replica.error = listed ? printable(messageOf(error)) : undefined;
+      replica.everAnswered &&= listed;
     }
     replica.asking = false;
     this.#announce();

@@ -1,12 +1,9 @@
-import { withAllowances } from '../config/config.ts';
+import { timeText } from '../durations.ts';
 import { messageOf } from '../errors.ts';
-import { CONFIG_MAP, readRecord, writeRecord } from '../kube/records.ts';
-import { announce, type Finding, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
-import { sweep } from '../recovery/sweep.ts';
-import { cannotCheck, type Trial } from '../recovery/trial.ts';
-import { overlaps } from '../verdict/allowance.ts';
-import type { Context } from './context.ts';
-import { type Enforcement, Gate } from './enforcement.ts';
+import { CONFIG_MAP, readRecord, writeRecord } from '../installation/records.ts';
+import { announce, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
+import type { TermContext } from './enforcement.ts';
+import type { Task } from './loop.ts';
 
 const POLL_MS = 1000;
 const HEARTBEAT_MS = 30_000;
@@ -15,110 +12,77 @@ const BLIND_SPOT_MS = 15_000;
 /** Fail-opens that go on while the engine is healthy, such as for slow Leases, must not keep it sweeping. */
 const REST_MS = 10_000;
 
-/**
- * Keeps a heartbeat of when policy was last in force. Any time that it cannot vouch for, its own absence included, stays
- * on record as unchecked until the pods created in it have been swept.
- */
-export class Sweeper {
-  record: SweepRecord | undefined;
-  readonly #context: Context;
-  readonly #enforcement: Enforcement;
-  readonly #gate: Gate;
-  readonly #lastCollected: () => number;
-  #setbacks = 0;
-  #admittedAt = 0;
-  #notBefore = 0;
-
-  constructor(context: Context, enforcement: Enforcement, lastCollected: () => number) {
-    this.#context = context;
-    this.#enforcement = enforcement;
-    this.#lastCollected = lastCollected;
-    this.#gate = new Gate(context, enforcement);
-  }
-
-  async run(): Promise<number> {
-    if (this.#enforcement.engines.length === 0) return POLL_MS;
-    const record = this.record ?? (await this.#load());
-    const { setbacks, answering } = this.#enforcement;
-    // The tests may never meet some replica, and the history lacks one whose admin port is out of reach.
-    const lastAdmittedAt = Math.max(this.#enforcement.lastAdmittedAt, this.#lastCollected());
-    const lapsed = setbacks !== this.#setbacks || lastAdmittedAt > this.#admittedAt;
-    if (lapsed && !record.uncheckedSince) await this.#save({ ...record, uncheckedSince: record.enforcingAt });
-    this.#setbacks = setbacks;
-    this.#admittedAt = Math.max(this.#admittedAt, lastAdmittedAt);
-
-    const current = this.record as SweepRecord;
-    if (current.uncheckedSince) {
-      if (performance.now() >= this.#notBefore && !this.#context.view.reading && (await this.#gate.isOpen())) {
-        const { api, config, view } = this.#context;
-        // It brings an HTTP client and CEL, which a follower and `blackstart status` can do without.
-        const { EngineTrial } = await import('./engine-trial.ts');
-        const trial = new EngineTrial(api, config, view.pairs);
-        await this.#sweep(current, current.uncheckedSince, trial.submit).finally(() => trial.close());
-      }
-    } else if (answering && Date.now() - Date.parse(current.enforcingAt) >= HEARTBEAT_MS) {
-      const findings = await stillStanding(this.#context.api, current.findings);
-      await this.#save({
-        ...current,
-        findings,
-        omitted: findings.length > 0 ? current.omitted : 0,
-        enforcingAt: new Date().toISOString(),
-      });
-    }
-    return POLL_MS;
-  }
-
-  async #load(): Promise<SweepRecord> {
-    const { api, config } = this.#context;
-    const stored = await readRecord<SweepRecord>(api, config.namespace, CONFIG_MAP.sweep);
-    const fresh = { enforcingAt: new Date().toISOString(), findings: [], omitted: 0 };
-    return this.#save(stored ? { ...stored, uncheckedSince: stored.uncheckedSince ?? stored.enforcingAt } : fresh);
-  }
-
-  async #save(record: SweepRecord): Promise<SweepRecord> {
-    await writeRecord(this.#context.api, this.#context.config.namespace, CONFIG_MAP.sweep, record);
-    this.record = record;
-    return record;
-  }
-
-  /** The findings and the end of the unchecked time are stored in one write, so a crash only means starting again. */
-  async #sweep(record: SweepRecord, since: string, trial: Trial): Promise<void> {
-    const { api, config, view, log, signal } = this.#context;
-    const { setbacks } = this.#enforcement;
-    const until = Date.now();
-    log.info({ since }, 'sweeping');
-    const found = new Map<string, Finding>(
-      (await stillStanding(api, record.findings)).map((finding) => [finding.uid, finding]),
-    );
-    const from = Date.parse(since) - BLIND_SPOT_MS;
-    const allowances = view.allowances?.filter((each) => overlaps(each, from, until)) ?? [];
-    const options = {
-      config: withAllowances(config, allowances, until),
-      configurations: view.configurations,
-      from,
-      until,
-      trial,
-      outage: () => this.#enforcement.outageSince(setbacks),
-      signal,
-    };
+/** The findings and the end of the unchecked time are in one record, so a crash only means starting again. */
+async function swept(context: TermContext, record: SweepRecord, since: string): Promise<SweepRecord> {
+  const { api, config, view, log, signal, enforcement } = context;
+  // They bring an HTTP client and CEL, which a follower and `blackstart status` can do without.
+  const [{ engineTrial }, { sweep }] = [await import('./engine-trial.ts'), await import('../recovery/sweep.ts')];
+  const [{ setbacks }, from, until] = [enforcement, Date.parse(since) - BLIND_SPOT_MS, Date.now()];
+  log.info({ since }, 'sweeping');
+  const found = new Map((await stillStanding(api, record.findings)).map((finding) => [finding.uid, finding]));
+  const { allowances, configurations } = view;
+  const { trial, close } = engineTrial(api, config, view.pairs);
+  const outage = () => enforcement.outageSince(setbacks);
+  const options = { config, allowances, configurations, from, until, trial, outage, signal };
+  try {
     for await (const finding of sweep(api, options)) {
       if (!found.has(finding.uid)) log.warn(finding, 'a pod that was admitted unchecked needs attention');
       found.set(finding.uid, finding);
-      await announce(api, finding).catch((error: unknown) =>
-        log.warn({ cause: messageOf(error) }, 'could not record an Event'),
-      );
+      await announce(api, finding).catch((error) => log.warn({ cause: messageOf(error) }, 'could not record an Event'));
     }
-    // An engine that restarted meanwhile may have answered before it had loaded its policies.
-    const outage = await options.outage();
-    if (outage) throw cannotCheck(outage);
-    const findings = [...found.values()];
-    const omitted = record.omitted + Math.max(findings.length - MOST_FINDINGS, 0);
-    await this.#save({
-      enforcingAt: new Date(until).toISOString(),
-      findings: findings.slice(0, MOST_FINDINGS),
-      omitted,
-    });
-    this.#notBefore = performance.now() + REST_MS;
-    log.info({ findings: findings.length }, 'swept');
+  } finally {
+    close();
   }
+  const omitted = record.omitted + Math.max(found.size - MOST_FINDINGS, 0);
+  return { enforcingAt: timeText(until), findings: [...found.values()].slice(0, MOST_FINDINGS), omitted };
+}
+
+/**
+ * Keeps a heartbeat of when policy was last in force. Any time that it has not seen, its own absence included, stays
+ * on record as unchecked until the pods created in it have been swept.
+ */
+export function sweepAfterOutages(context: TermContext): Task {
+  const { api, config, view, log, enforcement, records } = context;
+  const isEnforcing = enforcement.wait();
+  let seen = { setbacks: 0, admittedAt: 0 };
+  let notBefore = 0;
+
+  async function save(record: SweepRecord): Promise<SweepRecord> {
+    await writeRecord(api, config.namespace, CONFIG_MAP.sweep, record);
+    records.sweep = record;
+    return record;
+  }
+
+  async function load(): Promise<SweepRecord> {
+    const stored = await readRecord<SweepRecord>(api, config.namespace, CONFIG_MAP.sweep);
+    const fresh = { enforcingAt: timeText(Date.now()), findings: [], omitted: 0 };
+    return save(stored ? { ...stored, uncheckedSince: stored.uncheckedSince ?? stored.enforcingAt } : fresh);
+  }
+
+  async function sweepIfDue(record: SweepRecord, since: string): Promise<void> {
+    if (performance.now() < notBefore || view.reading || !(await isEnforcing())) return;
+    const { findings, omitted } = await save(await swept(context, record, since));
+    notBefore = performance.now() + REST_MS;
+    log.info({ findings: findings.length + omitted - record.omitted }, 'swept');
+  }
+
+  async function beatIfDue(record: SweepRecord): Promise<void> {
+    if (Date.now() - Date.parse(record.enforcingAt) < HEARTBEAT_MS) return;
+    const findings = await stillStanding(api, record.findings);
+    await save({ findings, omitted: findings.length > 0 ? record.omitted : 0, enforcingAt: timeText(Date.now()) });
+  }
+
+  return async () => {
+    if (enforcement.engines.length === 0) return POLL_MS;
+    let record = records.sweep ?? (await load());
+    const { setbacks, answering } = enforcement;
+    // The tests may never meet some replica, and the history lacks one whose admin port is out of reach.
+    const admittedAt = Math.max(enforcement.lastAdmittedAt, records.admittedAt, seen.admittedAt);
+    const lapsed = setbacks !== seen.setbacks || admittedAt > seen.admittedAt;
+    if (lapsed && !record.uncheckedSince) record = await save({ ...record, uncheckedSince: record.enforcingAt });
+    seen = { setbacks, admittedAt };
+    if (record.uncheckedSince) await sweepIfDue(record, record.uncheckedSince);
+    else if (answering) await beatIfDue(record);
+    return POLL_MS;
+  };
 }

@@ -1,28 +1,27 @@
-import { CONFIG_MAP, writeRecord } from '../kube/records.ts';
+import type { Reach } from '../installation/reach.ts';
+import { CONFIG_MAP, writeRecord } from '../installation/records.ts';
+import { present } from '../text.ts';
 import { withoutSecrets } from '../wire/secret.ts';
-import { CertificateKeeper } from './certificates.ts';
-import type { Context } from './context.ts';
-import { DirectWay } from './direct-way.ts';
-import { Enforcement } from './enforcement.ts';
-import { Failover } from './failover.ts';
-import { Historian } from './historian.ts';
-import { type Failed, Loop } from './loop.ts';
+import { keepCertificates } from './certificates.ts';
+import { Enforcement, type TermContext } from './enforcement.ts';
+import { HistoryRecorder } from './history.ts';
+import { type Failed, Loop, type Task } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
-import { Prover } from './prover.ts';
-import type { Reach } from './reach.ts';
-import { Sweeper } from './sweeper.ts';
-import { Waker } from './waker.ts';
+import { ReachTester } from './reach.ts';
+import { sweepAfterOutages } from './sweeper.ts';
+import type { Context } from './view.ts';
+import { wakeAfterOutages } from './waker.ts';
 
 export const TASKS = ['certificates', 'reach', 'mirrors', 'wake', 'sweep', 'history', 'status'] as const;
-type Task = (typeof TASKS)[number];
+type TaskName = (typeof TASKS)[number];
 
 /** What the leader publishes for `blackstart status`. */
 export interface ControllerStatus {
   updatedAt: string;
   engines: Record<string, Pick<Reach, 'reached' | 'healthy' | 'cause'>>;
   warnings: string[];
-  /** What is worth knowing, such as what keeps the history from being whole. Absent in an earlier release. */
-  notes?: string[];
+  /** What is worth knowing, such as what keeps the history from being whole. */
+  notes: string[];
   /** Of the config in force, if the controller follows its ConfigMap. */
   configDigest?: string;
 }
@@ -33,61 +32,57 @@ const BLIND_POLL_MS = 1000;
 
 /** The tasks of one term of leadership under one config. They keep no state that the cluster does not also hold. */
 export class Term {
-  readonly prover: Prover;
-  readonly sweeper: Sweeper | undefined;
-  readonly historian: Historian;
-  readonly #context: Context;
+  readonly context: TermContext;
   readonly #ended = new AbortController();
-  readonly #loops = new Map<Task, Loop>();
+  readonly #loops = new Map<TaskName, Loop>();
   readonly #mirrors: MirrorKeeper;
-  readonly #failover: Failover;
+  readonly #recorder: HistoryRecorder;
   #published = { text: '', at: 0 };
   #bundle = '';
 
   constructor(parts: Omit<Context, 'signal'>, leading: () => boolean) {
     const { signal } = this.#ended;
-    const context = { ...parts, signal, api: parts.api.fenced({ signal, holds: () => !signal.aborted && leading() }) };
-    const { config } = context;
-    this.#context = context;
-    this.prover = new Prover(
-      context,
-      () => this.#proxyChanged(),
-      () => this.#loops.get('history')?.poke(),
-    );
-    this.#failover = new Failover(context, this.prover);
-    this.#mirrors = new MirrorKeeper(context, this.prover, this.#failover, this.#reporterFor('mirrors'));
-    const enforcement = new Enforcement(context, this.prover);
-    const lastCollected = (): number => this.historian.lastAdmittedAt;
-    this.sweeper = config.sweep.enabled ? new Sweeper(context, enforcement, lastCollected) : undefined;
-    this.historian = new Historian(context, enforcement, this.prover, () => this.sweeper?.record);
-    const woke = (workload: string): void => this.historian.woke(workload);
-    const tasks: Record<Task, { run(): Promise<number> } | undefined> = {
-      certificates: config.certificates.issue ? new CertificateKeeper(context) : undefined,
-      reach: this.prover,
-      mirrors: this.#mirrors,
-      wake: config.wake.enabled
-        ? new Waker(context, enforcement, new DirectWay(context, this.prover), woke)
-        : undefined,
-      sweep: this.sweeper,
-      history: this.historian,
-      status: { run: () => this.#publishStatus() },
+    const { config, view } = parts;
+    const base = { ...parts, signal, api: parts.api.fenced({ signal, holds: () => !signal.aborted && leading() }) };
+    const tester = new ReachTester(base, { changed: () => this.#proxyChanged(), tested: () => this.#poke('history') });
+    const context = {
+      ...base,
+      tester,
+      enforcement: new Enforcement(base, tester),
+      records: { admittedAt: 0, woken: [] },
     };
-    for (const name of TASKS) this.#start(name, tasks[name]);
+    this.context = context;
+    this.#mirrors = new MirrorKeeper(context, this.#reporterFor('mirrors'));
+    this.#recorder = new HistoryRecorder(context);
+    const tasks: Record<TaskName, Task | false> = {
+      certificates: config.certificates.issue && keepCertificates(context),
+      reach: () => tester.run(),
+      mirrors: () => this.#mirrors.run(),
+      wake: config.wake.enabled && wakeAfterOutages(context),
+      sweep: config.sweep.enabled && sweepAfterOutages(context),
+      history: () => this.#recorder.run(),
+      status: () => this.#publishStatus(),
+    };
+    for (const name of TASKS) {
+      const task = tasks[name];
+      // Acting on an old view could delete a mirror whose source has been parked since.
+      const run = task && (async () => (view.blind && name !== 'status' ? BLIND_POLL_MS : task()));
+      if (run) this.#loops.set(name, new Loop(run, signal, this.#reporterFor(name)));
+    }
   }
 
   /** Something that the view watches has changed. */
   poke(): void {
-    const { bundle } = this.#context.view;
-    this.#loops.get('mirrors')?.poke();
-    if (bundle !== this.#bundle || bundle === '')
-      for (const name of ['certificates', 'reach'] as const) this.#loops.get(name)?.poke();
+    const { bundle } = this.context.view;
+    this.#poke('mirrors');
+    if (bundle !== this.#bundle || bundle === '') this.#poke('certificates', 'reach');
     this.#bundle = bundle;
   }
 
   /** A probe of the proxy's replicas has found something new. */
   replicasChanged(): void {
     this.#proxyChanged();
-    this.#loops.get('reach')?.poke();
+    this.#poke('reach');
   }
 
   end(): void {
@@ -95,35 +90,31 @@ export class Term {
   }
 
   get status(): Omit<ControllerStatus, 'updatedAt'> {
-    const engines = [...this.prover.latest].map(([name, { reached, healthy, cause }]) => [
+    const { view, tester, configDigest } = this.context;
+    const engines = [...tester.latest].map(([name, { reached, healthy, cause }]) => [
       name,
       { reached, healthy, cause },
     ]);
     const errors = [...this.#loops].flatMap(([task, { error }]) => (error ? [`${task}: ${error}`] : []));
-    const { blind } = this.#context.view;
     return {
       engines: Object.fromEntries(engines),
-      warnings: [...(blind ? [blind] : []), ...this.#mirrors.warnings, ...errors].map(withoutSecrets),
-      notes: [...this.historian.problems, ...this.#mirrors.notes],
-      configDigest: this.#context.configDigest,
+      warnings: present(view.blind, this.#mirrors.warnings, errors).map(withoutSecrets),
+      notes: [...this.#recorder.problems, ...this.#mirrors.notes],
+      configDigest,
     };
   }
 
   #proxyChanged(): void {
-    this.#failover.update();
-    this.#loops.get('mirrors')?.poke();
+    this.#mirrors.failover.update();
+    this.#poke('mirrors');
   }
 
-  #start(name: Task, task: { run(): Promise<number> } | undefined): void {
-    if (!task) return;
-    const { view, signal } = this.#context;
-    // Acting on an old view could delete a mirror whose source has been parked since.
-    const run = async (): Promise<number> => (view.blind && name !== 'status' ? BLIND_POLL_MS : task.run());
-    this.#loops.set(name, new Loop(run, signal, this.#reporterFor(name)));
+  #poke(...names: TaskName[]): void {
+    for (const name of names) this.#loops.get(name)?.poke();
   }
 
-  #reporterFor(task: Task): Failed {
-    const { log, metrics, signal } = this.#context;
+  #reporterFor(task: TaskName): Failed {
+    const { log, metrics, signal } = this.context;
     return (cause, repeated) => {
       // The end of a term makes its tasks fail, which is no fault.
       if (signal.aborted) return;
@@ -136,7 +127,7 @@ export class Term {
     const { status } = this;
     const text = JSON.stringify(status);
     if (text !== this.#published.text || Date.now() - this.#published.at >= STATUS_HEARTBEAT_MS) {
-      const { api, config } = this.#context;
+      const { api, config } = this.context;
       await writeRecord(api, config.namespace, CONFIG_MAP.status, { updatedAt: new Date().toISOString(), ...status });
       this.#published = { text, at: Date.now() };
     }

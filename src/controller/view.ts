@@ -1,72 +1,52 @@
+import type { Logger } from 'pino';
 import type { Config } from '../config/config.ts';
-import { allowancesIn, watchAllowances } from '../kube/allowances.ts';
+import { parkedPolicies } from '../engines/parking.ts';
+import { orNothing } from '../errors.ts';
+import { allowancesIn, watchAllowances } from '../installation/allowances.ts';
+import { CONFIG_MAP, PROXY_PODS } from '../installation/records.ts';
 import type { KubeApi } from '../kube/api.ts';
-import { Configurations } from '../kube/configurations.ts';
-import { resourcePath } from '../kube/kinds.ts';
-import {
-  configurationsPath,
-  fromBase64,
-  type KubeObject,
-  WEBHOOK_KINDS,
-  type WebhookConfiguration,
-  type WebhookKind,
-} from '../kube/objects.ts';
-import { CONFIG_MAP, configMapPath, PROXY_PODS } from '../kube/records.ts';
-import type { Raw } from '../kube/schema.ts';
-import { Watch } from '../kube/watch.ts';
-import type { AdmissionPolicy } from '../mirror/parking.ts';
-import { expandsGlobs } from '../mirror/routes.ts';
-import { allPairs, type Pair } from '../mirror/source.ts';
+import { byName, Watch, type WatchOptions } from '../kube/watch.ts';
+import { fromBase64, resourcePath } from '../objects/kinds.ts';
+import type { Raw, Resource } from '../objects/schema.ts';
+import { Configurations } from '../objects/webhooks.ts';
+import { expandsGlobs } from '../plan/routes.ts';
+import { allPairs, type Pair } from '../plan/source.ts';
 import type { Allowance } from '../verdict/allowance.ts';
 import { PathKeys } from '../wire/secret.ts';
+import type { ControllerMetrics } from './metrics.ts';
+import type { ReplicaProbe } from './replica-probe.ts';
 
 /** What the controller watches. Every replica keeps it, so that a new leader can act at once. */
 export class View {
   readonly #config: Config;
-  readonly #watches: Watch<KubeObject>[] = [];
-  readonly #byKind: Record<WebhookKind, Watch<WebhookConfiguration>>;
-  readonly #secret: Watch<Raw<'secrets'>>;
-  readonly #released: Watch<Raw<'configmaps'>>;
-  readonly #policies: Watch<AdmissionPolicy>;
-  readonly #namespaces: Watch<KubeObject> | undefined;
-  readonly #allowances: Watch<Raw<'configmaps'>>;
-  readonly #proxyPods: Watch<Raw<'pods'>>;
+  readonly #watches;
 
   constructor(api: KubeApi, config: Config, changed: () => void) {
+    const { namespace, certificates } = config;
+    const watch = <Name extends Resource>(resource: Name, home?: string, options: WatchOptions = { changed }) =>
+      new Watch<Raw<Name>>(api, resourcePath(resource, home), options);
     this.#config = config;
-    const watch = <Item extends KubeObject>(path: string, name?: string): Watch<Item> => {
-      const started = new Watch<Item>(api, path, {
-        changed,
-        query: name ? { fieldSelector: `metadata.name=${name}` } : {},
-      });
-      this.#watches.push(started);
-      return started;
+    this.#watches = {
+      mutating: watch('mutatingwebhookconfigurations'),
+      validating: watch('validatingwebhookconfigurations'),
+      secret: watch('secrets', namespace, { changed, query: byName(certificates.secret) }),
+      released: watch('configmaps', namespace, { changed, query: byName(CONFIG_MAP.released) }),
+      namespaces: expandsGlobs(config) ? watch('namespaces') : undefined,
+      policies: watch('validatingadmissionpolicies', undefined, {}),
+      allowances: watchAllowances(api, namespace, changed),
+      pods: watch('pods', namespace, { query: PROXY_PODS }),
     };
-    this.#byKind = {
-      mutating: watch(configurationsPath('mutating')),
-      validating: watch(configurationsPath('validating')),
-    };
-    this.#secret = watch(resourcePath('secrets', config.namespace), config.certificates.secret);
-    this.#released = watch(configMapPath(config.namespace), CONFIG_MAP.released);
-    if (expandsGlobs(config)) this.#namespaces = new Watch(api, resourcePath('namespaces'), { changed });
-    this.#policies = new Watch(api, resourcePath('validatingadmissionpolicies'), { changed: () => undefined });
-    this.#allowances = watchAllowances(api, config.namespace, changed);
-    this.#proxyPods = new Watch(api, resourcePath('pods', config.namespace), {
-      query: PROXY_PODS,
-      changed: () => undefined,
-    });
   }
 
   /** Why it cannot be trusted to be current, if it cannot. */
   get blind(): string | undefined {
-    const behind = this.#watches.find((watch) => !watch.synced || watch.error);
+    const { mutating, validating, secret, released } = this.#watches;
+    const behind = [mutating, validating, secret, released].find((watch) => !watch.current);
     return behind && (behind.error ?? 'reading the cluster');
   }
 
   get configurations(): Configurations {
-    return new Configurations(
-      WEBHOOK_KINDS.flatMap((kind) => this.#byKind[kind].items.map((object) => ({ kind, object }))),
-    );
+    return Configurations.of((kind) => this.#watches[kind].items);
   }
 
   get pairs(): Pair[] {
@@ -74,42 +54,43 @@ export class View {
   }
 
   /** Undefined while they cannot be read. No task acts on them, so that blinds none. */
-  get policies(): AdmissionPolicy[] | undefined {
-    return this.#policies.synced && !this.#policies.error ? this.#policies.items : undefined;
+  get parkedPolicies(): string[] | undefined {
+    return this.#watches.policies.current ? parkedPolicies(this.#watches.policies.items) : undefined;
   }
 
   /** Undefined unless the mirrors depend on them and they have been read. Mirrors follow their sources meanwhile. */
   get namespaces(): string[] | undefined {
-    return this.#namespaces?.synced ? this.#namespaces.items.map(({ metadata }) => metadata.name) : undefined;
+    const { namespaces } = this.#watches;
+    return namespaces?.synced ? namespaces.items.map(({ metadata }) => metadata.name) : undefined;
   }
 
   /** Why a new namespace would not get its rule, if it would not. */
   get namespacesError(): string | undefined {
-    return this.#namespaces?.error;
+    return this.#watches.namespaces?.error;
   }
 
   /** With those that have ended. Undefined until they have been read. */
   get allowances(): Allowance[] | undefined {
     if (!this.#config.allow.enabled) return [];
-    return this.#allowances.synced ? allowancesIn(this.#allowances.items, this.#config) : undefined;
+    return this.#watches.allowances.synced ? allowancesIn(this.#watches.allowances.items, this.#config) : undefined;
   }
 
   get proxyPods(): Raw<'pods'>[] {
-    return this.#proxyPods.items;
+    return this.#watches.pods.items;
   }
 
   /** Whether the first answer about allowances or the proxy's pods is still to come. */
   get reading(): boolean {
-    return [this.#allowances, this.#proxyPods].some(({ synced, error }) => !synced && !error);
+    return [this.#watches.allowances, this.#watches.pods].some(({ synced, error }) => !synced && !error);
   }
 
   /** What only the history and allowances would miss. */
   get unread(): string[] {
-    return [this.#allowances, this.#proxyPods].flatMap(({ error }) => error ?? []);
+    return [this.#watches.allowances, this.#watches.pods].flatMap(({ error }) => error ?? []);
   }
 
   get servingSecret(): Raw<'secrets'> | undefined {
-    return this.#secret.items[0];
+    return this.#watches.secret.items[0];
   }
 
   /** The CAs that the API server should trust for the proxy, as PEM. */
@@ -119,19 +100,28 @@ export class View {
 
   /** Undefined unless the serving Secret holds a usable key, without which no proxy starts. */
   get pathKeys(): PathKeys | undefined {
-    try {
-      return new PathKeys(fromBase64(this.servingSecret?.data?.['tls.key']));
-    } catch {
-      return undefined;
-    }
+    return orNothing(() => new PathKeys(fromBase64(this.servingSecret?.data?.['tls.key'])));
   }
 
   isReleased(engine: string): boolean {
-    return Object.hasOwn(this.#released.items[0]?.data ?? {}, engine);
+    return Object.hasOwn(this.#watches.released.items[0]?.data ?? {}, engine);
   }
 
   stop(): void {
-    for (const watch of [...this.#watches, this.#policies, this.#namespaces, this.#allowances, this.#proxyPods])
-      watch?.stop();
+    for (const watch of Object.values(this.#watches)) watch?.stop();
   }
+}
+
+/** What each of the leader's tasks works with. */
+export interface Context {
+  /** Makes no call once this replica has stopped leading. */
+  api: KubeApi;
+  config: Config;
+  configDigest?: string;
+  view: View;
+  replicas: ReplicaProbe;
+  log: Logger;
+  metrics: ControllerMetrics;
+  /** Aborted when this replica stops leading. */
+  signal: AbortSignal;
 }

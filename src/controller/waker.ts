@@ -1,89 +1,76 @@
-import { wake } from '../recovery/wake.ts';
-import { compileGlobs } from '../verdict/glob.ts';
-import type { Context } from './context.ts';
-import type { DirectWay } from './direct-way.ts';
-import { type Answering, type Enforcement, Gate } from './enforcement.ts';
+import { unique } from '../collections.ts';
+import { isDirect } from '../plan/names.ts';
+import { wake, withoutReadyEndpoints } from '../recovery/wake.ts';
+import { compileGlobs } from '../verdict/rule.ts';
+import type { EngineRoute, TermContext } from './enforcement.ts';
+import type { Task } from './loop.ts';
 
+const ENDPOINTS_POLL_MS = 2000;
 const POLL_MS = 500;
 /** A second pass catches what failed again, say on a proxy replica that recovered a moment later. */
 const SECOND_PASS_MS = 10_000;
 /** A new leader does not repeat what the last one did within this time. */
 const HANDOVER_MS = 60_000;
 
-/** The passes that are due since one way to the engines last failed. */
-class Round {
-  since = Date.now() - HANDOVER_MS;
-  readonly #way: Answering;
-  readonly #gate: Gate;
-  #setbacks = 0;
-  #passesLeft = 2;
-  #notBefore = 0;
-
-  constructor(context: Context, enforcement: Enforcement, way: Answering) {
-    this.#way = way;
-    this.#gate = new Gate(context, enforcement, way);
+/**
+ * Whether direct entries can be served while the proxy is out of reach. Nobody probes the engines then, so their ready
+ * endpoints are the only sign. With the proxy in reach it says no, and costs nothing.
+ */
+function directRoute({ api, view, tester }: TermContext): EngineRoute & { refresh(): Promise<void> } {
+  let lookAt = 0;
+  const route = { answering: false, setbacks: 0, refresh };
+  async function refresh(): Promise<void> {
+    const proxyAway = [...tester.latest.values()].some(({ reached }) => !reached);
+    if (proxyAway && performance.now() < lookAt) return;
+    const direct = proxyAway ? view.pairs.filter(({ mirror }) => mirror?.webhooks?.some(isDirect)) : [];
+    const services = unique(direct.flatMap(({ engine }) => engine.service ?? []));
+    lookAt = services.length > 0 ? performance.now() + ENDPOINTS_POLL_MS : 0;
+    route.answering = services.length > 0 && (await withoutReadyEndpoints(api, services)).length === 0;
+    if (!route.answering) route.setbacks++;
   }
+  return route;
+}
 
-  async isDue(): Promise<boolean> {
-    if (this.#way.setbacks !== this.#setbacks) {
-      this.#setbacks = this.#way.setbacks;
-      this.since = Date.now();
-      this.#passesLeft = 2;
-      this.#notBefore = 0;
-    }
-    return this.#passesLeft > 0 && performance.now() >= this.#notBefore && (await this.#gate.isOpen());
-  }
+function pass({ api, config, log, metrics, signal, records }: TermContext, since: number): Promise<void> {
+  const covered = config.rules.filter((rule) => !rule.resources).flatMap((rule) => rule.namespaces ?? []);
+  log.info('looking for stalled workloads');
+  return wake(api, {
+    ...config.wake,
+    maxWaitMs: config.wake.maxWait,
+    isSystem: compileGlobs(['kube-system', ...covered]),
+    since,
+    signal,
+    waiting: (services) => log.info({ services }, 'waiting for webhooks before waking'),
+    woke: ({ name: objectName, error, ...rest }) => {
+      metrics.woken.inc({ kind: rest.kind, result: error ? 'refused' : 'woken' });
+      if (error) log.warn({ ...rest, objectName, cause: error }, 'could not wake');
+      else log.info({ ...rest, objectName }, 'woke');
+      if (!error) records.woken.push(`${rest.kind} ${rest.namespace}/${objectName}`);
+    },
+  });
+}
 
-  passed(): void {
-    this.#passesLeft--;
-    this.#notBefore = performance.now() + SECOND_PASS_MS;
-  }
+/** Makes the next of the passes that are due since one route to the engines last failed. */
+function passesAfter(route: EngineRoute, context: TermContext): () => Promise<void> {
+  const isEnforcing = context.enforcement.wait(route);
+  let due = { setbacks: 0, since: Date.now() - HANDOVER_MS, passes: 2, notBefore: 0 };
+  return async () => {
+    if (route.setbacks !== due.setbacks) due = { setbacks: route.setbacks, since: Date.now(), passes: 2, notBefore: 0 };
+    if (due.passes === 0 || performance.now() < due.notBefore || !(await isEnforcing())) return;
+    await pass(context, due.since);
+    due = { ...due, passes: due.passes - 1, notBefore: performance.now() + SECOND_PASS_MS };
+  };
 }
 
 /**
  * Wakes once policy is in force after an outage, and once on taking the lead, since an outage may have gone unseen.
  * Tenants whose requests go straight to the engine are not kept waiting for the proxy.
  */
-export class Waker {
-  readonly #context: Context;
-  readonly #direct: DirectWay;
-  readonly #rounds: Round[];
-  readonly #woke: (workload: string) => void;
-
-  constructor(context: Context, enforcement: Enforcement, direct: DirectWay, woke: (workload: string) => void) {
-    this.#context = context;
-    this.#direct = direct;
-    this.#woke = woke;
-    this.#rounds = [enforcement, direct].map((way) => new Round(context, enforcement, way));
-  }
-
-  async run(): Promise<number> {
-    await this.#direct.refresh();
-    for (const round of this.#rounds) {
-      if (!(await round.isDue())) continue;
-      await this.#pass(round.since);
-      round.passed();
-    }
+export function wakeAfterOutages(context: TermContext): Task {
+  const direct = directRoute(context);
+  const steps = [direct.refresh, passesAfter(context.enforcement, context), passesAfter(direct, context)];
+  return async () => {
+    for (const step of steps) await step();
     return POLL_MS;
-  }
-
-  async #pass(since: number): Promise<void> {
-    const { api, config, log, metrics, signal } = this.#context;
-    const covered = config.rules.filter((rule) => !rule.resources).flatMap((rule) => rule.namespaces ?? []);
-    log.info('looking for stalled workloads');
-    await wake(api, {
-      ...config.wake,
-      maxWaitMs: config.wake.maxWait,
-      isSystem: compileGlobs(['kube-system', ...covered]),
-      since,
-      signal,
-      waiting: (services) => log.info({ services }, 'waiting for webhooks before waking'),
-      woke: ({ name: objectName, error, ...rest }) => {
-        metrics.woken.inc({ kind: rest.kind, result: error ? 'refused' : 'woken' });
-        if (error) log.warn({ ...rest, objectName, cause: error }, 'could not wake');
-        else log.info({ ...rest, objectName }, 'woke');
-        if (!error) this.#woke(`${rest.kind} ${rest.namespace}/${objectName}`);
-      },
-    });
-  }
+  };
 }

@@ -1,8 +1,9 @@
 import type { KubeApi } from '../kube/api.ts';
-import { configurationsPath, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
-import { EMPTIED_ANNOTATION, MANAGED_LABELS, TARGET_ANNOTATION } from '../mirror/names.ts';
-import { canonical } from '../mirror/source.ts';
-import type { ProxyTarget } from '../mirror/target.ts';
+import { configurationsPath } from '../objects/kinds.ts';
+import { canonical, type WebhookConfiguration } from '../objects/webhooks.ts';
+import { EMPTIED_ANNOTATION, MANAGED_LABELS, TARGET_ANNOTATION } from '../plan/names.ts';
+import type { ProxyTarget } from '../plan/target.ts';
+import type { WebhookKind } from '../wire/route.ts';
 
 const OURS = /^blackstart\.io\//;
 

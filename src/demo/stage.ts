@@ -1,63 +1,65 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pino from 'pino';
 import { Registry } from 'prom-client';
 import { Agent, request } from 'undici';
 import { issueCa, issueLeaf } from '../certificates/issue.ts';
-import { parseConfig } from '../config/load.ts';
+import { parseConfig } from '../config/config.ts';
 import { AdmissionProxy } from '../proxy/proxy.ts';
 import type { ProxyStatus } from '../proxy/status.ts';
-import type { EngineStateName } from '../wire/reach.ts';
+import type { EngineStateName } from '../wire/reply.ts';
 import { reviewOfManifest } from '../wire/synthetic.ts';
-import { ExampleEngine } from './example-engine.ts';
 
-export interface Verdict {
-  allowed: boolean;
-  warnings?: string[];
-  status?: { message: string };
+interface PodReview {
+  apiVersion: string;
+  request: { uid: string; object?: { spec?: { containers?: { image?: string }[] } } };
 }
 
-export interface Stage {
-  route: string;
-  admin: string;
-  /** Holds ca.crt and pod.json. */
-  folder: string;
-  startEngine(): Promise<unknown>;
-  until(state: EngineStateName): Promise<void>;
-  submit(namespace: string, image: string): Promise<Verdict>;
-  metrics(): Promise<string>;
-  stop(): Promise<void>;
+/** A policy engine with one policy: no image may use the tag `latest`. */
+async function exampleEngine(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+  try {
+    const { apiVersion, request } = (await json(incoming)) as PodReview;
+    const allowed = !request.object?.spec?.containers?.some(({ image }) => image?.endsWith(':latest'));
+    const status = allowed ? undefined : { code: 403, message: 'example policy: images must not use the tag "latest"' };
+    const response = { uid: request.uid, allowed, status };
+    outgoing.end(JSON.stringify({ apiVersion, kind: 'AdmissionReview', response }));
+  } catch {
+    outgoing.writeHead(400).end();
+  }
 }
+
+type DemoReply = { response: { allowed: boolean; warnings?: string[]; status?: { message: string } } };
+export type Stage = Awaited<ReturnType<typeof setStage>>;
 
 function podReview(namespace: string, image: string): string {
-  const pod = {
-    apiVersion: 'v1',
-    kind: 'Pod',
-    metadata: { name: 'web', namespace },
-    spec: { containers: [{ name: 'web', image }] },
-  };
+  const [metadata, containers] = [{ name: 'web', namespace }, [{ name: 'web', image }]];
+  const pod = { apiVersion: 'v1', kind: 'Pod', metadata, spec: { containers } };
   return reviewOfManifest(pod, { uid: randomUUID(), user: 'system:serviceaccount:kube-system:replicaset-controller' });
 }
 
 /** The real proxy on loopback, in front of an example engine that has not started yet. */
-export async function setStage(): Promise<Stage> {
+export async function setStage() {
   const ca = issueCa();
   const pair = issueLeaf(ca, ['127.0.0.1']);
-  const engine = new ExampleEngine(pair);
+  const engine = createServer(pair, exampleEngine);
+  const startEngine = (port: number) => once(engine.listen(port, '127.0.0.1'), 'listening');
   // The engine listens for a moment only to be given a free port.
-  const enginePort = await engine.start(0);
-  await engine.stop();
+  await startEngine(0);
+  const enginePort = (engine.address() as AddressInfo).port;
+  await once(engine.close(), 'close');
 
   const loopback = { host: '127.0.0.1', port: 0 };
   const engines = [{ name: 'example', url: `https://127.0.0.1:${enginePort}` }];
-  const config = parseConfig(
-    JSON.stringify({ listen: loopback, admin: loopback, engines, shutdownDelay: '0s' }),
-    'demo',
-  );
-  const settings = { config, serving: pair, engines: { example: { ca: ca.cert } } };
+  const text = JSON.stringify({ listen: loopback, admin: loopback, engines, shutdownDelay: '0s' });
+  const settings = { config: parseConfig(text, 'demo'), serving: pair, engines: { example: { ca: ca.cert } } };
   const proxy = new AdmissionProxy(settings, { log: pino({ enabled: false }), registry: new Registry() });
   const { port, adminPort } = await proxy.start();
 
@@ -75,18 +77,18 @@ export async function setStage(): Promise<Stage> {
     route,
     admin,
     folder,
-    startEngine: () => engine.start(enginePort),
-    async until(state) {
+    startEngine: () => startEngine(enginePort),
+    async until(state: EngineStateName) {
       while (!(await reached(state))) await sleep(50);
     },
-    async submit(namespace, image) {
+    async submit(namespace: string, image: string) {
       const { body } = await request(route, { method: 'POST', body: podReview(namespace, image), dispatcher });
-      return ((await body.json()) as { response: Verdict }).response;
+      return ((await body.json()) as DemoReply).response;
     },
     metrics: async () => (await request(`${admin}/metrics`, { dispatcher })).body.text(),
     async stop() {
       await Promise.all([dispatcher.close(), proxy.stop()]);
-      await engine.stop();
+      engine.close().closeAllConnections();
       rmSync(folder, { recursive: true });
     },
   };

@@ -3,11 +3,14 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf, UserError } from '../errors.ts';
-import { abortable } from './abortable.ts';
-import { agentFor } from './agent.ts';
+import { messageOf, orNothing } from '../errors.ts';
+import { configurationsPath, type KubeObject } from '../objects/kinds.ts';
+import { type Configuration, Configurations, type WebhookConfiguration } from '../objects/webhooks.ts';
+import { abortable } from '../retry.ts';
+import { WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
 import { type ClusterOptions, type Credentials, loadCredentials } from './credentials.ts';
-import type { KubeObject } from './objects.ts';
+import { ApiError, unlessStatus } from './errors.ts';
+import { agentFor } from './forward-proxy.ts';
 
 /** A write may spend 34 s in admission. */
 const TIMEOUT_MS = 40_000;
@@ -16,23 +19,6 @@ const RETRIES = 10;
 const PAGE_SIZE = 250;
 /** Lists only metadata, which is a fraction of a pod's size. */
 export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
-
-/** The API server's refusal, or with status 0 the failure to reach it, whose `cause` is the socket's error. */
-export class ApiError extends UserError {
-  readonly status: number;
-  /** How long the server asked to be left alone, if it did. */
-  retryAfterMs: number | undefined;
-
-  constructor(status: number, message: string, cause?: unknown) {
-    super(message);
-    this.status = status;
-    this.cause = cause;
-  }
-}
-
-export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
-  return error instanceof ApiError && statuses.includes(error.status);
-}
 
 export type Query = Record<string, string>;
 
@@ -67,14 +53,11 @@ export interface Page<Item> {
 
 async function refusal(response: IncomingMessage): Promise<ApiError> {
   const body = await text(response).catch(() => '');
-  let message = body.trim().slice(0, 500);
-  try {
-    message = JSON.parse(body).message ?? message;
-  } catch {
-    // A load balancer in front of the API server answers in plain text.
-  }
+  // A load balancer in front of the API server answers in plain text.
+  const { message = body.trim().slice(0, 500), details } = orNothing(() => JSON.parse(body)) ?? {};
   const status = response.statusCode ?? 0;
   const error = new ApiError(status, message || `the API server answered HTTP ${status}`);
+  error.details = details ?? {};
   const seconds = response.headers['retry-after'] ?? '';
   if ((status === 429 || status >= 500) && /^\d+$/.test(seconds)) error.retryAfterMs = Number(seconds) * 1000;
   return error;
@@ -83,10 +66,6 @@ async function refusal(response: IncomingMessage): Promise<ApiError> {
 /** No ApiError, which a caller would take for news of the cluster. */
 function fencedOff(): Error {
   return new Error('the right to call the API server has ended');
-}
-
-function either(one: AbortSignal | undefined, other: AbortSignal | undefined): AbortSignal | undefined {
-  return one && other ? AbortSignal.any([one, other]) : (one ?? other);
 }
 
 /** One try. `spentMs` is how much of the call's time the earlier ones took. */
@@ -155,7 +134,8 @@ export class KubeApi {
       'content-type': options.contentType ?? 'application/json',
       'user-agent': 'blackstart',
     };
-    const signal = either(options.signal, this.#fence?.signal);
+    const signals = [options.signal, this.#fence?.signal].filter((each) => each !== undefined);
+    const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
     const { timeoutMs = TIMEOUT_MS, retries = RETRIES } = options;
     let startedAt: number | undefined;
     for (let retried = 0; ; retried++) {
@@ -181,16 +161,13 @@ export class KubeApi {
     options?: RequestOptions,
   ): Promise<{ body: Body; warnings: string }> {
     const response = await this.open(method, path, options);
-    try {
-      return { body: JSON.parse(await text(response)), warnings: response.headers.warning ?? '' };
-    } catch (error) {
-      throw this.#unreachable(error);
-    }
+    const body = await this.#reach(text(response).then(JSON.parse));
+    return { body, warnings: response.headers.warning ?? '' };
   }
 
   /** Undefined if there is no such object. */
   async get<Body>(path: string, options?: RequestOptions): Promise<Body | undefined> {
-    return (await this.#unlessMissing(this.request<Body>('GET', path, options)))?.body;
+    return (await unlessStatus(this.request<Body>('GET', path, options), 404))?.body;
   }
 
   async *pages<Item>(path: string, options: RequestOptions = {}): AsyncGenerator<Page<Item>> {
@@ -214,6 +191,14 @@ export class KubeApi {
     return items;
   }
 
+  /** The cluster's webhook configurations. */
+  async configurations(kinds: readonly WebhookKind[] = WEBHOOK_KINDS): Promise<Configurations> {
+    const all: Configuration[] = [];
+    for (const kind of kinds)
+      for await (const object of this.list<WebhookConfiguration>(configurationsPath(kind))) all.push({ kind, object });
+    return new Configurations(all);
+  }
+
   /** Replaces the object if it has a resourceVersion, which makes a concurrent change a 409, and otherwise creates it. */
   async save<Body extends KubeObject>(collection: string, object: Body, options?: RequestOptions): Promise<Body> {
     const { name, resourceVersion } = object.metadata;
@@ -228,20 +213,11 @@ export class KubeApi {
   }
 
   async delete(path: string): Promise<void> {
-    await this.#unlessMissing(this.request('DELETE', path));
+    await unlessStatus(this.request('DELETE', path), 404);
   }
 
   close(): void {
     this.#agent.destroy();
-  }
-
-  async #unlessMissing<Value>(pending: Promise<Value>): Promise<Value | undefined> {
-    try {
-      return await pending;
-    } catch (error) {
-      if (hasStatus(error, 404)) return undefined;
-      throw error;
-    }
   }
 
   async #identify(signal: AbortSignal | undefined): ReturnType<Credentials['forCall']> {
@@ -253,12 +229,8 @@ export class KubeApi {
     }
   }
 
-  async #reach<Value>(step: Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
-    try {
-      return await abortable(step, signal);
-    } catch (error) {
-      throw this.#unreachable(error);
-    }
+  #reach<Value>(step: Promise<Value>, signal?: AbortSignal): Promise<Value> {
+    return abortable(step, signal).catch((error: unknown) => Promise.reject(this.#unreachable(error)));
   }
 
   #unreachable(error: unknown): Error {

@@ -4,11 +4,12 @@ import type { RequestOptions } from 'node:https';
 import { isIP } from 'node:net';
 import { checkServerIdentity, createSecureContext, type PeerCertificate } from 'node:tls';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { readText } from '../config/files.ts';
-import { messageOf, UserError } from '../errors.ts';
+import { bareHost } from '../addresses.ts';
+import { orFail, UserError } from '../errors.ts';
+import { readText } from '../manifests/files.ts';
 import { ExecPlugin } from './exec-plugin.ts';
-import { forwardProxyFor, hostOf } from './forward-proxy.ts';
-import { type Cluster, type Context, kubeconfigFiles, readContext, type User } from './kubeconfig.ts';
+import { forwardProxyFor } from './forward-proxy.ts';
+import { type Cluster, type KubeContext, kubeconfigFiles, readContext, type User } from './kubeconfig.ts';
 
 export interface ClusterOptions {
   kubeconfig?: string;
@@ -24,7 +25,7 @@ export interface Credentials {
   forCall(signal?: AbortSignal): Promise<{ options: RequestOptions; refused?(): void }>;
 }
 
-function contextOfPod(library: KubeConfig): Context {
+function contextOfPod(library: KubeConfig): KubeContext {
   library.loadFromCluster();
   const cluster = library.getCurrentCluster();
   if (!process.env.KUBERNETES_SERVICE_PORT)
@@ -100,11 +101,10 @@ function clientCertificateOf(user: User): string | undefined {
   if (!cert) return undefined;
   const key = pemOf('client-key', user['client-key'], user['client-key-data']);
   if (!key) throw new UserError('the kubeconfig has a client-certificate but no client-key');
-  try {
-    createSecureContext({ cert, key });
-  } catch (error) {
-    throw new UserError(`cannot use the kubeconfig's client-certificate with its client-key: ${messageOf(error)}`);
-  }
+  orFail(
+    () => createSecureContext({ cert, key }),
+    "cannot use the kubeconfig's client-certificate with its client-key",
+  );
   return cert;
 }
 
@@ -123,7 +123,11 @@ function clusterInfo(server: string, cluster: Cluster, ca: string | undefined): 
 }
 
 /** The library supplies certificates, which it reads anew for each call, passwords and auth-providers such as OIDC. */
-function secureCalls(library: KubeConfig, server: string, { name, cluster, user }: Context): Credentials['forCall'] {
+function secureCalls(
+  library: KubeConfig,
+  server: string,
+  { name, cluster, user }: KubeContext,
+): Credentials['forCall'] {
   const ca = authorityOf(cluster);
   const cert = clientCertificateOf(user);
   const token = tokenSource(user);
@@ -131,7 +135,7 @@ function secureCalls(library: KubeConfig, server: string, { name, cluster, user 
   const exec = cert || token() || user.username ? undefined : user.exec;
   const plugin = exec && new ExecPlugin(exec, clusterInfo(server, cluster, ca));
   const trust = {
-    checkServerIdentity: identityCheck(cluster['tls-server-name'] ?? hostOf(new URL(server))),
+    checkServerIdentity: identityCheck(cluster['tls-server-name'] ?? bareHost(new URL(server).hostname)),
     // Go trusts any certificate in the bundle, and a cluster's CA may be an intermediate.
     allowPartialTrustChain: true,
   };

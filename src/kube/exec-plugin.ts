@@ -5,8 +5,8 @@ import { createSecureContext } from 'node:tls';
 import { isatty } from 'node:tty';
 import { stripVTControlCharacters } from 'node:util';
 import { z } from 'zod';
-import { codeOf, messageOf, UserError } from '../errors.ts';
-import { abortable } from './abortable.ts';
+import { codeOf, messageOf, orFail, orNothing, UserError } from '../errors.ts';
+import { abortable } from '../retry.ts';
 import type { Exec } from './kubeconfig.ts';
 
 export interface Credential {
@@ -28,12 +28,8 @@ const OUTPUT = z.object({
 
 /** Its errors never quote the output, which may hold a secret. */
 function credentialIn(output: string, expectedVersion: string): Credential {
-  let json: unknown;
-  try {
-    json = JSON.parse(output);
-  } catch {
-    throw new Error('printed something other than JSON');
-  }
+  const json: unknown = orNothing(() => JSON.parse(output));
+  if (json === undefined) throw new Error('printed something other than JSON');
   const { data, error } = OUTPUT.safeParse(json);
   if (!data) throw new Error(`printed an ExecCredential with no valid ${error.issues[0]?.path.join('.') || 'status'}`);
   if (data.apiVersion && data.apiVersion !== expectedVersion)
@@ -42,11 +38,7 @@ function credentialIn(output: string, expectedVersion: string): Credential {
   if (!cert !== !key) throw new Error('gave only one of a client certificate and its key');
   if (!token && !cert) throw new Error('gave neither a token nor a client certificate');
   const pair = cert && key ? { cert, key } : {};
-  try {
-    createSecureContext(pair);
-  } catch (cause) {
-    throw new Error(`gave a client certificate and key that cannot be used: ${messageOf(cause)}`);
-  }
+  orFail(() => createSecureContext(pair), 'gave a client certificate and key that cannot be used');
   const expiresAt = expirationTimestamp ? Date.parse(expirationTimestamp) : Number.POSITIVE_INFINITY;
   return { token: token || undefined, ...pair, expiresAt };
 }

@@ -2,11 +2,11 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { z } from 'zod';
-import { readText } from '../config/files.ts';
-import { suggest } from '../config/suggest.ts';
-import { validate } from '../config/validate.ts';
 import { UserError } from '../errors.ts';
-import { parseManifests } from './manifests.ts';
+import { readText } from '../manifests/files.ts';
+import { parseManifests } from '../manifests/manifests.ts';
+import { validate } from '../manifests/place.ts';
+import { suggest } from '../suggest.ts';
 
 /** Go reads null and the empty string as it does a field that is left out. */
 function optional<Schema extends z.ZodType>(schema: Schema) {
@@ -77,7 +77,7 @@ export type User = z.infer<typeof USER>;
 export type Exec = z.infer<typeof EXEC>;
 
 /** A cluster and who to be there. Its paths are absolute. */
-export interface Context {
+export interface KubeContext {
   name: string;
   cluster: Cluster;
   user: User;
@@ -132,7 +132,7 @@ export function kubeconfigFiles(flag: string | undefined): string[] {
 }
 
 /** Not with the client library's parser, which drops tokenFile, extensions and most of impersonation. */
-export function readContext(paths: readonly string[], chosen: string | undefined): Context {
+export function readContext(paths: readonly string[], chosen: string | undefined): KubeContext {
   const files = paths.map(read);
   const name = chosen ?? files.map((file) => file['current-context']).find(Boolean);
   if (!name) throw new UserError('the kubeconfig has no current context. Pass --context.');

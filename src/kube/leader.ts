@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { messageOf } from '../errors.ts';
-import { hasStatus, type KubeApi } from './api.ts';
-import { resourcePath } from './kinds.ts';
-import type { Raw } from './schema.ts';
+import { microTime, resourcePath } from '../objects/kinds.ts';
+import type { Raw } from '../objects/schema.ts';
+import type { KubeApi } from './api.ts';
+import { hasStatus } from './errors.ts';
 
 type Lease = Raw<'leases'>;
 
@@ -136,8 +137,7 @@ export class Election {
 
   #write(lease: Lease | undefined, holderIdentity: string): Promise<Lease> {
     const { leaseMs, standDownMs } = this.#timing;
-    // The API server wants microseconds.
-    const renewTime = new Date().toISOString().replace('Z', '000Z');
+    const renewTime = microTime(Date.now());
     const spec = { ...lease?.spec, holderIdentity, leaseDurationSeconds: leaseMs / 1000, renewTime };
     const next = { metadata: { name: this.#candidate.name }, ...lease, spec };
     // Half of the time, so that one lost renewal leaves room for another.

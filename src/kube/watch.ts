@@ -1,15 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../errors.ts';
-import { ApiError, hasStatus, type KubeApi, type Query, type RequestOptions } from './api.ts';
-import type { KubeObject } from './objects.ts';
+import { idOf, type KubeObject } from '../objects/kinds.ts';
+import type { KubeApi, Query, RequestOptions } from './api.ts';
+import { ApiError, hasStatus } from './errors.ts';
 
 export interface WatchOptions {
   query?: Query;
   /** Also called when the first list arrives, and when a list or a watch fails. */
-  changed(): void;
+  changed?(): void;
   /** The server is asked to end each watch after this long. One that outlasts it by a third has gone silent. */
   seconds?: number;
 }
+
+export const byName = (name: string): Query => ({ fieldSelector: `metadata.name=${name}` });
 
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 1000;
@@ -42,6 +45,10 @@ export class Watch<Item extends KubeObject> {
     this.#path = path;
     this.#options = options;
     void this.#run();
+  }
+
+  get current(): boolean {
+    return this.synced && !this.error;
   }
 
   get items(): Item[] {
@@ -90,7 +97,7 @@ export class Watch<Item extends KubeObject> {
     const items = new Map<string, Item>();
     let version = '';
     for await (const page of this.#api.pages<Item>(this.#path, this.#request())) {
-      for (const item of page.items) items.set(keyOf(item), item);
+      for (const item of page.items) items.set(idOf(item), item);
       version = page.metadata.resourceVersion;
     }
     this.#items = items;
@@ -100,13 +107,8 @@ export class Watch<Item extends KubeObject> {
     return version;
   }
 
-  async #follow(from: string): Promise<void> {
-    const query = {
-      watch: 'true',
-      allowWatchBookmarks: 'true',
-      resourceVersion: from,
-      timeoutSeconds: `${this.#seconds}`,
-    };
+  async #follow(resourceVersion: string): Promise<void> {
+    const query = { watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds: `${this.#seconds}` };
     // Waiting within the call would use up the time that the watch is meant to last.
     const response = await this.#api.open('GET', this.#path, { ...this.#request(query), retries: 0 });
     if (this.error !== undefined) {
@@ -128,17 +130,13 @@ export class Watch<Item extends KubeObject> {
       error.retryAfterMs = (object.details?.retryAfterSeconds ?? 0) * 1000;
       throw error;
     }
-    if (type === 'DELETED') this.#items.delete(keyOf(object));
-    else if (type !== 'BOOKMARK') this.#items.set(keyOf(object), object);
+    if (type === 'DELETED') this.#items.delete(idOf(object));
+    else if (type !== 'BOOKMARK') this.#items.set(idOf(object), object);
     if (type !== 'BOOKMARK') this.#notify();
     return object.metadata.resourceVersion as string;
   }
 
   #notify(): void {
-    if (!this.#stopped.signal.aborted) this.#options.changed();
+    if (!this.#stopped.signal.aborted) this.#options.changed?.();
   }
-}
-
-function keyOf({ metadata }: KubeObject): string {
-  return `${metadata.namespace ?? ''}/${metadata.name}`;
 }

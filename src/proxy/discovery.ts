@@ -1,46 +1,18 @@
-import type { EngineConfig, ServiceRef } from '../config/config.ts';
-import type { TlsMaterial } from '../config/settings.ts';
+import type { TlsMaterial } from '../certificates/read.ts';
+import type { EngineConfig } from '../config/config.ts';
+import { isParked } from '../engines/parking.ts';
+import type { KnownWebhook } from '../engines/prober.ts';
+import type { ServiceRef } from '../engines/types.ts';
 import type { KubeApi } from '../kube/api.ts';
-import { type EndpointSlice, type Service, serviceUrls, slicesOf } from '../kube/endpoints.ts';
-import {
-  apiPath,
-  configurationsPath,
-  type KubeObject,
-  type Webhook,
-  type WebhookConfiguration,
-  type WebhookKind,
-} from '../kube/objects.ts';
-import { Watch } from '../kube/watch.ts';
-import { enginePathOf, isOnStandby, pathOf } from '../mirror/names.ts';
-import { isParked } from '../mirror/parking.ts';
-import { engineTrust, type Pair, pairsOf, proxiedWebhooks } from '../mirror/source.ts';
-import { LIVE_ENTRIES_LINGER_MS, SeenSources } from '../verdict/duty.ts';
-import { DEFAULT_TIMEOUT_MS } from '../wire/route.ts';
-import { kindOfResource, type ObjectKind } from '../wire/synthetic.ts';
+import { byName, Watch } from '../kube/watch.ts';
+import { type EndpointSlice, type Service, serviceUrls, slicesOf } from '../objects/endpoints.ts';
+import { apiPath, configurationsPath, type KubeObject } from '../objects/kinds.ts';
+import { pathOf, type WebhookConfiguration } from '../objects/webhooks.ts';
+import { isOnStandby, mirrorName } from '../plan/names.ts';
+import { engineTrust, knownWebhooks, type Pair, pairsOf, proxiedWebhooks } from '../plan/source.ts';
+import { LIVE_ENTRIES_LINGER_MS, SeenSources } from '../verdict/mode.ts';
+import { WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
 import type { Engine } from './engine.ts';
-import type { KnownWebhook } from './prober.ts';
-
-/** Undefined if a ConfigMap will do. */
-function kindNamedBy({ rules = [] }: Webhook): ObjectKind | undefined {
-  const named = rules.flatMap(({ apiGroups = [], apiVersions = [], resources = [] }) =>
-    resources.map((each) => ({ group: apiGroups[0], version: apiVersions[0], resource: each.split('/')[0] as string })),
-  );
-  const [first] = named;
-  if (!first || named.some(({ resource }) => resource === '*' || resource === 'configmaps')) return undefined;
-  const { group = '', version = 'v1', resource } = first;
-  const apiVersion = [group === '*' ? '' : group, version === '*' ? 'v1' : version].filter(Boolean).join('/');
-  return { apiVersion, kind: kindOfResource(resource), resource };
-}
-
-/** From the source, or while that is gone from its mirror. */
-export function knownWebhooks(pair: Pair): KnownWebhook[] {
-  return (pair.source ? proxiedWebhooks(pair) : (pair.mirror?.webhooks ?? [])).map((webhook) => ({
-    validating: pair.kind === 'validating',
-    path: pair.source ? pathOf(webhook) : enginePathOf(webhook),
-    timeoutMs: webhook.timeoutSeconds ? webhook.timeoutSeconds * 1000 : DEFAULT_TIMEOUT_MS,
-    kind: kindNamedBy(webhook),
-  }));
-}
 
 /** Follows an engine's Service and webhook configurations, and tells the engine where it is and whom to trust. */
 export class Discovery {
@@ -68,14 +40,12 @@ export class Discovery {
       this.#watches.push(started);
       return started;
     };
-    const named = (name: string) => ({ fieldSelector: `metadata.name=${name}` });
     const { path, query } = slicesOf(this.#service);
     this.#slices = watch(path, query);
-    this.#services = watch(apiPath('v1', 'services', this.#service.namespace), named(this.#service.name));
-    pairsOf(config, (kind, name) => {
-      this.#configurations.set(`${kind}/${name}`, watch(configurationsPath(kind), named(name)));
-      return undefined;
-    });
+    this.#services = watch(apiPath('v1', 'services', this.#service.namespace), byName(this.#service.name));
+    for (const kind of WEBHOOK_KINDS)
+      for (const name of config.configurations[kind].flatMap((source) => [source, mirrorName(source)]))
+        this.#configurations.set(`${kind}/${name}`, watch(configurationsPath(kind), byName(name)));
   }
 
   /** None until all have been read. */
@@ -92,7 +62,7 @@ export class Discovery {
   }
 
   #see(): SeenSources | undefined {
-    if ([...this.#configurations.values()].some((watch) => !watch.synced || watch.error)) return undefined;
+    if ([...this.#configurations.values()].some((watch) => !watch.current)) return undefined;
     const pairs = this.#pairs();
     this.#liveUntil = pairs.some(({ mirror }) => mirror && !isOnStandby(mirror))
       ? Number.POSITIVE_INFINITY
@@ -111,23 +81,15 @@ export class Discovery {
       if (error) this.#engine.cannotList(`its endpoints cannot be listed: ${error}`);
       return;
     }
-    this.#learnFromWebhooks();
+    // What was last known stays while neither sources nor mirrors say anything.
+    const pairs = this.#pairs();
+    this.#ca = engineTrust(pairs) || this.#ca;
+    const webhooks = pairs.toSorted((a, b) => b.kind.localeCompare(a.kind)).flatMap(knownWebhooks);
+    if (webhooks.length > 0) this.#webhooks = webhooks;
     const { namespace, name, port } = this.#service;
     const urls = serviceUrls(this.#services.items[0], port, this.#slices.items);
     const servername = this.#config.serverName ?? `${name}.${namespace}.svc`;
-    this.#engine.setTarget({
-      urls,
-      trust: { ...this.#material, ca: this.#material.ca ?? this.#ca, servername },
-      webhooks: this.#webhooks,
-    });
-  }
-
-  /** What was last known stays while neither sources nor mirrors say anything. */
-  #learnFromWebhooks(): void {
-    const pairs = this.#pairs();
-    this.#ca = engineTrust(pairs) || this.#ca;
-
-    const webhooks = pairs.toSorted((a, b) => b.kind.localeCompare(a.kind)).flatMap(knownWebhooks);
-    if (webhooks.length > 0) this.#webhooks = webhooks;
+    const trust = { ...this.#material, ca: this.#material.ca ?? this.#ca, servername };
+    this.#engine.setTarget({ urls, trust, webhooks: this.#webhooks });
   }
 }

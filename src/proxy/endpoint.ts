@@ -1,3 +1,6 @@
+import type { CallResult, Outbound, Pending } from '../engines/call.ts';
+import type { Prober } from '../engines/prober.ts';
+import type { Transport, TransportEvents } from '../engines/transport.ts';
 import type { Fault } from '../verdict/fault.ts';
 import {
   type Check,
@@ -12,12 +15,9 @@ import {
   unchecked,
 } from '../verdict/health.ts';
 import type { EndpointView } from '../verdict/standing.ts';
-import { SMALL_BYTES } from './body.ts';
-import type { Outbound, Pending, Result } from './call.ts';
-import { CanarySearch } from './canary.ts';
+import { SMALL_BYTES } from '../wire/body.ts';
+import { searchCanary } from './canary.ts';
 import type { Clock } from './clock.ts';
-import type { Link, LinkEvents } from './link.ts';
-import type { Prober } from './prober.ts';
 
 /** What an endpoint needs of its engine. */
 export interface Owner {
@@ -37,7 +37,7 @@ export interface Delivery {
 
 interface Open {
   call: Pending;
-  done(result: Result): void;
+  done(result: CallResult): void;
 }
 
 /** Enough left calls that an engine which is busy with nothing else is heard from. */
@@ -51,20 +51,23 @@ export class Endpoint implements EndpointView {
   readonly url: string;
   health: Health;
   readonly #owner: Owner;
-  readonly #link: Link;
+  readonly #transport: Transport;
   /** Not a Set: the tables that one leaves behind keep their calls' bodies alive until a full garbage collection. */
   readonly #requests: Open[] = [];
   readonly #probes = new Set<() => void>();
-  #search: CanarySearch | undefined;
+  #search: { over: boolean } | undefined;
   #canaryRest = { until: 0, ms: RECHECK_MS };
   #left = 0;
   #closed = false;
 
-  constructor(url: string, owner: Owner, openLink: (events: LinkEvents) => Link) {
+  constructor(url: string, owner: Owner, openTransport: (events: TransportEvents) => Transport) {
     this.url = url;
     this.#owner = owner;
     this.health = unchecked(owner.clock.now());
-    this.#link = openLink({ opened: () => this.#note({ type: 'opened' }), lost: () => this.#note({ type: 'lost' }) });
+    this.#transport = openTransport({
+      opened: () => this.#note({ type: 'opened' }),
+      lost: () => this.#note({ type: 'lost' }),
+    });
   }
 
   get load(): number {
@@ -75,10 +78,10 @@ export class Endpoint implements EndpointView {
     this.#note({ type: 'tick' });
   }
 
-  send(request: Outbound, done: (result: Result) => void): Delivery {
+  send(request: Outbound, done: (result: CallResult) => void): Delivery {
     const { clock, prober } = this.#owner;
     const sentAt = clock.now();
-    const call = this.#link.send(request, (result) => {
+    const call = this.#transport.send(request, (result) => {
       if (!this.#forget(open)) return;
       if (result.ok || result.denial !== undefined) this.#note({ type: 'answered', to: 'request', sentAt });
       else this.#note({ type: 'faulted', to: 'request', sentAt, fault: result });
@@ -93,10 +96,10 @@ export class Endpoint implements EndpointView {
   /** Requests that the engine already has may finish. */
   close(): void {
     this.#closed = true;
-    this.#search?.end();
+    if (this.#search) this.#search.over = true;
     this.#recallUndelivered(WITHDRAWN);
     for (const giveUp of this.#probes) giveUp();
-    this.#link.close();
+    this.#transport.close();
   }
 
   #note(event: HealthEvent): void {
@@ -108,7 +111,7 @@ export class Endpoint implements EndpointView {
     this.health = is;
     if (is.state !== was.state || is.fault !== was.fault) this.#owner.assess();
     if (is.state === 'failed' && was.state !== 'failed') {
-      this.#search?.end();
+      if (this.#search) this.#search.over = true;
       this.#recallUndelivered(is.fault as Fault);
     }
     const due = event.type === 'tick' || is.urgent ? checkDue(is, now) : undefined;
@@ -125,17 +128,17 @@ export class Endpoint implements EndpointView {
     const check = !earlier && this.#search && !this.#search.over ? 'dial' : due;
     this.#note({ type: 'checking', check });
     if (check === 'dial') {
-      this.#link.dial((fault) => this.#note({ type: 'faulted', to: 'dial', sentAt, fault }));
+      this.#transport.dial((fault) => this.#note({ type: 'faulted', to: 'dial', sentAt, fault }));
       return;
     }
-    const ask = (request: Outbound): Promise<Result> => this.#ask(request, check === 'fresh-probe');
+    const ask = (request: Outbound): Promise<CallResult> => this.#ask(request, check === 'fresh-probe');
     void prober.probe(ask, thresholds.downAfterMs).then((finding) => {
       const returned = finding.ok && this.health.state === 'failed';
       if (finding.ok) this.#note({ type: 'answered', to: 'probe', sentAt });
       else this.#note({ type: 'faulted', to: 'probe', sentAt, fault: finding });
       if (!returned || !earlier || earlier !== this.#search) return;
       // What was sent during the outage may never be answered.
-      earlier.end();
+      earlier.over = true;
       this.#seekCanary(true);
     });
   }
@@ -152,7 +155,7 @@ export class Endpoint implements EndpointView {
     if (state === 'healthy' && (!canaryMissed || clock.now() < this.#canaryRest.until)) return;
     const ms = canaryMissed ? Math.min(2 * this.#canaryRest.ms, LONGEST_CANARY_REST_MS) : RECHECK_MS;
     this.#canaryRest = { until: clock.now() + ms, ms };
-    this.#search = new CanarySearch({
+    this.#search = searchCanary({
       canary,
       prober,
       clock,
@@ -162,11 +165,11 @@ export class Endpoint implements EndpointView {
     });
   }
 
-  #ask(request: Outbound, alone: boolean): Promise<Result> {
+  #ask(request: Outbound, alone: boolean): Promise<CallResult> {
     if (this.#closed) return Promise.resolve({ ok: false, ...WITHDRAWN });
     const { clock, thresholds } = this.#owner;
     return new Promise((resolve) => {
-      const end = (result: Result): void => {
+      const end = (result: CallResult): void => {
         stopTimer();
         this.#probes.delete(giveUp);
         resolve(result);
@@ -176,7 +179,7 @@ export class Endpoint implements EndpointView {
         end({ ok: false, ...SILENCE });
       };
       const stopTimer = clock.after(probeLifetime(thresholds), giveUp);
-      const call = this.#link.send(request, end, alone);
+      const call = this.#transport.send(request, end, alone);
       this.#probes.add(giveUp);
     });
   }

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
 import type { EngineConfig } from '../config/config.ts';
-import type { Logger } from '../telemetry/log.ts';
+import { type KnownWebhook, Prober } from '../engines/prober.ts';
+import type { Transport, TransportEvents, Trust } from '../engines/transport.ts';
 import type { Thresholds } from '../verdict/health.ts';
 import { type EngineView, firstStanding, STARTUP_HOLD_MS, type Standing, standing } from '../verdict/standing.ts';
 import { DEFAULT_TIMEOUT_MS } from '../wire/route.ts';
 import type { Clock } from './clock.ts';
 import { Endpoint, type Owner } from './endpoint.ts';
-import type { Link, LinkEvents, Trust } from './link.ts';
-import { type KnownWebhook, Prober } from './prober.ts';
 
 /** Where an engine can be reached. */
 export interface Target {
@@ -20,7 +20,7 @@ export interface EngineOptions {
   log: Logger;
   proxyNamespace: string;
   clock: Clock;
-  openLink(url: string, trust: Trust, events: LinkEvents): Link;
+  openTransport(url: string, trust: Trust, events: TransportEvents): Transport;
   startupHoldMs?: number;
 }
 
@@ -92,7 +92,7 @@ export class Engine implements EngineView<Endpoint>, Owner {
     this.prober.webhooks = webhooks;
     this.thresholds = thresholdsOf(this.#config, webhooks);
     this.endpoints = urls.map(
-      (url) => kept.get(url) ?? new Endpoint(url, this, (events) => this.#options.openLink(url, trust, events)),
+      (url) => kept.get(url) ?? new Endpoint(url, this, (events) => this.#options.openTransport(url, trust, events)),
     );
     for (const endpoint of this.endpoints) if (!before.includes(endpoint)) endpoint.tick();
     this.assess();

@@ -3,7 +3,7 @@ import { type FailOpenReason, IGNORE_RULE, reasonsOf } from '../verdict/decide.t
 import type { Rule } from '../verdict/rule.ts';
 
 export const OUTCOMES = ['passed', 'failed_open', 'failed_closed', 'invalid', 'standby'] as const;
-export type Outcome = (typeof OUTCOMES)[number];
+export type RequestOutcome = (typeof OUTCOMES)[number];
 
 /** The engine label of a request for an engine that is not configured. No engine can have this name. */
 export const UNKNOWN_ENGINE = '(unknown)';
@@ -17,61 +17,37 @@ const IGNORE_REASONS = ['cold', 'down', 'error', 'limit'] as const;
 const BATCH = 64;
 
 /** The proxy's counters and histograms, for all engines. */
-export class ProxyMetrics {
-  readonly requests: Counter<'engine' | 'outcome'>;
-  readonly failOpens: Counter<'engine' | 'rule' | 'reason'>;
-  readonly lastFailOpen: Gauge<'engine'>;
-  readonly requestDuration: Histogram<'engine' | 'outcome'>;
-  readonly engineDuration: Histogram<'engine'>;
-  readonly engines = new Set<EngineMetrics>();
-
-  constructor(registry: Registry) {
-    const registers = [registry];
-    const collect = (): void => {
-      for (const engine of this.engines) engine.countPassed();
-    };
-    this.requests = new Counter({
-      name: 'blackstart_requests_total',
-      help: 'Requests answered, by outcome.',
-      labelNames: ['engine', 'outcome'],
-      registers,
-      collect,
-    });
-    this.failOpens = new Counter({
-      name: 'blackstart_fail_open_total',
-      help: "Requests that the proxy admitted without the engine's verdict.",
-      labelNames: ['engine', 'rule', 'reason'],
-      registers,
-    });
-    this.lastFailOpen = new Gauge({
-      name: 'blackstart_last_fail_open_timestamp_seconds',
-      help: 'When this replica last failed open; 0 if it never has.',
-      labelNames: ['engine'],
-      registers,
-    });
-    this.requestDuration = new Histogram({
-      name: 'blackstart_request_duration_seconds',
-      help: "From a request's headers to its answer.",
-      labelNames: ['engine', 'outcome'],
-      buckets: BUCKETS,
-      registers,
-      collect,
-    });
-    this.engineDuration = new Histogram({
-      name: 'blackstart_engine_duration_seconds',
-      help: 'The part of a passed request that was spent waiting for the engine.',
-      labelNames: ['engine'],
-      buckets: BUCKETS,
-      registers,
-      collect,
-    });
-    this.requests.inc({ engine: UNKNOWN_ENGINE, outcome: 'invalid' }, 0);
-  }
-
-  unknownEngine(): void {
-    this.requests.inc({ engine: UNKNOWN_ENGINE, outcome: 'invalid' });
-  }
+export function proxyMetrics(registry: Registry) {
+  const engines = new Set<EngineMetrics>();
+  const collect = (): void => {
+    for (const engine of engines) engine.countPassed();
+  };
+  const of = (name: string, help: string, ...labels: string[]) => {
+    return { name, help, labelNames: ['engine', ...labels], registers: [registry] };
+  };
+  const histogram = (...args: Parameters<typeof of>) => new Histogram({ ...of(...args), buckets: BUCKETS, collect });
+  const requests = new Counter({
+    ...of('blackstart_requests_total', 'Requests answered, by outcome.', 'outcome'),
+    collect,
+  });
+  requests.inc({ engine: UNKNOWN_ENGINE, outcome: 'invalid' }, 0);
+  const unchecked = "Requests that the proxy admitted without the engine's verdict.";
+  const last = 'When this replica last failed open; 0 if it never has.';
+  const waited = 'The part of a passed request that was spent waiting for the engine.';
+  return {
+    engines,
+    requests,
+    failOpens: new Counter(of('blackstart_fail_open_total', unchecked, 'rule', 'reason')),
+    lastFailOpen: new Gauge(of('blackstart_last_fail_open_timestamp_seconds', last)),
+    requestDuration: histogram(
+      'blackstart_request_duration_seconds',
+      "From a request's headers to its answer.",
+      'outcome',
+    ),
+    engineDuration: histogram('blackstart_engine_duration_seconds', waited),
+  };
 }
+export type ProxyMetrics = ReturnType<typeof proxyMetrics>;
 
 type FailOpenLabels = Record<'engine' | 'rule' | 'reason', string>;
 
@@ -104,7 +80,7 @@ export class EngineMetrics {
     ]);
   }
 
-  answered(outcome: Outcome, seconds: number): void {
+  answered(outcome: RequestOutcome, seconds: number): void {
     const labels = { engine: this.#engine, outcome };
     this.#all?.requests.inc(labels);
     this.#all?.requestDuration.observe(labels, seconds);

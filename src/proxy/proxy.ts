@@ -1,32 +1,25 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
 import type { Registry } from 'prom-client';
 import type { Config } from '../config/config.ts';
 import type { Settings } from '../config/settings.ts';
 import { Connections, mostConnections } from '../connections.ts';
+import { TlsTransport } from '../engines/transport.ts';
 import { type Listener, startAdmin } from '../telemetry/admin.ts';
-import type { Logger } from '../telemetry/log.ts';
 import { Callers } from '../verdict/callers.ts';
 import { PathKeys } from '../wire/secret.ts';
-import type { Door } from './caller.ts';
 import { systemClock } from './clock.ts';
-import { Intake } from './intake.ts';
-import { type Discover, type FollowAllowances, Lanes } from './lanes.ts';
-import { TlsLink } from './link.ts';
+import type { ClusterSources } from './cluster.ts';
+import type { ListenerState } from './exchange.ts';
 import { startListener, type TlsListener } from './listener.ts';
-import { ProxyMetrics } from './metrics.ts';
+import { MemoryBudget } from './memory.ts';
+import { proxyMetrics } from './metrics.ts';
 import type { Registrations } from './registrations.ts';
 import { failOpens, proxyStatus, registerStateMetrics } from './status.ts';
+import { Upstreams } from './upstreams.ts';
 
-export interface ProxyOptions {
-  log: Logger;
-  registry: Registry;
-  discover?: Discover;
-  followAllowances?: FollowAllowances;
-  /** Absent with no cluster, and then every caller is served. */
-  followRegistrations?(callers: Callers): Registrations;
-  startupHoldMs?: number;
-}
+export type ProxyOptions = ClusterSources & { log: Logger; registry: Registry; startupHoldMs?: number };
 
 /** The share of connections that may wait for a verdict, so that some can always make way for a new one. */
 const WAITING_SHARE = 3 / 4;
@@ -39,8 +32,8 @@ export class AdmissionProxy {
   /** Of the text of the config that is in force. */
   configDigest: string | undefined;
   readonly #options: ProxyOptions;
-  readonly #lanes: Lanes;
-  readonly #door: Door;
+  readonly #upstreams: Upstreams;
+  readonly #shared: ListenerState;
   readonly #listeners: TlsListener[] = [];
   #registrations: Registrations | undefined;
   #settings: Settings;
@@ -51,35 +44,36 @@ export class AdmissionProxy {
     this.#settings = settings;
     this.#options = options;
     const most = mostConnections();
-    const intake = new Intake(settings.config.limits, Math.floor(most * WAITING_SHARE));
+    const budget = new MemoryBudget(settings.config.limits, Math.floor(most * WAITING_SHARE));
     const callers = new Callers(new PathKeys(settings.serving.key as string));
-    this.#door = { connections: new Connections(most), intake, callers, draining: false };
-    this.#lanes = new Lanes({
+    this.#shared = { connections: new Connections(most), budget, callers, draining: false };
+    this.#upstreams = new Upstreams({
       ...options,
-      metrics: new ProxyMetrics(options.registry),
+      metrics: proxyMetrics(options.registry),
       proxyNamespace: settings.config.namespace,
       clock: systemClock,
-      openLink: (url, trust, events) => new TlsLink(url, trust, events),
+      openTransport: (url, trust, events) => new TlsTransport(url, trust, events),
     });
-    registerStateMetrics(options.registry, this.#lanes, intake, () => this.#settings.serving);
+    registerStateMetrics(options.registry, this.#upstreams, budget, () => this.#settings.serving);
   }
 
   async start(): Promise<{ port: number; adminPort: number }> {
     const { config, serving } = this.#settings;
-    this.#lanes.apply(this.#settings);
-    this.#registrations = this.#options.followRegistrations?.(this.#door.callers);
+    this.#upstreams.apply(this.#settings);
+    this.#registrations = this.#options.followRegistrations?.(this.#shared.callers);
     try {
       const { host, port, previousPort } = config.listen;
       for (const each of previousPort === undefined ? [port] : [port, previousPort]) {
         const address = { host, port: each };
-        this.#listeners.push(await startListener(address, serving, this.#door, this.#lanes, this.#registrations));
+        this.#listeners.push(await startListener(address, serving, this.#shared, this.#upstreams, this.#registrations));
       }
+      const ready = (): boolean => this.#unready() === undefined;
       this.#admin = await startAdmin(config.admin, this.#options.registry, {
         unready: () => this.#unready(),
-        status: (secret) => proxyStatus(this.#lanes, this.#unready() === undefined, this, this.#showsNamesFor(secret)),
+        status: (secret) => proxyStatus(this.#upstreams, ready(), this, this.#showsNamesFor(secret)),
         failOpens: (secret, run, cursor) =>
-          this.#showsNamesFor(secret) ? failOpens(this.#lanes, this.#unready() === undefined, run, cursor) : undefined,
-        keyId: () => this.#door.callers.ownKeys.id,
+          this.#showsNamesFor(secret) ? failOpens(this.#upstreams, ready(), run, cursor) : undefined,
+        keyId: () => this.#shared.callers.ownKeys.id,
       });
     } catch (error) {
       await this.#close();
@@ -91,21 +85,22 @@ export class AdmissionProxy {
   }
 
   /** Throws, and changes nothing, if the settings cannot be applied to a running proxy. */
-  reload(next: Settings): void {
+  reload(next: Settings, digest?: string): void {
     this.#unready();
-    this.#lanes.apply(next);
+    this.#upstreams.apply(next);
     const fixed = FIXED_AT_START.filter((key) => !isDeepStrictEqual(next.config[key], this.#settings.config[key]));
     if (fixed.length > 0) this.#options.log.warn({ keys: fixed }, 'these keys take effect at the next restart');
     for (const listener of this.#listeners) listener.useTls(next.serving);
-    this.#door.callers.ownKeys = new PathKeys(next.serving.key as string);
-    this.#door.intake.limits = next.config.limits;
+    this.#shared.callers.ownKeys = new PathKeys(next.serving.key as string);
+    this.#shared.budget.limits = next.config.limits;
     this.#settings = next;
+    this.configDigest = digest;
     this.reloadError = undefined;
   }
 
   /** Fails readiness and tells clients to close, waits for the Service to drop this replica, then drains. */
   async stop(): Promise<void> {
-    this.#door.draining = true;
+    this.#shared.draining = true;
     this.#options.log.info('shutting down');
     await sleep(this.#settings.config.shutdownDelay);
     await this.#close();
@@ -113,27 +108,27 @@ export class AdmissionProxy {
 
   async #close(): Promise<void> {
     for (const listener of this.#listeners) listener.stopAccepting();
-    await this.#door.connections.drain();
+    await this.#shared.connections.drain();
     await Promise.all(this.#listeners.map((listener) => listener.close()));
     await this.#admin?.close();
-    this.#lanes.close();
+    this.#upstreams.close();
     this.#registrations?.stop();
   }
 
   #showsNamesFor(secret: string | undefined): boolean {
-    return !this.#registrations || this.#door.callers.mayReadNames(secret, performance.now());
+    return !this.#registrations || this.#shared.callers.mayReadNames(secret, performance.now());
   }
 
   /** Once the first checks have ended, readiness never depends on an engine again, even on one that a reload adds. */
   #unready(): string | undefined {
-    if (this.#door.draining) return 'shutting down';
+    if (this.#shared.draining) return 'shutting down';
     const cause = this.#started ? undefined : this.#awaited();
     this.#started = cause === undefined;
     return cause;
   }
 
   #awaited(): string | undefined {
-    const starting = [...this.#lanes.byName.values()].find(({ engine }) => engine.standing.starting)?.engine;
+    const starting = [...this.#upstreams.byName.values()].find(({ engine }) => engine.standing.starting)?.engine;
     if (starting) return `waiting for the first check of engine "${starting.name}": ${starting.standing.cause}`;
     return this.#registrations?.reading ? 'reading the webhook configurations' : undefined;
   }

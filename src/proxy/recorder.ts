@@ -1,43 +1,37 @@
-import type { Logger } from '../telemetry/log.ts';
+import { randomUUID } from 'node:crypto';
+import type { Logger } from 'pino';
+import {
+  type Admission,
+  fairShare,
+  OTHER_RULES,
+  type Tally,
+  tallyKey,
+  unlistedAs,
+} from '../history/store/admission.ts';
+import type { FailOpenPage } from '../history/store/page.ts';
 import { printable } from '../text.ts';
 import type { FailOpenReason } from '../verdict/decide.ts';
 import { allow, deny, plainAllow } from '../wire/reply.ts';
 import { type Envelope, type Review, resourceName } from '../wire/review.ts';
-import type { Journal } from './journal.ts';
 import type { EngineMetrics } from './metrics.ts';
 
 const RECENT_FAIL_OPENS = 100;
 
 /** What may be recorded of a request: no object, and nothing that is not bounded and printable. */
-export interface RequestSummary {
-  uid: string;
-  operation: string;
-  resource: string;
-  namespace: string;
-  /** Not `name`, which log viewers take for the logger's. */
-  objectName: string;
-  user: string;
-  dryRun: boolean;
-}
-
-export interface FailOpen extends RequestSummary {
-  at: string;
-  engine: string;
-  rule: string;
-  reason: FailOpenReason;
-}
-
-function summarize(review: Review): RequestSummary {
+function summarize(review: Review) {
   return {
     uid: printable(review.uid),
     operation: printable(review.operation),
     resource: printable(resourceName(review)),
     namespace: printable(review.namespace),
+    // Not `name`, which log viewers take for the logger's.
     objectName: printable(review.name),
     user: printable(review.user),
     dryRun: review.dryRun,
   };
 }
+
+export type FailOpen = ReturnType<typeof summarize> & Pick<Admission, 'at' | 'engine' | 'rule' | 'reason'>;
 
 /** Writes the proxy's own verdicts for one engine. A reply cannot be had without its record. */
 export class Recorder {
@@ -86,5 +80,58 @@ export class Recorder {
   invalid(cause: string, seconds: number): void {
     this.metrics.answered('invalid', seconds);
     this.#log.info({ outcome: 'invalid', engine: this.#engine, cause }, 'invalid request');
+  }
+}
+
+export const MOST_LINES = 10_000;
+/** Room is made for this many at once, so that a flood pays for it rarely. */
+const BATCH = 1000;
+/** About a millisecond's work, which no review should wait much longer than. */
+const PAGE = 1000;
+const MOST_TALLIES = 200;
+
+/** The fail-opens of one replica, held until the controller has collected them. */
+export class Journal {
+  readonly #run = randomUUID();
+  readonly #startedAt = new Date().toISOString();
+  readonly #tallies = new Map<string, Tally>();
+  #lines: (Admission & { position: number })[] = [];
+  #next = 0;
+  #readUpTo = 0;
+
+  add(admission: Admission, dryRun: boolean): void {
+    const { engine, rule, reason, resource } = admission;
+    const unlisted = unlistedAs(resource, dryRun);
+    const sort = { engine, rule, reason, unlisted };
+    if (this.#tallies.size >= MOST_TALLIES && !this.#tallies.has(tallyKey(sort))) sort.rule = OTHER_RULES;
+    const tally = this.#tallies.get(tallyKey(sort));
+    if (tally) tally.count++;
+    else this.#tallies.set(tallyKey(sort), { ...sort, count: 1 });
+    if (unlisted) return;
+    if (this.#lines.length >= MOST_LINES) this.#makeRoom();
+    this.#lines.push({ ...admission, position: this.#next++ });
+  }
+
+  page(run: string | undefined, cursor: number): Omit<FailOpenPage, 'ready' | 'engines'> {
+    const from = run === this.#run && cursor > 0 ? Math.min(Math.floor(cursor), this.#next) : 0;
+    this.#readUpTo = Math.max(this.#readUpTo, from);
+    const first = this.#lines.findLastIndex(({ position }) => position < from) + 1;
+    const lines = this.#lines.slice(first, first + PAGE);
+    const next = this.#lines[first + PAGE]?.position ?? this.#next;
+    return {
+      run: this.#run,
+      startedAt: this.#startedAt,
+      admissions: lines.map(({ position: _, ...admission }) => admission),
+      dropped: next - from - lines.length,
+      next,
+      more: next < this.#next,
+      tallies: [...this.#tallies.values()].map((tally) => ({ ...tally })),
+    };
+  }
+
+  /** What has been read goes first, and only as needed: its reader may not have stored it. */
+  #makeRoom(): void {
+    const read = this.#lines.findLastIndex(({ position }) => position < this.#readUpTo) + 1;
+    this.#lines = read >= BATCH ? this.#lines.slice(BATCH) : fairShare(this.#lines.slice(read), MOST_LINES - BATCH);
   }
 }

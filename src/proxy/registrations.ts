@@ -1,11 +1,10 @@
 import type { KubeApi } from '../kube/api.ts';
-import { Configurations } from '../kube/configurations.ts';
-import { configurationsPath, WEBHOOK_KINDS, type WebhookConfiguration, type WebhookKind } from '../kube/objects.ts';
 import { Watch } from '../kube/watch.ts';
-import { pathOf } from '../mirror/names.ts';
-import { keysIn } from '../mirror/target.ts';
+import { configurationsPath } from '../objects/kinds.ts';
+import { Configurations, pathOf, type WebhookConfiguration } from '../objects/webhooks.ts';
+import { keysIn } from '../plan/target.ts';
 import type { Callers } from '../verdict/callers.ts';
-import type { ReviewRoute } from '../wire/route.ts';
+import type { ReviewRoute, WebhookKind } from '../wire/route.ts';
 
 /** The API server may load a new registration a moment before this replica's watch shows it. */
 const CATCH_UP_MS = 500;
@@ -15,26 +14,24 @@ const MOST_CATCHING_UP = 256;
 /** Follows every webhook configuration of the cluster, since one that is made by hand can have any name. */
 export class Registrations {
   readonly #callers: Callers;
-  readonly #watches: { kind: WebhookKind; watch: Watch<WebhookConfiguration> }[];
+  readonly #watches: Record<WebhookKind, Watch<WebhookConfiguration>>;
   /** Called at each change, for the requests whose path is not known yet. */
   readonly #waiting = new Set<() => void>();
 
   constructor(api: KubeApi, callers: Callers) {
     this.#callers = callers;
-    this.#watches = WEBHOOK_KINDS.map((kind) => ({
-      kind,
-      watch: new Watch(api, configurationsPath(kind), { changed: () => this.#update() }),
-    }));
+    const watch = (kind: WebhookKind) => new Watch(api, configurationsPath(kind), { changed: () => this.#update() });
+    this.#watches = { mutating: watch('mutating'), validating: watch('validating') };
   }
 
   /** Whether the first answer is still to come. After an error, paths with a secret are served meanwhile. */
   get reading(): boolean {
-    return this.#watches.some(({ watch }) => !watch.synced && !watch.error);
+    return Object.values(this.#watches).some((watch) => !watch.synced && !watch.error);
   }
 
   /** Why a registered path may be unknown here. */
   get error(): string | undefined {
-    return this.#watches.find(({ watch }) => watch.error)?.watch.error;
+    return this.#watches.mutating.error ?? this.#watches.validating.error;
   }
 
   knows(url: string, route: ReviewRoute): boolean {
@@ -57,13 +54,13 @@ export class Registrations {
   }
 
   stop(): void {
-    for (const { watch } of this.#watches) watch.stop();
+    for (const watch of Object.values(this.#watches)) watch.stop();
   }
 
   #update(): void {
-    const all = this.#watches.flatMap(({ kind, watch }) => watch.items.map((object) => ({ kind, object })));
-    const paths = all.flatMap(({ object }) => object.webhooks?.map(pathOf) ?? []);
-    this.#callers.see(paths, keysIn(new Configurations(all)), performance.now());
+    const configurations = Configurations.of((kind) => this.#watches[kind].items);
+    const paths = configurations.all.flatMap(({ object }) => object.webhooks?.map(pathOf) ?? []);
+    this.#callers.see(paths, keysIn(configurations), performance.now());
     for (const check of this.#waiting) check();
   }
 }

@@ -1,52 +1,38 @@
 import type { Registry } from 'prom-client';
-import { bundleExpiry, certificatesIn, expiryOf } from '../certificates/read.ts';
-import type { TlsMaterial } from '../config/settings.ts';
-import type { SourceStatus } from '../mirror/assess.ts';
-import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/cluster-metrics.ts';
-import { type Sample, sampledGauge } from '../telemetry/process-metrics.ts';
+import { bundleExpiry, certificatesIn, expiryOf, type TlsMaterial } from '../certificates/read.ts';
+import type { FailOpenPage } from '../history/store/page.ts';
+import type { SourceStatus } from '../plan/assess.ts';
+import {
+  gauge,
+  gaugeBy,
+  registerCertificateExpiry,
+  registerSourceMetrics,
+  type Sample,
+  sampledGauge,
+} from '../telemetry/metrics.ts';
 import { isInForce } from '../verdict/allowance.ts';
 import { isOpen } from '../verdict/decide.ts';
-import type { EndpointState } from '../verdict/health.ts';
 import { hasEnded } from '../verdict/rule.ts';
 import { outageOf } from '../verdict/standing.ts';
-import type { EngineStateName } from '../wire/reach.ts';
-import type { Intake } from './intake.ts';
-import type { JournalPage } from './journal.ts';
-import type { Lane, Lanes } from './lanes.ts';
+import type { Engine } from './engine.ts';
+import type { MemoryBudget } from './memory.ts';
 import type { FailOpen } from './recorder.ts';
-
-export interface EngineStatus {
-  name: string;
-  state: EngineStateName;
-  since: string;
-  cause?: string;
-  starting: boolean;
-  canaryMissed: boolean;
-  endpoints: { url: string; state: EndpointState; cause?: string }[];
-  openRules: string[];
-}
+import type { Upstream, Upstreams } from './upstreams.ts';
 
 /** The body of /status. */
 export interface ProxyStatus {
   ready: boolean;
-  engines: EngineStatus[];
+  engines: ReturnType<typeof engineStatus>[];
   sources: SourceStatus[];
   /** Newest first. Absent for a caller that may not read names. */
   recentFailOpens?: FailOpen[];
   reloadError?: string;
-  /** Absent from replicas of an earlier release, as is `allowances`. */
   configDigest?: string;
   /** The ids of those in force. */
-  allowances?: string[];
+  allowances: string[];
 }
 
-/** The body of /fail-opens. */
-export interface FailOpenPage extends JournalPage {
-  ready: boolean;
-  engines: Pick<EngineStatus, 'name' | 'state' | 'since'>[];
-}
-
-function engineStatus({ engine, rules }: Lane): EngineStatus {
+function engineStatus({ engine, rules }: Upstream) {
   const { name, canaryMissed } = engine;
   const { state, cause, starting } = engine.standing;
   const outage = outageOf(engine, engine.clock.now());
@@ -64,57 +50,44 @@ function engineStatus({ engine, rules }: Lane): EngineStatus {
 }
 
 export function proxyStatus(
-  lanes: Lanes,
+  upstreams: Upstreams,
   ready: boolean,
   { reloadError, configDigest }: Pick<ProxyStatus, 'reloadError' | 'configDigest'>,
   withNames: boolean,
 ): ProxyStatus {
-  const all = [...lanes.byName.values()];
+  const all = [...upstreams.byName.values()];
   const recentFailOpens = withNames
     ? all.flatMap(({ recorder }) => recorder.recent.toReversed()).sort((a, b) => b.at.localeCompare(a.at))
     : undefined;
-  const allowances = lanes.allowances.filter((each) => isInForce(each, Date.now())).map(({ id }) => id);
+  const allowances = upstreams.allowances.filter((each) => isInForce(each, Date.now())).map(({ id }) => id);
   const engines = all.map(engineStatus);
-  return { ready, engines, sources: lanes.sources(), recentFailOpens, reloadError, configDigest, allowances };
+  return { ready, engines, sources: upstreams.sources(), recentFailOpens, reloadError, configDigest, allowances };
 }
 
-export function failOpens(lanes: Lanes, ready: boolean, run: string | undefined, cursor: number): FailOpenPage {
-  const engines = [...lanes.byName.values()].map(({ engine: { name, standing, since } }) => ({
+export function failOpens(upstreams: Upstreams, ready: boolean, run: string | undefined, cursor: number): FailOpenPage {
+  const engines = [...upstreams.byName.values()].map(({ engine: { name, standing, since } }) => ({
     name,
     state: standing.state,
     since: since.toISOString(),
   }));
-  return { ...lanes.journal.page(run, cursor), ready, engines };
+  return { ...upstreams.journal.page(run, cursor), ready, engines };
 }
 
 export function registerStateMetrics(
   registry: Registry,
-  lanes: Lanes,
-  intake: Intake,
+  upstreams: Upstreams,
+  budget: MemoryBudget,
   serving: () => TlsMaterial,
 ): void {
-  const engines = () => [...lanes.byName.values()].map((lane) => lane.engine);
-  sampledGauge(
-    registry,
-    'blackstart_engine_state',
-    "1 for the engine's state as this replica sees it.",
-    ['engine', 'state'],
-    () =>
-      engines().flatMap(({ name, standing: { state: current } }) =>
-        ['cold', 'healthy', 'down'].map((state): Sample => [{ engine: name, state }, Number(state === current)]),
-      ),
-  );
-  sampledGauge(
-    registry,
-    'blackstart_canary_missed',
-    '1 while an endpoint gets traffic without having denied the canary.',
-    ['engine'],
-    () => engines().map(({ name, canaryMissed }) => [{ engine: name }, Number(canaryMissed)]),
-  );
-  sampledGauge(registry, 'blackstart_in_flight_bytes', 'Bytes of requests held in memory.', [], () => [
-    [{}, intake.bytes],
-  ]);
-  registerSourceMetrics(registry, () => lanes.sources());
+  const engines = () => [...upstreams.byName.values()].map((upstream) => upstream.engine);
+  const states = ({ name, standing }: Engine): Sample[] =>
+    ['cold', 'healthy', 'down'].map((state) => [{ engine: name, state }, state === standing.state]);
+  const seen = "1 for the engine's state as this replica sees it.";
+  sampledGauge(registry, 'blackstart_engine_state', seen, ['engine', 'state'], () => engines().flatMap(states));
+  const missed = '1 while an endpoint gets traffic without having denied the canary.';
+  gaugeBy(registry, 'blackstart_canary_missed', missed, 'engine', () => engines().map((e) => [e.name, e.canaryMissed]));
+  gauge(registry, 'blackstart_in_flight_bytes', 'Bytes of requests held in memory.', () => budget.bytes);
+  registerSourceMetrics(registry, () => upstreams.sources());
   const leafExpiry = (pem: string | undefined): number | undefined => certificatesIn(pem).map(expiryOf)[0];
   registerCertificateExpiry(registry, () => ({
     serving: leafExpiry(serving().cert),

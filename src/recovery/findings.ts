@@ -1,10 +1,10 @@
-import { hasStatus, type KubeApi, METADATA_ONLY } from '../kube/api.ts';
-import { resourcePath } from '../kube/kinds.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { type KubeApi, METADATA_ONLY } from '../kube/api.ts';
+import { unlessStatus } from '../kube/errors.ts';
+import { type KubeObject, resourcePath } from '../objects/kinds.ts';
 
 export const VERDICTS = ['denied', 'unmutated', 'undetermined'] as const;
 
-export interface Finding {
+export interface SweepFinding {
   namespace: string;
   pod: string;
   uid: string;
@@ -22,7 +22,7 @@ export interface SweepRecord {
   enforcingAt: string;
   /** Pods created since this time still await their check. */
   uncheckedSince?: string;
-  findings: Finding[];
+  findings: SweepFinding[];
   /** Findings that did not fit. Each still has its Event. */
   omitted: number;
 }
@@ -30,7 +30,7 @@ export interface SweepRecord {
 /** At under 2 KB each, these fit in a ConfigMap. */
 export const MOST_FINDINGS = 500;
 
-export function fixFor({ metadata }: KubeObject, verdict: Finding['verdict']): string {
+export function fixFor({ metadata }: KubeObject, verdict: SweepFinding['verdict']): string {
   const kubectl = `kubectl -n ${metadata.namespace}`;
   const owner = metadata.ownerReferences?.find((each) => each.controller);
   const remove = `${kubectl} delete pod ${metadata.name}`;
@@ -45,7 +45,7 @@ export function fixFor({ metadata }: KubeObject, verdict: Finding['verdict']): s
 }
 
 /** A finding ends with its pod. */
-export async function stillStanding(api: KubeApi, findings: readonly Finding[]): Promise<Finding[]> {
+export async function stillStanding(api: KubeApi, findings: readonly SweepFinding[]): Promise<SweepFinding[]> {
   const uids = new Set<string | undefined>();
   for (const namespace of new Set(findings.map((finding) => finding.namespace))) {
     for await (const { metadata } of api.list<KubeObject>(resourcePath('pods', namespace), { accept: METADATA_ONLY }))
@@ -57,7 +57,10 @@ export async function stillStanding(api: KubeApi, findings: readonly Finding[]):
 const EVENT_REASONS = { denied: 'WouldBeDenied', unmutated: 'MissedMutation', undetermined: 'AdmissionUnverified' };
 
 /** The Event's name follows from the finding, so a sweep that is run again adds none. */
-export async function announce(api: KubeApi, { namespace, pod, uid, rule, verdict, detail }: Finding): Promise<void> {
+export async function announce(
+  api: KubeApi,
+  { namespace, pod, uid, rule, verdict, detail }: SweepFinding,
+): Promise<void> {
   const now = new Date().toISOString();
   const event = {
     metadata: { name: `blackstart-${verdict}-${uid}` },
@@ -70,9 +73,5 @@ export async function announce(api: KubeApi, { namespace, pod, uid, rule, verdic
     lastTimestamp: now,
     count: 1,
   };
-  try {
-    await api.save(resourcePath('events', namespace), event);
-  } catch (error) {
-    if (!hasStatus(error, 409)) throw error;
-  }
+  await unlessStatus(api.save(resourcePath('events', namespace), event), 409);
 }

@@ -1,24 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { POD_CREATION } from '../admission/match.ts';
 import type { Config } from '../config/config.ts';
 import { type KubeApi, METADATA_ONLY } from '../kube/api.ts';
-import type { Configurations } from '../kube/configurations.ts';
-import { resourcePath } from '../kube/kinds.ts';
-import type { KubeObject } from '../kube/objects.ts';
-import { rulesMatch } from '../kube/webhook-match.ts';
-import { sourceIgnores } from '../mirror/names.ts';
-import { mirrorsIn } from '../mirror/source.ts';
+import { type KubeObject, resourcePath } from '../objects/kinds.ts';
+import type { Configurations } from '../objects/webhooks.ts';
+import { mirrorsIn } from '../plan/source.ts';
+import { Backoff } from '../retry.ts';
 import { printable } from '../text.ts';
-import { IGNORE_RULE } from '../verdict/decide.ts';
-import { compileRule } from '../verdict/match.ts';
-import { Backoff } from './backoff.ts';
-import { type Finding, fixFor } from './findings.ts';
-import { asSubmitted, type Pod, plainPodBeside } from './replay.ts';
-import { dryRunHazard } from './side-effects.ts';
-import { cannotCheck, type Result, type Trial } from './trial.ts';
-import { POD_CREATION } from './webhooks.ts';
+import type { Allowance } from '../verdict/allowance.ts';
+import { exposure, pastEntries, widestEntries } from './exposure.ts';
+import { fixFor, type SweepFinding } from './findings.ts';
+import { asSubmitted, plainPodBeside, type WholePod } from './replay.ts';
+import { cannotCheck, dryRunHazard, type Trial, type TrialResult } from './trial.ts';
 
 export interface SweepOptions {
   config: Config;
+  allowances?: readonly Allowance[];
   configurations: Configurations;
   /** Pods created between these times are checked. Milliseconds. */
   from: number;
@@ -40,54 +37,42 @@ const LONGEST_DETAIL = 400;
 const MOST_TRIES = 3;
 const FIRST_RETRY_MS = 500;
 
-/** Who created a pod is not on record, so a rule's users and groups are taken to have matched. */
-function coverage({ config, configurations }: SweepOptions): (pod: KubeObject) => string | undefined {
-  const rules = config.rules.map((rule) => ({
-    name: rule.name,
-    until: rule.until ?? Number.POSITIVE_INFINITY,
-    matches: compileRule({ ...rule, users: undefined, groups: undefined }),
-  }));
-  const entries = mirrorsIn(configurations).flatMap(({ object }) => object.webhooks ?? []);
-  const ignoring = entries.some((entry) => sourceIgnores(entry) && rulesMatch(entry.rules, POD_CREATION));
-  return ({ metadata: { namespace = '', name, annotations, creationTimestamp = '' } }) => {
-    // A static pod runs whatever admission says of its copy in the API.
-    if (annotations?.['kubernetes.io/config.mirror']) return undefined;
-    const request = { ...POD_CREATION, namespace, name, user: '', groups: [] };
-    return (
-      rules.find(({ until, matches }) => Date.parse(creationTimestamp) <= until && matches(request))?.name ??
-      (ignoring ? IGNORE_RULE : undefined)
-    );
-  };
-}
-
-async function listSuspects(api: KubeApi, options: SweepOptions): Promise<Suspect[]> {
-  const ruleFor = coverage(options);
+async function listSuspects(api: KubeApi, { config, allowances, configurations, from, until }: SweepOptions) {
+  // A mirror may have matched more in the outage than it does now.
+  const entries = [...widestEntries(config), ...pastEntries(mirrorsIn(configurations))];
+  const exposed = exposure(config, entries, config.allow.enabled ? allowances : []);
   const suspects: Suspect[] = [];
-  for await (const pod of api.list<KubeObject>(resourcePath('pods'), { accept: METADATA_ONLY })) {
-    const { namespace, name, creationTimestamp = '' } = pod.metadata;
+  for await (const { metadata } of api.list<KubeObject>(resourcePath('pods'), { accept: METADATA_ONLY })) {
+    const { namespace = '', name, annotations, creationTimestamp = '' } = metadata;
     // Creation times are rounded down to the second.
-    const created = Date.parse(creationTimestamp);
-    const rule = created + 1000 > options.from && created <= options.until ? ruleFor(pod) : undefined;
-    if (rule) suspects.push({ path: resourcePath('pods', namespace, name), rule, backoff: new Backoff() });
+    const at = Date.parse(creationTimestamp);
+    // A static pod runs whatever admission says of its copy in the API.
+    const isDue = at + 1000 > from && at <= until && !annotations?.['kubernetes.io/config.mirror'];
+    const found = isDue && exposed({ ...POD_CREATION, namespace, name, at });
+    if (found) suspects.push({ path: resourcePath('pods', namespace, name), rule: found.rule, backoff: new Backoff() });
   }
   return suspects;
+}
+
+export async function refuseInOutage(options: Pick<SweepOptions, 'outage'>): Promise<void> {
+  const outage = await options.outage();
+  if (outage) throw cannotCheck(outage);
 }
 
 /**
  * Throws unless the engine answers for other pods. Neither test is enough alone: the proxy takes seconds to give up on an
  * engine that fails every request, and while the proxy is away the API server admits the plain pod by itself.
  */
-async function ruleOutOutage(pod: Pod, options: SweepOptions): Promise<void> {
+async function ruleOutOutage(pod: WholePod, options: SweepOptions): Promise<void> {
   const plain = await options.trial(plainPodBeside(pod));
   if (plain?.unanswered)
     throw cannotCheck(
       `the engine fails even on a plain pod in ${pod.metadata.namespace}: ${printable(plain.detail, LONGEST_DETAIL)}`,
     );
-  const outage = await options.outage();
-  if (outage) throw cannotCheck(outage);
+  await refuseInOutage(options);
 }
 
-function findingOf(pod: Pod, rule: string, { verdict, detail: whole }: Result): Finding {
+function findingOf(pod: WholePod, rule: string, { verdict, detail: whole }: TrialResult): SweepFinding {
   const { namespace = '', name, uid = '', creationTimestamp: createdAt = '' } = pod.metadata;
   const detail = printable(whole.slice(0, 4 * LONGEST_DETAIL).replace(/\s+/g, ' '), LONGEST_DETAIL);
   return { namespace, pod: name, uid, createdAt, rule, verdict, detail, fix: fixFor(pod, verdict) };
@@ -97,7 +82,7 @@ function findingOf(pod: Pod, rule: string, { verdict, detail: whole }: Result): 
  * Submits each covered pod again as a dry run, and yields those that admission would not leave as they are.
  * It throws on an outage and where a dry run would have effects, but no one pod can keep it from ending.
  */
-export async function* sweep(api: KubeApi, options: SweepOptions): AsyncGenerator<Finding> {
+export async function* sweep(api: KubeApi, options: SweepOptions): AsyncGenerator<SweepFinding> {
   const { configurations, signal } = options;
   // Listed to the end first, because a list's continue token expires within minutes.
   const queue = await listSuspects(api, options);
@@ -108,7 +93,7 @@ export async function* sweep(api: KubeApi, options: SweepOptions): AsyncGenerato
     const { path, rule, backoff } = suspect;
     signal?.throwIfAborted();
     if (backoff.waitMs > 0) await sleep(backoff.waitMs, undefined, { signal });
-    const pod = await api.get<Pod>(path);
+    const pod = await api.get<WholePod>(path);
     if (!pod || pod.metadata.deletionTimestamp) continue;
     const result = await options.trial(asSubmitted(pod));
     if (result?.unanswered) {
@@ -118,4 +103,7 @@ export async function* sweep(api: KubeApi, options: SweepOptions): AsyncGenerato
     if (result?.unanswered && backoff.failures < MOST_TRIES) queue.push(suspect);
     else if (result) yield findingOf(pod, rule, result);
   }
+  // An engine that restarted meanwhile may have answered before it had loaded its policies, and without the proxy the API
+  // server passes a dry run unchecked.
+  await refuseInOutage(options);
 }

@@ -1,8 +1,104 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApiError, type KubeApi } from '../kube/api.ts';
-import { Configurations } from '../kube/configurations.ts';
-import { FLUX_KINDS, findStalledFlux, findStalledWorkloads, type Stalled, WOKEN_ANNOTATION } from './search.ts';
-import { podWebhookServices, withoutReadyEndpoints } from './webhooks.ts';
+import { podWebhooksIn } from '../admission/match.ts';
+import { type KubeApi, METADATA_ONLY } from '../kube/api.ts';
+import { ApiError, unlessStatus } from '../kube/errors.ts';
+import { Evidence, fluxStallOf, isPassing, type Stall } from '../model/stalled.ts';
+import { type EndpointSlice, hasReadyEndpoint, type ServiceName, slicesOf } from '../objects/endpoints.ts';
+import { KINDS, type KubeObject, resourcePath } from '../objects/kinds.ts';
+import type { Raw, Resource } from '../objects/schema.ts';
+import type { Configurations } from '../objects/webhooks.ts';
+import { isDirect } from '../plan/names.ts';
+
+export const WOKEN_ANNOTATION = 'blackstart.io/woken-at';
+
+const WORKLOADS = ['daemonsets', 'replicasets', 'statefulsets', 'jobs'] as const;
+const FLUX = ['kustomizations', 'helmreleases'] as const;
+export const FLUX_KINDS = FLUX.map((resource) => KINDS[resource].kind);
+export const WAKE_KINDS = [...WORKLOADS.map((resource) => KINDS[resource].kind), ...FLUX_KINDS];
+
+/** Something that a nudge would set going again. */
+export interface Stalled extends Stall {
+  kind: string;
+  namespace: string;
+  name: string;
+  path: string;
+  /** Milliseconds; 0 if it never was. */
+  wokenAt: number;
+}
+
+function stalled(resource: Resource, { metadata }: KubeObject, stall: Stall): Stalled {
+  const { namespace = '', name, annotations } = metadata;
+  const wokenAt = Date.parse(annotations?.[WOKEN_ANNOTATION] ?? '') || 0;
+  const path = resourcePath(resource, namespace, name);
+  return { ...stall, kind: KINDS[resource].kind, namespace, name, path, wokenAt };
+}
+
+async function gatherEvidence(api: KubeApi): Promise<Evidence> {
+  const evidence = new Evidence();
+  // A list of metadata holds no phase, so the API server sorts the pods.
+  const addPods = async (state: 'live' | 'failed', fieldSelector: string): Promise<void> => {
+    const options = { query: { fieldSelector }, accept: METADATA_ONLY };
+    for await (const pod of api.list<KubeObject>(resourcePath('pods'), options)) evidence.addPod(pod, state);
+  };
+  const addEvents = async (): Promise<void> => {
+    const query = { fieldSelector: 'reason=FailedCreate' };
+    for await (const event of api.list<Raw<'events'>>(resourcePath('events'), { query })) evidence.addEvent(event);
+  };
+  await Promise.all([
+    addPods('live', 'status.phase!=Succeeded,status.phase!=Failed'),
+    addPods('failed', 'status.phase=Failed'),
+    addEvents(),
+  ]);
+  return evidence;
+}
+
+/** Workloads that lack pods, except those known to lack them for some reason other than a webhook. */
+export async function findStalledWorkloads(api: KubeApi): Promise<Stalled[]> {
+  const evidence = await gatherEvidence(api);
+  const found: Stalled[] = [];
+  for (const resource of WORKLOADS) {
+    for await (const workload of api.list<Raw<typeof resource>>(resourcePath(resource))) {
+      const typed = { ...workload, kind: KINDS[resource].kind };
+      const stall = evidence.stallOf(typed, true) ?? evidence.suspicionOf(typed);
+      if (stall && (!stall.message || isPassing(stall.message))) found.push(stalled(resource, workload, stall));
+    }
+  }
+  return found;
+}
+
+export async function findStalledFlux(api: KubeApi): Promise<Stalled[]> {
+  const found: Stalled[] = [];
+  for (const resource of FLUX) {
+    // The cluster may not have this part of Flux.
+    for (const object of (await unlessStatus(api.listAll<Raw<typeof resource>>(resourcePath(resource)), 404)) ?? []) {
+      const stall = fluxStallOf(object);
+      if (stall) found.push(stalled(resource, object, stall));
+    }
+  }
+  return found;
+}
+
+/** The Services of the webhooks that would change a tenant's new pod, or refuse it by being away. */
+export function podWebhookServices(configurations: Configurations): ServiceName[] {
+  const services = configurations.all.flatMap(({ kind, object }) => {
+    const webhooks = podWebhooksIn(object);
+    // Where a mirror sends tenants' pods straight to the engine, they need not wait for the proxy.
+    return (webhooks.some(isDirect) ? webhooks.filter(isDirect) : webhooks)
+      .filter(({ failurePolicy }) => kind === 'mutating' || failurePolicy !== 'Ignore')
+      .flatMap(({ clientConfig }) => clientConfig.service ?? []);
+  });
+  return [...new Map(services.map(({ namespace, name }) => [`${namespace}/${name}`, { namespace, name }])).values()];
+}
+
+export async function withoutReadyEndpoints(api: KubeApi, services: readonly ServiceName[]): Promise<string[]> {
+  const unready: string[] = [];
+  for (const service of services) {
+    const { path, query } = slicesOf(service);
+    if (!hasReadyEndpoint(await api.listAll<EndpointSlice>(path, { query })))
+      unready.push(`${service.namespace}/${service.name}`);
+  }
+  return unready;
+}
 
 export interface Woken extends Pick<Stalled, 'kind' | 'namespace' | 'name' | 'webhook' | 'timedOut'> {
   /** Why the nudge was refused, if it was. */
@@ -35,11 +131,7 @@ function annotationsFor(kind: string): Record<string, string> {
   };
 }
 
-async function nudge(
-  api: KubeApi,
-  { kind, namespace, name, webhook, timedOut, path }: Stalled,
-  options: WakeOptions,
-): Promise<void> {
+async function nudge(api: KubeApi, { kind, namespace, name, webhook, timedOut, path }: Stalled, options: WakeOptions) {
   options.signal?.throwIfAborted();
   const woken = { kind, namespace, name, webhook, timedOut };
   try {
@@ -56,7 +148,7 @@ async function waitForWebhooks(api: KubeApi, options: WakeOptions): Promise<void
   const deadline = performance.now() + options.maxWaitMs;
   let reported = '';
   for (;;) {
-    const unready = await withoutReadyEndpoints(api, podWebhookServices(await Configurations.read(api)));
+    const unready = await withoutReadyEndpoints(api, podWebhookServices(await api.configurations()));
     if (unready.length > 0 && unready.join() !== reported) options.waiting(unready);
     if (unready.length === 0 || performance.now() >= deadline) return;
     reported = unready.join();
@@ -70,7 +162,7 @@ export async function wake(api: KubeApi, options: WakeOptions): Promise<void> {
   // Failures are recorded to the second, so one in the same second as the last nudge may have come after it.
   const due = found.filter(({ wokenAt, failedAt = 0 }) => wokenAt <= options.since || wokenAt < failedAt + 1000);
   if (due.length === 0) return;
-  const hosts = podWebhookServices(await Configurations.read(api)).map(({ namespace }) => namespace);
+  const hosts = podWebhookServices(await api.configurations()).map(({ namespace }) => namespace);
   const urgent = ({ namespace }: Stalled): boolean => options.isSystem(namespace) || hosts.includes(namespace);
   for (const each of due.filter(urgent)) await nudge(api, each, options);
 

@@ -60,7 +60,7 @@ export interface AdminSource {
 
 export const KEY_ID_HEADER = 'blackstart-key-id';
 
-type Query = { Querystring: Record<'secret' | 'run' | 'cursor', string | undefined> };
+type AdminQuery = { Querystring: Record<'secret' | 'run' | 'cursor', string | undefined> };
 
 /** It gets an eighth as many connections as reviews do, so that a flood here cannot use up their descriptors. */
 const ADMIN_SHARE = 8;
@@ -77,9 +77,9 @@ export function startAdmin(address: Address, registry: Registry, source: AdminSo
     const cause = source.unready();
     return reply.code(cause ? 503 : 200).send(`${cause ?? 'ok'}\n`);
   });
-  app.get<Query>('/status', ({ query }) => source.status(query.secret?.toString()));
+  app.get<AdminQuery>('/status', ({ query }) => source.status(query.secret?.toString()));
   if (source.failOpens)
-    app.get<Query>(
+    app.get<AdminQuery>(
       '/fail-opens',
       ({ query }, reply) =>
         source.failOpens?.(query.secret?.toString(), query.run, Number(query.cursor)) ??

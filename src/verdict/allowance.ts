@@ -1,23 +1,21 @@
+import { z } from 'zod';
 import { inside } from './preset-parts.ts';
 import type { Rule } from './rule.ts';
 
-/** Someone's decision to open namespaces for a while. Times are RFC 3339. */
-export interface Allowance {
-  id: string;
-  namespaces: string[];
-  author: string;
-  reason: string;
-  from: string;
+/** Someone's decision to open namespaces for a while. */
+export const allowanceSchema = z.object({
+  id: z.string(),
+  namespaces: z.array(z.string()),
+  author: z.string(),
+  reason: z.string(),
+  from: z.iso.datetime(),
   /** When it ends or ended, by itself or by being revoked. */
-  until: string;
-  revokedBy?: string;
-}
+  until: z.iso.datetime(),
+  revokedBy: z.string().optional(),
+});
+export type Allowance = z.output<typeof allowanceSchema>;
 
 const RULE_PREFIX = 'allow/';
-
-export function allowanceRuleName(id: string): string {
-  return RULE_PREFIX + id;
-}
 
 export function isAllowanceRule(name: string): boolean {
   return name.startsWith(RULE_PREFIX);
@@ -25,14 +23,8 @@ export function isAllowanceRule(name: string): boolean {
 
 /** An allowance does nothing while the engine is healthy, and the API server never applies it alone. */
 export function ruleFor(id: string, namespaces: readonly string[]): Rule {
-  const name = allowanceRuleName(id);
-  return {
-    name,
-    ...inside(...namespaces),
-    during: 'any-outage',
-    maxDuration: Number.POSITIVE_INFINITY,
-    lifeline: false,
-  };
+  const limits = { during: 'any-outage', maxDuration: Number.POSITIVE_INFINITY, lifeline: false } as const;
+  return { name: RULE_PREFIX + id, ...inside(...namespaces), ...limits };
 }
 
 export function ruleOf({ id, namespaces, until, revokedBy }: Allowance, now: number): Rule {

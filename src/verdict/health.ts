@@ -1,7 +1,6 @@
+import { TICK_MS } from '../durations.ts';
 import type { Fault } from './fault.ts';
 
-/** How often an endpoint's clocks are read. */
-export const TICK_MS = 250;
 /** A healthy endpoint that has answered nothing for this long is probed. */
 export const QUIET_MS = 1000;
 /** Between checks of an endpoint that is in doubt or has failed, so that a recovery is seen within a second. */

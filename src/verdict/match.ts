@@ -1,6 +1,6 @@
+import { append } from '../collections.ts';
 import type { Attributes } from '../wire/review.ts';
-import { compileGlob, compileGlobs, isGlob } from './glob.ts';
-import { appliesToEngine, hasEnded, parseResource, type Rule } from './rule.ts';
+import { appliesToEngine, compileGlob, compileGlobs, hasEnded, isGlob, parseResource, type Rule } from './rule.ts';
 
 type Test = (request: Attributes) => boolean;
 
@@ -42,7 +42,7 @@ export function patienceOf(rules: readonly Rule[]): number {
   return rules.reduce((least, { orSlowerThan }) => Math.min(least, orSlowerThan ?? least), Number.POSITIVE_INFINITY);
 }
 
-interface Candidate {
+interface IndexedRule {
   position: number;
   rule: Rule;
   matches: Test;
@@ -53,8 +53,8 @@ export class RuleSet {
   readonly rules: readonly Rule[];
   /** The shortest orSlowerThan of any rule. Until it passes, a request to a healthy engine need not be matched. */
   readonly patience: number;
-  readonly #byNamespace = new Map<string, Candidate[]>();
-  readonly #anywhere: Candidate[] = [];
+  readonly #byNamespace = new Map<string, IndexedRule[]>();
+  readonly #anywhere: IndexedRule[] = [];
 
   constructor(rules: readonly Rule[], engine: string) {
     this.rules = rules.filter((rule) => appliesToEngine(rule, engine));
@@ -63,9 +63,7 @@ export class RuleSet {
       const candidate = { position, rule, matches: compileRule(rule) };
       const exact = rule.namespaces?.some(isGlob) ? undefined : rule.namespaces;
       if (!exact) this.#anywhere.push(candidate);
-      for (const namespace of new Set(exact)) {
-        if (!this.#byNamespace.get(namespace)?.push(candidate)) this.#byNamespace.set(namespace, [candidate]);
-      }
+      for (const namespace of new Set(exact)) append(this.#byNamespace, namespace, candidate);
     }
   }
 

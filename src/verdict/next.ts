@@ -20,7 +20,7 @@ export interface Times {
 }
 
 /** One request's way to its engine, so far. */
-export interface Attempt<Endpoint> extends Times {
+export interface DeliveryState<Endpoint> extends Times {
   /** A call is out. */
   calling: boolean;
   /** The calls that failed, oldest first. */
@@ -36,7 +36,7 @@ export interface Ending {
   denial?: string;
 }
 
-export type Step<Endpoint> = { do: 'send'; to: Endpoint } | { do: 'wait'; until: number } | Ending;
+export type NextStep<Endpoint> = { do: 'send'; to: Endpoint } | { do: 'wait'; until: number } | Ending;
 
 function reachedEngine({ kind }: Fault): boolean {
   return kind === 'reset' || kind === 'reply';
@@ -72,7 +72,7 @@ function endingAfter(faults: readonly Fault[]): Ending | undefined {
 }
 
 /** When this request may be sent to this endpoint. */
-function freeAt<Endpoint>({ setbacks }: Attempt<Endpoint>, endpoint: Endpoint): number {
+function freeAt<Endpoint>({ setbacks }: DeliveryState<Endpoint>, endpoint: Endpoint): number {
   const last = setbacks.findLast((each) => each.endpoint === endpoint);
   if (!last) return Number.NEGATIVE_INFINITY;
   if (reachedEngine(last.fault)) return last.at + (last.fault.retryAfterMs ?? Number.POSITIVE_INFINITY);
@@ -86,37 +86,37 @@ function usable<Endpoint extends EndpointView>({ endpoints, standing, hasCanary 
   return endpoints.filter(({ health }) => health.state === 'unchecked');
 }
 
-function timedOut<Endpoint>(attempt: Attempt<Endpoint>, { standing }: EngineView): Ending {
-  const allowedMs = attempt.deadline - attempt.startedAt;
+function timedOut<Endpoint>(delivery: DeliveryState<Endpoint>, { standing }: EngineView): Ending {
+  const allowedMs = delivery.deadline - delivery.startedAt;
   const late = `timed out after ${Math.round(allowedMs)} ms`;
-  if (attempt.deadline - attempt.receivedAt < allowedMs * FAIR_SHARE)
+  if (delivery.deadline - delivery.receivedAt < allowedMs * FAIR_SHARE)
     return notAsked(`the request ${late}, much of which went on its upload`);
   const waitingFor = standing.starting
     ? `this replica is still making its first check of it (${standing.cause})`
-    : (attempt.setbacks.at(-1)?.fault.cause ?? 'no answer came');
+    : (delivery.setbacks.at(-1)?.fault.cause ?? 'no answer came');
   return { do: 'end', situation: { kind: 'error' }, why: `${late}: ${waitingFor}` };
 }
 
 function withoutCall<Endpoint extends EndpointView>(
-  attempt: Attempt<Endpoint>,
+  delivery: DeliveryState<Endpoint>,
   engine: EngineView<Endpoint>,
   wakeAt: number,
   now: number,
-): Step<Endpoint> {
+): NextStep<Endpoint> {
   if (engine.removed) return notAsked('it has been removed from the config');
   let best: { to: Endpoint; waitMs: number } | undefined;
   let retryAt = Number.POSITIVE_INFINITY;
   for (const to of usable(engine)) {
-    const from = freeAt(attempt, to);
+    const from = freeAt(delivery, to);
     const waitMs = expectedWait(to.health, to.load, now);
     if (from > now) retryAt = Math.min(retryAt, from);
     else if (!best || waitMs < best.waitMs) best = { to, waitMs };
   }
   if (best) return { do: 'send', to: best.to };
-  if (retryAt < attempt.deadline) return { do: 'wait', until: Math.min(retryAt, wakeAt) };
+  if (retryAt < delivery.deadline) return { do: 'wait', until: Math.min(retryAt, wakeAt) };
 
   // A request that the engine has seen may be what brought it down, so it never gets a rule.
-  const seen = attempt.setbacks.findLast(({ fault }) => reachedEngine(fault));
+  const seen = delivery.setbacks.findLast(({ fault }) => reachedEngine(fault));
   if (seen) return failure(seen.fault);
   const situation = outageOf(engine, now);
   if (situation) return { do: 'end', situation };
@@ -129,17 +129,17 @@ function withoutCall<Endpoint extends EndpointView>(
  * `patienceMs` is the shortest `orSlowerThan` that may apply to it.
  */
 export function next<Endpoint extends EndpointView>(
-  attempt: Attempt<Endpoint>,
+  delivery: DeliveryState<Endpoint>,
   engine: EngineView<Endpoint>,
   patienceMs: number,
   now: number,
-): Step<Endpoint> {
-  const ending = attempt.calling ? undefined : endingAfter(attempt.setbacks.map(({ fault }) => fault));
+): NextStep<Endpoint> {
+  const ending = delivery.calling ? undefined : endingAfter(delivery.setbacks.map(({ fault }) => fault));
   if (ending) return ending;
-  const forMs = now - attempt.receivedAt;
+  const forMs = now - delivery.receivedAt;
   if (forMs >= patienceMs)
     return { do: 'end', situation: { kind: 'slow', forMs }, why: `is slower than ${patienceMs} ms` };
-  if (now >= attempt.deadline) return timedOut(attempt, engine);
-  const wakeAt = Math.min(attempt.deadline, attempt.receivedAt + patienceMs);
-  return attempt.calling ? { do: 'wait', until: wakeAt } : withoutCall(attempt, engine, wakeAt, now);
+  if (now >= delivery.deadline) return timedOut(delivery, engine);
+  const wakeAt = Math.min(delivery.deadline, delivery.receivedAt + patienceMs);
+  return delivery.calling ? { do: 'wait', until: wakeAt } : withoutCall(delivery, engine, wakeAt, now);
 }

@@ -1,21 +1,21 @@
 import type { Rule } from './rule.ts';
 
 /** One rule of a preset, before it is named and given its time limits. */
-export type Match = Omit<Rule, 'name' | 'during' | 'maxDuration' | 'lifeline'> & { lifeline?: false };
+export type RuleFields = Omit<Rule, 'name' | 'during' | 'maxDuration' | 'lifeline'> & { lifeline?: false };
 
 export const WRITES = ['CREATE', 'UPDATE', 'DELETE'] as const;
 export const NODES = ['nodes', 'nodes/status'];
 export const CLUSTER_RBAC = ['clusterroles.rbac.authorization.k8s.io', 'clusterrolebindings.rbac.authorization.k8s.io'];
 
 /** No cluster needs a shell in a pod in order to start. */
-export function inside(...namespaces: string[]): Match {
+export function inside(...namespaces: string[]): RuleFields {
   return { namespaces, operations: WRITES, exceptResources: ['pods/ephemeralcontainers'] };
 }
 
 export function clusterWide(
   resources: readonly string[],
-  limits: Pick<Match, 'users' | 'groups' | 'names' | 'operations'>,
-): Match {
+  limits: Pick<RuleFields, 'users' | 'groups' | 'names' | 'operations'>,
+): RuleFields {
   return { scope: 'cluster', resources, operations: WRITES, ...limits };
 }
 

@@ -1,6 +1,6 @@
-import { accountsIn, CLUSTER_RBAC, clusterWide, inside, type Match, NODES } from './preset-parts.ts';
+import { accountsIn, CLUSTER_RBAC, clusterWide, inside, NODES, type RuleFields } from './preset-parts.ts';
 
-type Parts = Record<string, Match>;
+type PresetParts = Record<string, RuleFields>;
 
 const CREATE = ['CREATE'] as const;
 const UPDATE = ['UPDATE'] as const;
@@ -11,7 +11,7 @@ const CSRS = 'certificatesigningrequests.certificates.k8s.io';
  * RKE2 is built on k3s, and both put the program's name into their users' names. The supervisor also applies every
  * manifest in the server's folder and binds each HelmChart's job to cluster-admin, so its objects are listed by name.
  */
-function supervised(program: 'k3s' | 'rke2', own: { nodeWriters: string[]; roles: string[] }): Parts {
+function supervised(program: 'k3s' | 'rke2', own: { nodeWriters: string[]; roles: string[] }): PresetParts {
   const supervisor = `system:${program}-supervisor`;
   const cloud = `${program}-cloud-controller-manager`;
   const roles = [cloud, `${cloud}-auth-delegator`, `system:${program}-controller`, 'kube-apiserver-kubelet-admin'];
@@ -27,11 +27,11 @@ function supervised(program: 'k3s' | 'rke2', own: { nodeWriters: string[]; roles
 }
 
 /** The built-in Flannel writes as k3s's controller where a kubelet may not list Nodes. */
-function k3s(): Parts {
+function k3s(): PresetParts {
   return supervised('k3s', { nodeWriters: ['system:k3s-controller'], roles: [] });
 }
 
-function rke2(): Parts {
+function rke2(): PresetParts {
   const calicoSettings = ['clusterinformations', 'felixconfigurations', 'ippools'];
   return {
     ...supervised('rke2', { nodeWriters: [], roles: ['system:kube-proxy'] }),
@@ -52,7 +52,7 @@ function rke2(): Parts {
 }
 
 /** The control plane is static pods, which start without admission, so its namespaces stay closed. */
-function openshift(): Parts {
+function openshift(): PresetParts {
   return {
     namespaces: inside(
       'openshift-network-operator',
@@ -100,7 +100,7 @@ function openshift(): Parts {
  * Its webhook fails closed on Namespaces, and in Rancher's own cluster on Secrets, so an engine can be waiting for it.
  * There is no rule for its accounts or Fleet's: they apply what users ask for.
  */
-function rancher(): Parts {
+function rancher(): PresetParts {
   return { namespaces: inside('cattle-system') };
 }
 
@@ -108,7 +108,7 @@ function rancher(): Parts {
  * No add-on: its disruption budgets hold a drain until its volumes are detached, which can be after the engine and the
  * proxy are evicted. Its own kinds are all namespaced. The support bundle's account is a cluster-admin, and is left out.
  */
-function longhorn(): Parts {
+function longhorn(): PresetParts {
   const users = accountsIn('longhorn-system', 'longhorn-service-account');
   return {
     namespaces: inside('longhorn-system'),

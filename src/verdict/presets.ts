@@ -4,8 +4,8 @@ import {
   CLUSTER_RBAC,
   clusterWide,
   inside,
-  type Match,
   NODES,
+  type RuleFields,
   WRITES,
 } from './preset-parts.ts';
 import { PLATFORMS } from './preset-platforms.ts';
@@ -17,7 +17,7 @@ export interface PresetContext {
   engines: readonly { type?: string; namespace?: string; apiGroups: readonly string[] }[];
 }
 
-type Preset = (context: PresetContext) => Record<string, Match>;
+type Preset = (context: PresetContext) => Record<string, RuleFields>;
 
 const CONTROL_PLANE = [
   'system:apiserver',
@@ -47,7 +47,7 @@ const core: Preset = ({ namespace, engines }) => {
     ...new Set(['kube-system', 'kube-node-lease', namespace, ...engines.flatMap((e) => e.namespace ?? [])]),
   ];
   const users = [...CONTROL_PLANE, ...accountsOf(...system)];
-  const rules: Record<string, Match> = {
+  const rules: Record<string, RuleFields> = {
     leases: { namespaces: system, resources: ['leases.coordination.k8s.io'], orSlowerThan: 1000 },
     namespaces: inside(...system),
     reviews: {
@@ -192,7 +192,7 @@ export function presetRules(preset: PresetName, context: PresetContext): Rule[] 
     const name = `${preset}/namespaces`;
     return [{ name, ...match, during: 'cold-start', maxDuration: DEFAULT_MAX_DURATION_MS, lifeline: false }];
   }
-  const parts: Record<string, Match> = INFRASTRUCTURE[preset as keyof typeof INFRASTRUCTURE](context);
+  const parts: Record<string, RuleFields> = INFRASTRUCTURE[preset as keyof typeof INFRASTRUCTURE](context);
   return Object.entries(parts).map(([part, match]) => ({
     name: `${preset}/${part}`,
     during: 'any-outage',

@@ -1,4 +1,4 @@
-import type { EngineStateName } from '../wire/reach.ts';
+import type { EngineStateName } from '../wire/reply.ts';
 import type { Situation } from './decide.ts';
 import type { Health } from './health.ts';
 
@@ -67,10 +67,10 @@ export function standing(was: Standing, seen: Sighting, now: number): Standing {
   return holding ? { ...was, cause: causeOf(seen) } : settled(was.state === 'cold' ? 'cold' : 'down', causeOf(seen));
 }
 
-export type Outage = Extract<Situation, { kind: 'cold' | 'down' }>;
+export type OutageSituation = Extract<Situation, { kind: 'cold' | 'down' }>;
 
 /** Defined only while every endpoint is known to be of no use. One that has yet to be checked may be working. */
-export function outageOf(engine: EngineView, now: number): Outage | undefined {
+export function outageOf(engine: EngineView, now: number): OutageSituation | undefined {
   const { state, since, starting } = engine.standing;
   if (state === 'healthy' || starting || engine.removed) return undefined;
   const known = engine.endpoints.every(({ health }) => health.state === 'failed' || health.state === 'warming');

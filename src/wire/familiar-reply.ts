@@ -1,5 +1,4 @@
-import { nestsWithin } from './depth.ts';
-import { checkReply, GO_MAX_DEPTH, type ReplyCheck } from './engine-reply.ts';
+import { checkReply, GO_MAX_DEPTH, nestsWithin, type ReplyCheck } from './engine-reply.ts';
 import type { Envelope } from './review.ts';
 
 /** What follows the request's own bytes when Kyverno or Gatekeeper allows it and has nothing to add. */

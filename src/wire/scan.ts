@@ -32,7 +32,10 @@ function byteAt(bytes: Buffer, at: number): number {
 }
 
 function unexpected(bytes: Buffer, at: number): never {
-  throw new SyntaxError(at >= bytes.length ? 'the JSON ends too early' : `malformed JSON at byte ${at}`);
+  throw Object.assign(
+    new SyntaxError(at >= bytes.length ? 'the JSON ends too early' : `malformed JSON at byte ${at}`),
+    { at },
+  );
 }
 
 function skipSpace(bytes: Buffer, from: number): number {
@@ -125,7 +128,7 @@ function skipValue(bytes: Buffer, from: number, maxDepth: number): number {
   }
 }
 
-/** A position in a document, always at the start of a value or just past one. Malformed JSON throws a SyntaxError. */
+/** A position in a document, always at the start of a value or just past one. Malformed JSON throws a SyntaxError with its offset in `at`, and JSON that is too deep one without. */
 export class Scanner {
   at: number;
   readonly #bytes: Buffer;

@@ -10,7 +10,7 @@ export interface ObjectKind {
   resource: string;
 }
 
-export interface Requester {
+export interface ReviewFields {
   uid: string;
   user: string;
   groups?: readonly string[];
@@ -45,7 +45,7 @@ export function kindOfResource(resource: string): string {
 }
 
 /** The dry-run review that the API server would send for a write of this object. */
-export function reviewOfManifest(object: Manifest, requester: Requester): string {
+export function reviewOfManifest(object: Manifest, requester: ReviewFields): string {
   const [version = '', group = ''] = object.apiVersion.split('/').reverse();
   const kind = { group, version, kind: object.kind };
   const resource = { group, version, resource: requester.resource ?? resourceOfKind(object.kind) };

@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
-import { CA_LIFETIME_MS, DAY_MS, issueCa } from '../../src/certificates/issue.ts';
+import { CA_LIFETIME_MS, DAY_MS, issueCa, needsNewCa, nextServing, OVERLAP_MS } from '../../src/certificates/issue.ts';
 import { certificatesIn } from '../../src/certificates/read.ts';
-import { needsNewCa, nextServing, OVERLAP_MS } from '../../src/certificates/rotation.ts';
 import { ca } from '../support/pki.ts';
 
 const now = Date.now();

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { failedWebhook } from '../../src/kube/webhook-failure.ts';
-import { runHere } from '../commands/in-process.ts';
+import { failedWebhook } from '../../src/admission/refusal.ts';
 import { narrowed } from '../doctor/advice.ts';
 import { named, on, webhook } from '../doctor/support.ts';
+import { runHere } from '../support/in-process.ts';
 import { blackstartJson } from './support/blackstart.ts';
 import { shareCluster } from './support/fixtures.ts';
 import { daemonSet, pod } from './support/objects.ts';

@@ -2,11 +2,11 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { GENERATED } from '../../scripts/generated.ts';
-import { parseConfig, parseKept } from '../../src/config/load.ts';
-import { BETWEEN_OUTAGES, OUTAGE_SLOTS } from '../../src/history/store.ts';
-import { DEFAULT_IMAGE, proxyTemplate } from '../../src/init/proxy-pod.ts';
-import { rulesMatch } from '../../src/kube/webhook-match.ts';
-import { POD_CREATION } from '../../src/recovery/webhooks.ts';
+import { matchesRules, POD_CREATION } from '../../src/admission/match.ts';
+import { proxyPod } from '../../src/chart/files.ts';
+import { parseAnyForm } from '../../src/chart/load.ts';
+import { parseConfig } from '../../src/config/config.ts';
+import { BETWEEN_OUTAGES, OUTAGE_SLOTS } from '../../src/history/store/store.ts';
 import { configuration, webhook } from '../support/webhooks.ts';
 import { chart, helmApply, succeeded } from './support/blackstart.ts';
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
@@ -38,18 +38,24 @@ test.each([
   expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining(named) });
 });
 
-test.each([{}, { hostNetwork: true }])("with %j, init's copy of the proxy's pod is the chart's", async (proxy) => {
-  const { metadata, spec } = find(await render({ proxy }), 'Deployment', 'blackstart').spec.template;
-  const { 'blackstart.io/start-settings': _digest, ...annotations } = metadata.annotations;
-  expect({ metadata: { ...metadata, annotations }, spec }).toEqual(proxyTemplate(DEFAULT_IMAGE, proxy));
-});
+test.each([{}, { hostNetwork: true, port: 10250, image: 'example.com/mine:1' }])(
+  "with %j, the pod that init tries is the chart's",
+  async (choices) => {
+    const { hostNetwork = false, port = 9743, image } = choices;
+    const [repository, tag] = image?.split(':') ?? [];
+    const values = { proxy: { hostNetwork }, config: { listen: { port } }, image: { repository, tag } };
+    const { metadata, spec } = find(await render(values), 'Deployment', 'blackstart').spec.template;
+    const annotations = { ...metadata.annotations, 'blackstart.io/start-settings': expect.any(String) };
+    expect(proxyPod(choices)).toEqual({ metadata: { ...metadata, annotations }, spec });
+  },
+);
 
 test("what a command reads from the chart's values or its output is what the pods get", async () => {
   const values = { config: { presets: ['core', 'k3s'], wake: { flux: true }, rules: { name: 'a', namespaces: 'b' } } };
   const { stdout } = succeeded(await template(values));
   const installed = find(await render(values), 'ConfigMap', 'blackstart').data['config.yaml'];
   for (const text of [JSON.stringify(values), stdout])
-    expect(parseKept(text, 'kept.yaml', 'guard').config).toEqual(parseConfig(installed, 'config.yaml'));
+    expect(parseAnyForm(text, 'kept.yaml', 'guard').config).toEqual(parseConfig(installed, 'config.yaml'));
 });
 
 test("the config reaches the pods whole, and the proxy may only read, and only its engines' Services", async () => {
@@ -185,7 +191,9 @@ describe('on a real API server', () => {
   test('no admission policy of the chart looks at a pod create, as one does at a ConfigMap of its own', async () => {
     const policies = await cluster.api.list('/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies');
     const meeting = (write) =>
-      policies.filter(({ spec }) => rulesMatch(spec.matchConstraints.resourceRules, write)).map((p) => p.metadata.name);
+      policies
+        .filter(({ spec }) => matchesRules({ rules: spec.matchConstraints.resourceRules }, write))
+        .map((p) => p.metadata.name);
     expect(meeting(POD_CREATION)).toEqual([]);
     expect(meeting({ ...POD_CREATION, resource: 'configmaps' })).toEqual([
       'blackstart-allowances',

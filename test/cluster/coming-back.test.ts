@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { KubeApi } from '../../src/kube/api.ts';
-import { comparable, withDefaults } from '../../src/recovery/defaults.ts';
-import { mutationsBetween, plainPodBeside } from '../../src/recovery/replay.ts';
+import { comparable, mutationsBetween, plainPodBeside, withDefaults } from '../../src/recovery/replay.ts';
 import { configuration, webhook } from '../support/webhooks.ts';
 import { POISON_LABEL } from './engine/server.ts';
 import { adopt, blackstart, blackstartJson, succeeded } from './support/blackstart.ts';

@@ -1,6 +1,6 @@
 // What `init` and `drill` learn from real admission, and whether the advice that they print works.
 import { expect, test } from 'vitest';
-import { anyParked, PARKING_EXPRESSION } from '../../src/mirror/parking.ts';
+import { anyParked, PARKING_EXPRESSION } from '../../src/engines/parking.ts';
 import { blackstartJson, sourcePaths, succeeded } from './support/blackstart.ts';
 import { waitForDenial, waitForHostPod } from './support/enforcement.ts';
 import { engineNames, setPolicies } from './support/engine.ts';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { planMirrors } from '../../src/mirror/build.ts';
-import { coverageOf } from '../../src/mirror/coverage.ts';
+import { coverageOf } from '../../src/admission/coverage.ts';
+import { planMirrors } from '../../src/plan/mirrors.ts';
 import { PRESET_NAMES } from '../../src/verdict/presets.ts';
 import { readReview } from '../../src/wire/review.ts';
 import { configWith } from '../support/config.ts';

@@ -49,7 +49,7 @@ async function followReadme(cluster, type) {
   console.log((await type('cat values.yaml')).stdout + advice.stderr);
   expect(advice.stderr).toContain("Policy admits the proxy's pod");
   expect(advice.stderr).toMatch(/While engine "injector" is down, pods in kyverno, fabric .* sidecar/);
-  expect(advice.stderr).toContain(`Next: ${install}`);
+  expect(advice.stderr).toContain(`Next: ${install.replace('deploy/', `${process.cwd()}/deploy/`)}`);
   expect(await pasteAdvice(type, advice), 'exemptions').toEqual([]);
 
   expect(succeeded(await type(install)).stdout).toContain(`Next:\n\n  ${adopt}\n`);

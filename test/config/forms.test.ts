@@ -2,12 +2,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { CHART_DEFAULTS, CHART_TLS, POD_DIRECTORY, VALUE_KEYS } from '../../src/config/chart.ts';
-import { loadConfig, parseConfig, parseKept } from '../../src/config/load.ts';
+import { loadConfig, parseAnyForm } from '../../src/chart/load.ts';
+import { CHART_TLS, POD_DIRECTORY, VALUE_KEYS } from '../../src/chart/values.ts';
+import { parseConfig } from '../../src/config/config.ts';
 import { tempFolder } from '../support/folder.ts';
 
 const indent = (text, spaces) => text.replace(/^(?=.)/gm, ' '.repeat(spaces));
-const read = (text, namespace) => parseKept(text, 'f.yaml', namespace);
+const read = (text, namespace) => parseAnyForm(text, 'f.yaml', namespace);
 const chartFile = (name) => readFileSync(`deploy/helm/blackstart/${name}`, 'utf8');
 
 const rules = `rules:
@@ -17,7 +18,7 @@ const rules = `rules:
     namespaces: [monitoring]
 `;
 const values = `image: { repository: example }\nconfig:\n${indent(rules, 2)}`;
-const rendered = `${stringify({ engines: CHART_DEFAULTS.engines, namespace: 'blackstart', tls: CHART_TLS })}${rules}`;
+const rendered = `${stringify({ engines: [{ name: 'kyverno', type: 'kyverno' }], namespace: 'blackstart', tls: CHART_TLS })}${rules}`;
 const configMap = (name = 'blackstart', text = rendered) => `apiVersion: v1
 kind: ConfigMap
 metadata: { name: ${name} }
@@ -91,8 +92,7 @@ describe.each(Object.entries(FORMS))('%s', (_name, text) => {
 });
 
 describe('values', () => {
-  test('the defaults, keys and paths in the source are those of the chart', () => {
-    expect(CHART_DEFAULTS).toEqual(parse(chartFile('values.yaml')).config);
+  test("the keys and paths that are taken for the chart's are its own", () => {
     expect(VALUE_KEYS).toEqual(Object.keys(JSON.parse(chartFile('values.schema.json')).properties));
     expect(chartFile('templates/_config.tpl')).toContain(
       `"certFile" "${CHART_TLS.certFile}" "keyFile" "${CHART_TLS.keyFile}"`,
@@ -136,7 +136,7 @@ describe('values', () => {
     ['config:\n  shutdownDelay: 0', /:2: config.shutdownDelay: .*such as 0s/],
     ['config:\n  namespace: other', /:2: config.namespace: the chart sets this/],
     ['config:\n  tls:\n    certFile: a', /:3: config.tls.certFile: the chart sets this/],
-    ['config: {}\n---\nconfig: {}', /:2: a second YAML document/],
+    ['config: {}\n---\nconfig: {}', /:3: a second YAML document/],
     ['config: &a { rules: *a }', /:1: not valid YAML/],
     ['config: { "\\e[2J": 1 }', /:1: config: unknown key "\ufffd\[2J"/],
   ])('%j is refused', (text, message) => {

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { loadConfig, parseConfig } from '../../src/config/load.ts';
+import { loadConfig } from '../../src/chart/load.ts';
+import { parseConfig } from '../../src/config/config.ts';
 import { tempFolder } from '../support/folder.ts';
 
 const clean = `engines:
@@ -62,7 +63,7 @@ describe('an error names the line and the way out', () => {
     ['[monitoring]', '["team-*"]\n    lifeline: true', /:7: .*must name its namespaces exactly/],
     ['presets', '    downAfter: 10ms\npresets', /:4: .*downAfter.*at least 1s/],
     ['https:', 'http:', /:3: .*must be an https:\/\/ URL/],
-    ['presets', '---\npresets', /:4: a second YAML document/],
+    ['presets', '---\npresets', /:5: a second YAML document/],
     ['presets: [core]', 'admin: { port: 9743 }', /port 9743 is given twice/],
   ])('%s as %j', async (from, to, message) => {
     await expect(load(clean.replace(from, to))).rejects.toThrow(message);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Enforcement } from '../../src/controller/enforcement.ts';
-import { versionOf } from '../../src/recovery/kyverno-version.ts';
+import { versionOf } from '../../src/engines/kyverno.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
 import { mirrored, parked, webhook } from '../support/webhooks.ts';
 

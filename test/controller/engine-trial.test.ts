@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { toBase64 } from '../../src/kube/objects.ts';
+import { toBase64 } from '../../src/objects/kinds.ts';
 import { pod } from '../cluster/support/objects.ts';
 import { allows, answer, denies } from '../support/engine.ts';
 import { parked } from '../support/webhooks.ts';

@@ -1,4 +1,4 @@
-import { toBase64 } from '../../src/kube/objects.ts';
+import { toBase64 } from '../../src/objects/kinds.ts';
 import { localService, pod } from '../cluster/support/objects.ts';
 import { allows, denies, startEngine } from '../support/engine.ts';
 import { ca } from '../support/pki.ts';

@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { pod } from '../cluster/support/objects.ts';
 import { refusal } from '../support/api-server.ts';
-import { runCli } from '../support/cli.ts';
 import { FAULTS } from '../support/engine.ts';
 import { tempFolder } from '../support/folder.ts';
+import { runHere } from '../support/in-process.ts';
 import { startPair } from '../support/proxy.ts';
 import { systemPod } from '../support/reviews.ts';
 import { afterAnOutage, nameIn, policy, since, verdictsIn } from './outage.ts';
@@ -95,7 +95,7 @@ describe('report --since, which submits dry runs to the API server,', () => {
     };
     const cwd = tempFolder({ 'config.json': { engines: [{ name: 'guard', type: 'gatekeeper' }] } });
     const flags = ['-o', 'json', '--config', 'config.json', '--kubeconfig', cluster.kubeconfig()];
-    return runCli(['report', '--since=1h', ...flags], { cwd });
+    return runHere(['report', '--since=1h', ...flags], cwd);
   }
 
   test.each([

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { parseConfig } from '../../src/config/load.ts';
+import { coverageOf } from '../../src/admission/coverage.ts';
+import { diagnose } from '../../src/advice/doctor/diagnose.ts';
+import { parseConfig } from '../../src/config/config.ts';
 import { ruleWarnings } from '../../src/config/warnings.ts';
-import { account, bootWrite, controller, user } from '../../src/doctor/boot/write.ts';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { hooksOf } from '../../src/doctor/hooks.ts';
-import { coverageOf } from '../../src/mirror/coverage.ts';
+import { hooksOf } from '../../src/model/hooks.ts';
+import { account, bootWrite, controller, user } from '../../src/model/writes.ts';
 import { daemonSet, deployment, namespace, statefulSet } from '../cluster/support/objects.ts';
 import { applied } from '../init/support.ts';
 import { everything } from '../support/webhooks.ts';

@@ -3,11 +3,12 @@ import { createServer as createPlainServer } from 'node:http';
 import { createServer } from 'node:https';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { snapshotOfCluster } from '../../src/doctor/read/cluster.ts';
+import { diagnose } from '../../src/advice/doctor/diagnose.ts';
+import { snapshotOfCluster } from '../../src/advice/read/cluster.ts';
 import { KubeApi } from '../../src/kube/api.ts';
 import { runCli } from '../support/cli.ts';
 import { tempFolder } from '../support/folder.ts';
+import { runHere } from '../support/in-process.ts';
 import { kubeconfigFor } from '../support/kubeconfig.ts';
 import { expiredLeaf, leaf, untrustedLeaf } from '../support/pki.ts';
 import { adopted, configMap, engine, engineWebhooks, network } from './support.ts';
@@ -67,7 +68,7 @@ describe('from files', () => {
 
   test.each([
     ['a missing file', ['-f', 'nowhere.yaml'], '', 'nowhere.yaml: no such file'],
-    ['broken YAML', ['-f', '-'], 'a: 1\n---\nb: [\n', 'stdin:4: not valid YAML'],
+    ['broken YAML', ['-f', '-'], 'a: 1\n---\nb: [\n', 'stdin:3: not valid YAML'],
     ['nothing', ['-f', '-'], '# empty\n', 'holds no Kubernetes object'],
     [
       'a broken webhook',
@@ -111,7 +112,13 @@ describe('an API server that cannot be used', () => {
     ['What answers there is not a working API server', () => answering(502)],
   ])('%s', async (cause, make) => {
     const { port } = (await listening(make())).address();
-    const { code, stdout } = await doctor(['--kubeconfig', kubeconfigFor(`https://127.0.0.1:${port}`), '-o', 'json']);
+    const { code, stdout } = await runHere([
+      'doctor',
+      '--kubeconfig',
+      kubeconfigFor(`https://127.0.0.1:${port}`),
+      '-o',
+      'json',
+    ]);
     expect({ code, ...JSON.parse(stdout) }).toMatchObject({
       code: 2,
       restart: 'undetermined',

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { Components } from '../../src/doctor/boot/components.ts';
-import { occasionalWrites } from '../../src/doctor/boot/occasional.ts';
-import { describeWrite } from '../../src/doctor/boot/write.ts';
-import { coverageOf } from '../../src/mirror/coverage.ts';
+import { coverageOf } from '../../src/admission/coverage.ts';
+import { occasionalWrites } from '../../src/model/chain.ts';
+import { Components } from '../../src/model/components.ts';
+import { describeWrite } from '../../src/model/writes.ts';
 import { daemonSet, deployment } from '../cluster/support/objects.ts';
 import { configWith } from '../support/config.ts';
 import { NODES } from './nodes.ts';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { diagnose } from '../../src/doctor/diagnose.ts';
+import { diagnose } from '../../src/advice/doctor/diagnose.ts';
 import { daemonSet } from '../cluster/support/objects.ts';
 import { everything, mirrored, parked, pods, webhook as source } from '../support/webhooks.ts';
 import {

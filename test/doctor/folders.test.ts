@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { examine } from '../../src/commands/examination.ts';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { idOf } from '../../src/doctor/snapshot.ts';
-import { readManifests } from '../../src/kube/input.ts';
-import { runHere } from '../commands/in-process.ts';
+import { diagnose } from '../../src/advice/doctor/diagnose.ts';
+import { examine } from '../../src/cli/examination.ts';
+import { readManifests } from '../../src/manifests/input.ts';
+import { idOf } from '../../src/objects/kinds.ts';
 import { tempFolder } from '../support/folder.ts';
+import { runHere } from '../support/in-process.ts';
 import { dumped, webhook } from './support.ts';
 
 const yaml = (...objects) => objects.map((each) => stringify(each)).join('---\n');
@@ -199,7 +199,7 @@ describe('kustomize', () => {
     for (const paths of [['.'], ['base', 'prod/p.yaml']])
       expect(await read(files, paths)).toMatchObject({
         restart: 'deadlock',
-        listed: expect.stringContaining('prod/p.yaml: a kustomize patch'),
+        listed: expect.stringContaining('prod/p.yaml: a patch or another input of kustomize'),
         unread: oneUnread('prod', buildProd, `prod/${name}:1`),
       });
   });
@@ -228,7 +228,7 @@ describe('kustomize', () => {
   });
 
   test.each([
-    ['a patch of something else', { patches: [{ patch: 'replicas: 2', target: { kind: 'Deployment' } }] }],
+    ['an image', { images: [{ name: 'guard', newTag: '2' }] }],
     ["the Service's own namespace", { namespace: 'guard' }],
     ['a cycle', { resources: ['../base', '.'] }],
   ])('%s needs none', async (_name, fields) => {

@@ -1,13 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { parseConfig } from '../../src/config/load.ts';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { assess } from '../../src/mirror/assess.ts';
-import { allPairs } from '../../src/mirror/source.ts';
+import { diagnose } from '../../src/advice/doctor/diagnose.ts';
+import { parseConfig } from '../../src/config/config.ts';
+import { assess } from '../../src/plan/assess.ts';
+import { allPairs } from '../../src/plan/source.ts';
 import { DENIAL_PREFIX } from '../../src/wire/reply.ts';
 import { daemonSet, deployment, localService } from '../cluster/support/objects.ts';
-import { runHere } from '../commands/in-process.ts';
 import { tempFolder } from '../support/folder.ts';
+import { runHere } from '../support/in-process.ts';
 import { mirrored, webhook as podWebhook } from '../support/webhooks.ts';
 import {
   adopted,

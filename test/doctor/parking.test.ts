@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { withParking } from '../../src/mirror/parking.ts';
+import { withParking } from '../../src/engines/parking.ts';
 import { configuration, mirrored, parked, webhook as podWebhook } from '../support/webhooks.ts';
 import { adopted, engine, engineWebhooks, findings, mirrors, network, textOf, webhook } from './support.ts';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { isBuiltIn, presetsFound, providersOf } from '../../src/doctor/boot/recognise.ts';
+import { isBuiltIn, presetsFound, providersOf } from '../../src/model/recognise.ts';
 import { RuleSet } from '../../src/verdict/match.ts';
 import { daemonSet, deployment, namespace } from '../cluster/support/objects.ts';
 import { configWith } from '../support/config.ts';

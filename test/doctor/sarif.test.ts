@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { runHere } from '../commands/in-process.ts';
 import { tempFolder } from '../support/folder.ts';
+import { runHere } from '../support/in-process.ts';
 import { engine, guard, named, network, on, server, webhook } from './support.ts';
 
 const asYaml = (objects) =>

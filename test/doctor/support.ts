@@ -1,10 +1,10 @@
-import { parseConfig } from '../../src/config/load.ts';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { toBase64 } from '../../src/kube/objects.ts';
-import { planMirrors } from '../../src/mirror/build.ts';
-import { withParking } from '../../src/mirror/parking.ts';
-import { pairsOf } from '../../src/mirror/source.ts';
-import { serviceTarget } from '../../src/mirror/target.ts';
+import { diagnose } from '../../src/advice/doctor/diagnose.ts';
+import { parseConfig } from '../../src/config/config.ts';
+import { withParking } from '../../src/engines/parking.ts';
+import { toBase64 } from '../../src/objects/kinds.ts';
+import { planMirrors } from '../../src/plan/mirrors.ts';
+import { pairsOf } from '../../src/plan/source.ts';
+import { serviceTarget } from '../../src/plan/target.ts';
 import { kinds, webhooksFor } from '../cluster/engine/configurations.ts';
 import { networkAddOns } from '../cluster/support/add-ons.ts';
 import { engineDeployment, engineService } from '../cluster/support/engine-objects.ts';

@@ -1,8 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { drill } from '../../src/drill/drill.ts';
+import { drill } from '../../src/advice/drill.ts';
 import { daemonSet, deployment, namespace } from '../cluster/support/objects.ts';
-import { runHere } from '../commands/in-process.ts';
 import {
   adopted,
   configMap,
@@ -16,6 +15,7 @@ import {
   snapshotOf,
 } from '../doctor/support.ts';
 import { tempFolder } from '../support/folder.ts';
+import { runHere } from '../support/in-process.ts';
 import { kubeconfigFor } from '../support/kubeconfig.ts';
 
 const CNI = 'the CNI (DaemonSet calico-system/calico-node)';

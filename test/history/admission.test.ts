@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { fairShare, fold, sumTallies, totalOf, unlistedAs } from '../../src/history/admission.ts';
+import { fairShare, fold, sumTallies, totalOf, unlistedAs } from '../../src/history/store/admission.ts';
 import { seeded } from '../support/generated.ts';
 import { admission, admissions, namesOf, tally, timeAt } from '../support/history.ts';
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { noteAllowances, noteFindings, noteWoken } from '../../src/history/aftermath.ts';
-import { newOutage } from '../../src/history/outage.ts';
+import { noteAllowances, noteFindings, noteWoken } from '../../src/history/store/ledger.ts';
+import { newOutage } from '../../src/history/store/outage.ts';
 import { allowance, msAt, timeAt } from '../support/history.ts';
 
 const open = () => newOutage(timeAt(100), 'a test');

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { auditEventSchema, auditReader } from '../../src/history/audit-event.ts';
+import { auditEventSchema, auditReader } from '../../src/history/report/audit-event.ts';
 import { at, byApiServer, byProxy, event, installation } from './report-support.ts';
 
 const installed = installation();

@@ -3,8 +3,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { UserError } from '../../src/errors.ts';
-import { readAuditLog } from '../../src/history/audit-log.ts';
-import { LONGEST_LINE, logLines } from '../../src/history/log-lines.ts';
+import { LONGEST_LINE, logLines, readAuditLog } from '../../src/history/report/audit-log.ts';
 import { tempFolder } from '../support/folder.ts';
 import { event, jsonLines, ms, saved } from './report-support.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { toCsv } from '../../src/history/csv.ts';
+import { toCsv } from '../../src/history/report/csv.ts';
 import { admission, at } from './report-support.ts';
 
 const csvOf = (name, keys) => toCsv([{ ...admission(name, keys), source: 'audit' }]);

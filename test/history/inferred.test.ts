@@ -1,7 +1,6 @@
 import { expect, test, vi } from 'vitest';
-import { windowsOf } from '../../src/history/footprints.ts';
-import { inferredIn } from '../../src/history/inferred.ts';
-import { ApiError } from '../../src/kube/api.ts';
+import { inferredIn, windowsOf } from '../../src/history/report/inferred.ts';
+import { ApiError } from '../../src/kube/errors.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
 import { pods } from '../support/webhooks.ts';
 import { at, gap, installation, kind, ms, populate } from './report-support.ts';

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { totalOf } from '../../src/history/admission.ts';
-import { bytesOf, enter, LINE_BYTES, noteGap } from '../../src/history/ledger.ts';
-import { droppedFrom, emptyLedger } from '../../src/history/outage.ts';
+import { totalOf } from '../../src/history/store/admission.ts';
+import { bytesOf, enter, LINE_BYTES, noteGap } from '../../src/history/store/ledger.ts';
+import { droppedFrom, emptyLedger } from '../../src/history/store/outage.ts';
 import { admission, admissions, talliesFor, tally, timeAt } from '../support/history.ts';
 
 const gap = (from, to, more) => ({ kind: 'replica-unread', from: timeAt(from), to: timeAt(to), ...more });

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { createProgram } from '../../src/commands/program.ts';
-import { OUTAGE_SLOTS } from '../../src/history/store.ts';
-import { CONFIG_KEY, CONFIG_MAP, setKeys, writeRecord } from '../../src/kube/records.ts';
+import { createProgram } from '../../src/cli/program.ts';
+import { OUTAGE_SLOTS } from '../../src/history/store/store.ts';
+import { CONFIG_KEY, CONFIG_MAP, setKeys, writeRecord } from '../../src/installation/records.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
 import { admission, at, event, gap, jsonLines, outage, populate, saved } from './report-support.ts';
 

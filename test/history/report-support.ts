@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { newOutage } from '../../src/history/outage.ts';
+import { newOutage } from '../../src/history/store/outage.ts';
 import { tempFolder } from '../support/folder.ts';
 import { everything, mirrored, parked, webhook } from '../support/webhooks.ts';
 

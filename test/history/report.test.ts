@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { fullReport } from '../../src/history/report.ts';
+import { fullReport } from '../../src/history/report/report.ts';
 import { startApiServer } from '../support/api-server.ts';
 import {
   admission,

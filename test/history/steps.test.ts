@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { firstBack, firstNodeBack, readySince } from '../../src/history/steps.ts';
+import { firstBack, firstNodeBack, readySince } from '../../src/history/store/steps.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
 import { msAt, timeAt } from '../support/history.ts';
 
@@ -41,11 +41,9 @@ test.each([
   expect(await firstNodeBack(await server.connect(), msAt(100))).toBe(second && timeAt(second));
 });
 
-test('nodes that may not be read leave the step out, and any other failure is thrown', async () => {
+test('a failure to read the nodes is thrown, so that the step is tried again', async () => {
   const server = await startApiServer();
   const api = await server.connect();
-  server.intercept = () => refusal(403, 'forbidden');
-  expect(await firstNodeBack(api, 0)).toBeUndefined();
   server.intercept = () => refusal(400, 'broken');
   await expect(firstNodeBack(api, 0)).rejects.toThrow('broken');
 });

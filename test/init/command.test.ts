@@ -2,9 +2,9 @@ import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { commandLine } from '../../src/text.ts';
 import { run } from '../cluster/support/processes.ts';
-import { runHere } from '../commands/in-process.ts';
 import { adopted, engine, engineWebhooks, named, network, on, server, webhook } from '../doctor/support.ts';
 import { tempFolder, writeFiles } from '../support/folder.ts';
+import { runHere } from '../support/in-process.ts';
 import { kubeconfigFor } from '../support/kubeconfig.ts';
 
 const folderOf = (objects) => tempFolder({ 'all.yaml': stringify(objects.flat(2)) });

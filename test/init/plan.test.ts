@@ -1,9 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { planFor } from '../../src/init/plan.ts';
-import { parseImage, valuesText } from '../../src/init/values.ts';
-import { explain } from '../../src/mirror/coverage.ts';
-import { RuleSet } from '../../src/verdict/match.ts';
+import { planFor } from '../../src/advice/init/plan.ts';
+import { parseImage, valuesText } from '../../src/advice/init/values.ts';
 import { daemonSet, deployment, namespace } from '../cluster/support/objects.ts';
 import {
   adopted,
@@ -19,6 +17,7 @@ import {
   snapshotOf,
   webhook,
 } from '../doctor/support.ts';
+import { statesOf } from '../support/config.ts';
 import { init } from './support.ts';
 
 const mutating = ([configuration, ...rest]) => [{ ...configuration, kind: 'MutatingWebhookConfiguration' }, ...rest];
@@ -187,8 +186,7 @@ describe('rules', () => {
   ])('under them %j is %s in every outage', (fields, verdict) => {
     const pod = { operation: 'CREATE', group: '', resource: 'pods', subresource: '', namespace: 'net', name: 'a' };
     const request = { ...pod, user: 'anyone', groups: [], ...fields };
-    const rules = new RuleSet(found().after.config.rules, 'guard');
-    const states = explain(rules, request, { strict: false, namespace: 'blackstart' });
+    const states = statesOf(found().after.config, request, 'guard');
     expect(states.slice(2).map((each) => each.verdict)).toEqual([verdict, verdict, verdict]);
   });
 

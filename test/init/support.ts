@@ -2,17 +2,17 @@ import { readFileSync } from 'node:fs';
 import { Ajv } from 'ajv';
 import { expect } from 'vitest';
 import { parse } from 'yaml';
-import { parseKept } from '../../src/config/load.ts';
+import { diagnose } from '../../src/advice/doctor/diagnose.ts';
+import { remainingFindings, shortfalls, warningsOn } from '../../src/advice/init/notes.ts';
+import { planFor } from '../../src/advice/init/plan.ts';
+import { valuesText } from '../../src/advice/init/values.ts';
+import { parseAnyForm } from '../../src/chart/load.ts';
 import { ruleWarnings } from '../../src/config/warnings.ts';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { remainingFindings, shortfalls, warningsOn } from '../../src/init/notes.ts';
-import { planFor } from '../../src/init/plan.ts';
-import { valuesText } from '../../src/init/values.ts';
-import { readManifests } from '../../src/kube/input.ts';
-import { planMirrors } from '../../src/mirror/build.ts';
-import { withParking } from '../../src/mirror/parking.ts';
-import { allPairs, isMirror, mirrorsIn } from '../../src/mirror/source.ts';
-import { serviceTarget } from '../../src/mirror/target.ts';
+import { withParking } from '../../src/engines/parking.ts';
+import { readManifests } from '../../src/manifests/input.ts';
+import { planMirrors } from '../../src/plan/mirrors.ts';
+import { allPairs, isMirror, mirrorsIn } from '../../src/plan/source.ts';
+import { serviceTarget } from '../../src/plan/target.ts';
 import { snapshotOf } from '../support/snapshot.ts';
 
 const chartFile = (name) => readFileSync(`deploy/helm/blackstart/${name}`, 'utf8');
@@ -33,7 +33,7 @@ function expectValid(text) {
   );
   fitsSchema(overDefaults(parse(text, { version: '1.1' }), parse(chartFile('values.yaml'))));
   expect(fitsSchema.errors).toBeNull();
-  const { config } = parseKept(text, 'values.yaml');
+  const { config } = parseAnyForm(text, 'values.yaml');
   expect(ruleWarnings(config)).toEqual([]);
   return config;
 }

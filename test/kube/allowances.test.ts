@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { allowanceIn, allowancesIn, listAllowances } from '../../src/kube/allowances.ts';
+import { allowanceIn, allowancesIn, listAllowances } from '../../src/installation/allowances.ts';
 import { isInForce, ruleOf } from '../../src/verdict/allowance.ts';
 import { hasEnded } from '../../src/verdict/rule.ts';
 import { storedAllowance } from '../support/allowances.ts';

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { ApiError } from '../../src/kube/api.ts';
+import { ApiError } from '../../src/kube/errors.ts';
 import { Watch } from '../../src/kube/watch.ts';
 import { kubeconfigFor } from '../support/kubeconfig.ts';
 import { connect, startRecorder } from './support.ts';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { readWebhookConfiguration } from '../../src/kube/manifests.ts';
-import { setKeys } from '../../src/kube/records.ts';
-import { SCHEMAS } from '../../src/kube/schema.ts';
+import { setKeys } from '../../src/installation/records.ts';
+import { readWebhookConfiguration } from '../../src/manifests/manifests.ts';
+import { SCHEMAS } from '../../src/objects/schema.ts';
 import { startApiServer } from '../support/api-server.ts';
 import { configuration, pods, webhook } from '../support/webhooks.ts';
 

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { expect, onTestFinished, test } from 'vitest';
 import { KubeApi } from '../../src/kube/api.ts';
-import { endpointUrls } from '../../src/kube/endpoints.ts';
 import { Watch } from '../../src/kube/watch.ts';
+import { endpointUrls } from '../../src/objects/endpoints.ts';
 import { kubeconfigFor } from '../support/kubeconfig.ts';
 import { leaf } from '../support/pki.ts';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Body, LARGE_BYTES, slices } from '../../src/proxy/body.ts';
+import { Body, LARGE_BYTES, slices } from '../../src/wire/body.ts';
 
 test('a body is its chunks in order, whatever size was expected and when', () => {
   const step = fc.oneof(fc.uint8Array({ maxLength: 20 }), fc.nat(100));

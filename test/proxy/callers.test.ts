@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { issueCa } from '../../src/certificates/issue.ts';
-import { TARGET_ANNOTATION } from '../../src/mirror/names.ts';
+import { TARGET_ANNOTATION } from '../../src/plan/names.ts';
 import { Registrations } from '../../src/proxy/registrations.ts';
 import { Callers, REPLACED_LINGER_MS } from '../../src/verdict/callers.ts';
-import { readReachMessage } from '../../src/wire/reach.ts';
+import { readReachMessage } from '../../src/wire/reply.ts';
 import { parseRoute, reviewPath } from '../../src/wire/route.ts';
 import { ADMIN_SUBJECT, PathKeys, secretFor, subjectOf, withoutSecrets } from '../../src/wire/secret.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';

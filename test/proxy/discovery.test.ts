@@ -1,7 +1,7 @@
 import pino from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
+import { knownWebhooks } from '../../src/plan/source.ts';
 import { systemClock } from '../../src/proxy/clock.ts';
-import { knownWebhooks } from '../../src/proxy/discovery.ts';
 import { Engine } from '../../src/proxy/engine.ts';
 import { configWith } from '../support/config.ts';
 import { configuration, everything, pods, webhook } from '../support/webhooks.ts';

@@ -3,9 +3,9 @@ import { dirname, join } from 'node:path';
 import { Registry } from 'prom-client';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Reloader } from '../../src/config/reload.ts';
+import { TICK_MS } from '../../src/durations.ts';
 import { beatAfter } from '../../src/heartbeat.ts';
-import { ProcessMetrics } from '../../src/telemetry/process-metrics.ts';
-import { TICK_MS } from '../../src/verdict/health.ts';
+import { processMetrics } from '../../src/telemetry/metrics.ts';
 import { sumMetric } from '../support/metrics.ts';
 import { configFileFor } from '../support/proxy.ts';
 
@@ -27,7 +27,7 @@ test('a file that has long been unchanged is loaded again when it is rewritten i
 
 test('a stall shows in the gauges of event loop lag', async () => {
   const registry = new Registry();
-  new ProcessMetrics(registry);
+  processMetrics(registry);
   const lag = async () => sumMetric(await registry.metrics(), 'nodejs_eventloop_lag_max_seconds');
   await expect.poll(lag).toBeGreaterThan(0);
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, TICK_MS + 110);

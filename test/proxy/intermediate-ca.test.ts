@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { DAY_MS, issueLeaf } from '../../src/certificates/issue.ts';
-import { toBase64 } from '../../src/kube/objects.ts';
+import { toBase64 } from '../../src/objects/kinds.ts';
 import { startCluster, startController, VALIDATING } from '../controller/support.ts';
 import { issueAuthority, withChain } from '../support/chain.ts';
 import { clientOf } from '../support/client.ts';

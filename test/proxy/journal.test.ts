@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { totalOf } from '../../src/history/admission.ts';
-import { Journal, MOST_LINES } from '../../src/proxy/journal.ts';
+import { totalOf } from '../../src/history/store/admission.ts';
+import { Journal, MOST_LINES } from '../../src/proxy/recorder.ts';
 import { admission, admissions, namesOf, tally } from '../support/history.ts';
 import { startPair } from '../support/proxy.ts';
 import { review, systemLease, systemPod } from '../support/reviews.ts';

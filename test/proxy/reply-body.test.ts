@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { LARGE_BYTES } from '../../src/proxy/body.ts';
-import { ReplyBody } from '../../src/proxy/reply-body.ts';
+import { ReplyBody } from '../../src/engines/call.ts';
+import { LARGE_BYTES } from '../../src/wire/body.ts';
 import { checkReply } from '../../src/wire/engine-reply.ts';
 import { readEnvelope } from '../../src/wire/review.ts';
 import { bytesOf, review } from '../support/reviews.ts';

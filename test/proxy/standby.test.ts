@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { toBase64 } from '../../src/kube/objects.ts';
-import { withParking } from '../../src/mirror/parking.ts';
+import { withParking } from '../../src/engines/parking.ts';
+import { toBase64 } from '../../src/objects/kinds.ts';
 import { Discovery } from '../../src/proxy/discovery.ts';
-import { dutyOf, SeenSources } from '../../src/verdict/duty.ts';
+import { modeOf, SeenSources } from '../../src/verdict/mode.ts';
 import { parseRoute } from '../../src/wire/route.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
 import { denies, FAULTS, onlyPoison, startEngine } from '../support/engine.ts';
@@ -49,7 +49,7 @@ test.each([
   ['out of sight', ROUTES.validating.standby, 'overlap-unseen', undefined],
   ['out of sight', ROUTES.validating.live, 'enforce', undefined],
 ])('with its source %s, the duty at %s is %s', (_state, route, duty, sources) => {
-  expect(dutyOf(parseRoute(`${route}?timeout=10s`), sources, 0)).toBe(duty);
+  expect(modeOf(parseRoute(`${route}?timeout=10s`), sources, 0)).toBe(duty);
 });
 
 /** A proxy that follows one source of each kind, with no controller. */

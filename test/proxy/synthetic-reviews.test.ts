@@ -1,8 +1,8 @@
 import pino from 'pino';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { TlsTransport } from '../../src/engines/transport.ts';
 import { systemClock } from '../../src/proxy/clock.ts';
 import { Engine } from '../../src/proxy/engine.ts';
-import { TlsLink } from '../../src/proxy/link.ts';
 import { configWith } from '../support/config.ts';
 import { allows, denies, startEngine } from '../support/engine.ts';
 import { outbound } from '../support/link.ts';
@@ -22,7 +22,7 @@ async function watch(keys, { validating = [], mutating = [], behave } = {}) {
     log: pino({ enabled: false }),
     proxyNamespace: 'blackstart',
     clock: systemClock,
-    openLink: (...args) => new TlsLink(...args),
+    openTransport: (...args) => new TlsTransport(...args),
   });
   onTestFinished(() => engine.close());
   const known = (paths, validates) => paths.map((path) => ({ path, validating: validates, timeoutMs: 10_000 }));

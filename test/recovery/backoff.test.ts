@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Backoff } from '../../src/recovery/backoff.ts';
+import { Backoff } from '../../src/retry.ts';
 
 test('the wait doubles up to 30 s, runs down, and starts over after a success', () => {
   vi.useFakeTimers({ toFake: ['performance'] });

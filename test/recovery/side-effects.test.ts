@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
-import { Configurations } from '../../src/kube/configurations.ts';
-import { dryRunTrial } from '../../src/recovery/dry-run.ts';
 import { sweep } from '../../src/recovery/sweep.ts';
+import { dryRunTrial } from '../../src/recovery/trial.ts';
 import { pod } from '../cluster/support/objects.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
 import { runCli } from '../support/cli.ts';
@@ -33,7 +32,7 @@ async function clusterWith({ tag, label, path = '/gpol/copy', rules = [pods] }) 
   server.store.put('pods', unchecked);
   const run = async (from = 0) => {
     const api = await server.connect();
-    const configurations = await Configurations.read(api);
+    const configurations = await api.configurations();
     const options = { config: configWith(), configurations, trial: dryRunTrial(api, configurations) };
     await sweep(api, { ...options, from, until: Date.now(), outage: async () => {} }).next();
   };

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { snapshotOfCluster } from '../../src/doctor/read/cluster.ts';
+import { diagnose } from '../../src/advice/doctor/diagnose.ts';
+import { snapshotOfCluster } from '../../src/advice/read/cluster.ts';
 import { wake } from '../../src/recovery/wake.ts';
 import { findings } from '../doctor/support.ts';
 import { startApiServer } from '../support/api-server.ts';

@@ -1,7 +1,7 @@
 import pino from 'pino';
 import { Alarm } from '../../src/proxy/clock.ts';
-import { deliver } from '../../src/proxy/deliver.ts';
 import { Engine } from '../../src/proxy/engine.ts';
+import { deliver } from '../../src/proxy/handle.ts';
 import { decide } from '../../src/verdict/decide.ts';
 import { patienceOf, RuleSet } from '../../src/verdict/match.ts';
 import { readReview } from '../../src/wire/review.ts';
@@ -29,8 +29,8 @@ function startEngine(plan, world, engineConfig) {
   const [config] = configWith({
     engines: [{ name: 'policy', url: 'https://engine', canary, ...engineConfig }],
   }).engines;
-  const openLink = (url, _trust, events) => replicas.find((each) => each.url === url).link(events);
-  const engine = new Engine(config, { log, proxyNamespace: 'blackstart', clock: timeline.clock, openLink });
+  const openTransport = (url, _trust, events) => replicas.find((each) => each.url === url).link(events);
+  const engine = new Engine(config, { log, proxyNamespace: 'blackstart', clock: timeline.clock, openTransport });
   const webhooks = [{ validating: true, path: '/validate', timeoutMs: plan.timeoutMs }];
   const publish = () =>
     timeline.clock.after(0, () => {

@@ -1,4 +1,4 @@
-import { toConfigMap } from '../../src/kube/allowances.ts';
+import { toConfigMap } from '../../src/installation/allowances.ts';
 
 /** What the API server holds after `blackstart allow shop --for 1h`, unless `data` says otherwise. */
 export function storedAllowance(id, data = {}, createdAt = Date.now()) {

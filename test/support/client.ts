@@ -1,14 +1,17 @@
 import { once } from 'node:events';
-import { connect as connectTls } from 'node:tls';
+import { connect as connectTls, createSecureContext } from 'node:tls';
 import { Agent, request } from 'undici';
 import { expect, onTestFinished } from 'vitest';
 import { sumMetric } from './metrics.ts';
 import { ca } from './pki.ts';
 import { bytesOf } from './reviews.ts';
 
+/** One context for all connections, since making one costs as much as a handshake. */
+const trusting = { secureContext: createSecureContext({ ca: ca.cert }) };
+
 /** A TLS connection on which nothing has been sent. It lasts until the end of the test at most. */
 export async function openConnection(port) {
-  const socket = connectTls({ host: '127.0.0.1', port, ca: ca.cert }).on('error', () => {});
+  const socket = connectTls({ host: '127.0.0.1', port, ...trusting }).on('error', () => {});
   onTestFinished(() => socket.destroy());
   await once(socket, 'secureConnect');
   return socket;
@@ -36,7 +39,7 @@ export async function halfSend({ port }, body, sent, { route = '/policy/fail/v',
 export const sendWhole = (proxy, body, options) => halfSend(proxy, body, body.length, options);
 
 /** Talks to a running proxy as the API server, the kubelet and Prometheus do. */
-export function clientOf({ port, adminPort }, connect = { ca: ca.cert }, connections = null) {
+export function clientOf({ port, adminPort }, connect = trusting, connections = null) {
   const dispatcher = new Agent({ connect, connections });
   const admin = async (path) => {
     const { statusCode, body } = await request(`http://127.0.0.1:${adminPort}${path}`, { dispatcher });

@@ -1,4 +1,4 @@
-import { totalOf } from '../../src/history/admission.ts';
+import { totalOf } from '../../src/history/store/admission.ts';
 
 const EPOCH = Date.parse('2030-01-01T00:00:00Z');
 

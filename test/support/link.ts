@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { TlsLink } from '../../src/proxy/link.ts';
+import { TlsTransport } from '../../src/engines/transport.ts';
 import { bytesOf, review } from './reviews.ts';
 
 export function outbound(path, sent = review()) {
@@ -9,7 +9,7 @@ export function outbound(path, sent = review()) {
 
 /** The results of one review over a kept connection, and of one over a connection of its own. */
 export function callBothWays(url, trust) {
-  const link = new TlsLink(url, trust, { opened() {}, lost() {} });
+  const link = new TlsTransport(url, trust, { opened() {}, lost() {} });
   onTestFinished(() => link.close());
   return Promise.all(
     [false, true].map((alone) => new Promise((done) => link.send(outbound('/validate'), done, alone))),

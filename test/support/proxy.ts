@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import pino from 'pino';
 import { Registry } from 'prom-client';
 import { expect, onTestFinished } from 'vitest';
-import { loadConfig } from '../../src/config/load.ts';
+import { loadConfig } from '../../src/chart/load.ts';
 import { settingsOf } from '../../src/config/settings.ts';
 import { AdmissionProxy } from '../../src/proxy/proxy.ts';
 import { spawnCli } from './cli.ts';

@@ -1,7 +1,7 @@
-import { planMirrors } from '../../src/mirror/build.ts';
-import { MANAGED_LABELS, TARGET_ANNOTATION } from '../../src/mirror/names.ts';
-import { PARKING_EXPRESSION } from '../../src/mirror/parking.ts';
-import { serviceTarget } from '../../src/mirror/target.ts';
+import { PARKING_EXPRESSION } from '../../src/engines/parking.ts';
+import { planMirrors } from '../../src/plan/mirrors.ts';
+import { MANAGED_LABELS, TARGET_ANNOTATION } from '../../src/plan/names.ts';
+import { serviceTarget } from '../../src/plan/target.ts';
 import { configWith } from './config.ts';
 
 export const parked = { objectSelector: { matchExpressions: [PARKING_EXPRESSION] } };

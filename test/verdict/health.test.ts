@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { health, TICK_MS, unchecked } from '../../src/verdict/health.ts';
+import { TICK_MS } from '../../src/durations.ts';
+import { health, unchecked } from '../../src/verdict/health.ts';
 
 const THRESHOLDS = { downAfterMs: 10_000 };
 const checking = (check) => ({ type: 'checking', check });

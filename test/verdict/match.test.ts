@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decide } from '../../src/verdict/decide.ts';
-import { compileGlob } from '../../src/verdict/glob.ts';
 import { compileRule, RuleSet } from '../../src/verdict/match.ts';
+import { compileGlob } from '../../src/verdict/rule.ts';
 import { anyRequest, anyRule, seeded } from '../support/generated.ts';
 import { attributes } from '../support/reviews.ts';
 

@@ -1,15 +1,12 @@
 import { expect, test } from 'vitest';
-import { explain } from '../../src/mirror/coverage.ts';
-import { isGlob } from '../../src/verdict/glob.ts';
-import { RuleSet } from '../../src/verdict/match.ts';
 import { PRESET_NAMES } from '../../src/verdict/presets.ts';
-import { configWith } from '../support/config.ts';
+import { isGlob } from '../../src/verdict/rule.ts';
+import { configWith, statesOf } from '../support/config.ts';
 import { attributes, REPLICASET_CONTROLLER } from '../support/reviews.ts';
 
 /** The states in which a request is admitted unchecked. */
 function openIn(presets, request) {
-  const rules = new RuleSet(configWith({ presets }).rules, 'kyverno');
-  const states = explain(rules, attributes(request), { strict: false, namespace: 'blackstart' });
+  const states = statesOf(configWith({ presets }), attributes(request));
   return states.filter(({ verdict }) => verdict === 'failed_open').map(({ state }) => state);
 }
 

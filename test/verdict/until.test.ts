@@ -1,10 +1,9 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { parseConfig } from '../../src/config/load.ts';
-import { explain } from '../../src/mirror/coverage.ts';
+import { parseConfig } from '../../src/config/config.ts';
 import { lapseAmong } from '../../src/verdict/lapsed.ts';
 import { RuleSet } from '../../src/verdict/match.ts';
 import { runCli } from '../support/cli.ts';
-import { configWith } from '../support/config.ts';
+import { configWith, statesOf } from '../support/config.ts';
 import { configFileFor, startPair } from '../support/proxy.ts';
 import { attributes, review } from '../support/reviews.ts';
 
@@ -86,7 +85,7 @@ describe('explain', () => {
       open({ for: 'unlimited', until: END }),
     ],
   ])('gives %s', (_name, state, rules, expected) => {
-    expect(explain(ruleSet(...rules), inShop, { namespace: 'blackstart' })).toContainEqual({ state, ...expected });
+    expect(statesOf(configWith({ presets: [], rules }), inShop)).toContainEqual({ state, ...expected });
   });
 
   test('says it in words', async () => {

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { nestsWithin } from '../../src/wire/depth.ts';
-import { checkReply } from '../../src/wire/engine-reply.ts';
+import { checkReply, nestsWithin } from '../../src/wire/engine-reply.ts';
 import { recognizeReply } from '../../src/wire/familiar-reply.ts';
 import { readEnvelope } from '../../src/wire/review.ts';
 import { Scanner } from '../../src/wire/scan.ts';

@@ -62,7 +62,15 @@ function buildEngine(): Promise<void> {
   return assemble(images.engine, images.node, fill, 'ENTRYPOINT ["node", "/test/cluster/engine/main.ts"]');
 }
 
-const productFiles = ['Dockerfile', '.dockerignore', 'package.json', 'package-lock.json', 'tsconfig.json', 'src'];
+const productFiles = [
+  'Dockerfile',
+  '.dockerignore',
+  'package.json',
+  'package-lock.json',
+  'tsconfig.json',
+  'src',
+  'deploy',
+];
 
 function buildProduct(image: string, context: string): Promise<string> {
   return build(image, context, '--layers', `--build-arg=BASE=${images.node}`);

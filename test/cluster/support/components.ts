@@ -28,8 +28,8 @@ export function startEtcd(cluster: Cluster): void {
   const settings = flags({
     // /run is a tmpfs, so a busy disk cannot stall the cluster.
     'data-dir': mkdtempSync('/run/etcd-'),
-    'heartbeat-interval': 10,
-    'election-timeout': 100,
+    'heartbeat-interval': 50,
+    'election-timeout': 250,
     'listen-client-urls': etcdUrl,
     'advertise-client-urls': etcdUrl,
     // To count objects, the API server waits up to 3 s for its watch cache to catch up with etcd. It cannot ask this

@@ -39,7 +39,7 @@ async function switchOn(cluster: Cluster, { name, address }: NodeLink, disk: str
     kubeconfig: await cluster.kubeconfigFor(`system:node:${name}`, ['system:nodes']),
     'node-ip': address,
   });
-  // run.sh finds the cgroups by the run's name, and removes them.
+  // sandbox.sh finds the cgroups by the run's name, and removes them.
   const cgroups = createCgroups(`${basename(requireSandbox())}-${basename(cluster.folder)}-${name}`);
   const joinCgroups = `${cgroups.map((folder) => `echo $$ >'${folder}/cgroup.procs'; `).join('')}exec "$@"`;
   const isolate = `nsenter --net=/run/netns/${name} unshare --mount --pid --uts --ipc --cgroup --fork --mount-proc --kill-child`;

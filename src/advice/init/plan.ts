@@ -1,0 +1,216 @@
+import { coverageOf } from '../../admission/coverage.ts';
+import { type ProxyPod, proxyPod } from '../../chart/files.ts';
+import { unique } from '../../collections.ts';
+import { parseConfig } from '../../config/config.ts';
+import { UserError } from '../../errors.ts';
+import { analyse } from '../../model/analysis.ts';
+import { doubtsOf, isGuess } from '../../model/graph.ts';
+import { type Hook, hooksOf } from '../../model/hooks.ts';
+import { withBlackstart, withoutBlackstart } from '../../model/on-paper.ts';
+import { presetsFound, type Recognised } from '../../model/recognise.ts';
+import { hasNamespace, type Snapshot } from '../../model/snapshot.ts';
+import { type BootWrite, describeWrite } from '../../model/writes.ts';
+import { type Configuration, titleOf } from '../../objects/webhooks.ts';
+import { mirrorOf, mirrorsIn } from '../../plan/source.ts';
+import { adoptedSourcesIn } from '../../plan/traces.ts';
+import { freeLabel, printable } from '../../text.ts';
+import { presetRules } from '../../verdict/presets.ts';
+import {
+  type CalledService,
+  type EngineEntry,
+  engineEntry,
+  serviceAddress,
+  whyNotProtectable,
+} from '../engine-entry.ts';
+import { type BootRule, rulesAdmitting } from '../remedy.ts';
+import { type Network, networkFor } from './placement.ts';
+
+/** A webhook that is in the way of a restart or a drain. */
+export interface Obstacle {
+  hook: Hook;
+  /** What cannot start, and the writes of it that are refused. Absent for a drain. */
+  victim?: { title: string; writes: BootWrite[] };
+  because: string;
+}
+
+/** The certain ones come first. A component whose very place is a guess is no ground for opening anything. */
+export function obstaclesIn(snapshot: Snapshot): Obstacle[] {
+  const { graph, cycles: found, holds } = analyse(snapshot);
+  const cycles = [...found.values()]
+    .flat()
+    .filter((cycle) => !isGuess(cycle))
+    .sort((a, b) => doubtsOf(a).length - doubtsOf(b).length);
+  const atBoot = cycles.flatMap((cycle) =>
+    cycle.flatMap(({ from: { title }, gate }): Obstacle[] => {
+      if (!gate) return [];
+      const [doubt] = doubtsOf(cycle);
+      const what = `${describeWrite(gate.writes[0] as BootWrite)}, for ${title}`;
+      const because = doubt
+        ? `May deadlock a restart: it may have to admit ${what}. Unknown: ${doubt.unknown}`
+        : `Can deadlock a restart: it must admit ${what}`;
+      return [{ hook: gate.hook, victim: { title, writes: gate.writes }, because }];
+    }),
+  );
+  const overdue = graph.overruns
+    .filter(({ from }) => !from.guessed)
+    .flatMap(({ from: { title }, write, hooks: group }) => {
+      const because = `Its timeout and others add up past the deadline of ${describeWrite(write)}, for ${title}`;
+      return group.map((hook) => ({ hook, victim: { title, writes: [write] }, because }));
+    });
+  const inDrain = holds.map(({ hook, write }) => ({
+    hook,
+    because: `Can hold up a drain: it must admit ${describeWrite(write)} after its own pods are evicted`,
+  }));
+  return [...atBoot, ...overdue, ...inDrain];
+}
+
+/** What a cluster needs of Blackstart. With no engines, there is nothing to install. */
+export interface Plan {
+  engines: { entry: EngineEntry; because: string }[];
+  presets: Recognised[];
+  /** Those that the presets name, and the cluster does not have. */
+  closedNamespaces: string[];
+  network: Network;
+  rules: (BootRule & { components: string[] })[];
+  /** Why a configuration that is in the way got no engine, by its title. */
+  unprotected: Map<string, string>;
+  /** What is in the way without Blackstart. */
+  obstacles: Obstacle[];
+  /** The cluster without Blackstart, and with this plan carried out. */
+  before: Snapshot;
+  after: Snapshot;
+}
+
+interface Server {
+  service: CalledService;
+  sources: Configuration[];
+  because: string;
+}
+
+const ALWAYS: Recognised[] = [
+  { preset: 'core', because: "The control plane, new nodes, kube-system and each engine's own namespace" },
+  { preset: 'drain', because: 'Lets the last node drain after the engines and the proxy have been evicted' },
+];
+
+const keyOf = ({ operation, target, namespace, user }: BootWrite): string =>
+  [operation, target, namespace, user].join();
+
+/** What is chosen so far. It only grows. */
+interface Growing {
+  servers: Map<string, Server>;
+  /** The writes that a mirror refuses for want of a rule. */
+  refused: Map<string, { write: BootWrite; component: string }>;
+  unprotected: Plan['unprotected'];
+}
+
+/** Whether it was added. */
+function addSource({ hook, because }: Obstacle, { servers, unprotected }: Growing, before: Snapshot): boolean {
+  const title = titleOf(hook.configuration);
+  const owner = [...servers.values()].find(({ sources }) => sources.some((each) => titleOf(each) === title));
+  const why = whyNotProtectable(hook, before) ?? (owner && whyNotShared(hook, owner));
+  if (why) unprotected.set(title, `webhook "${hook.webhook.name}": ${why}`);
+  if (why || owner) return false;
+  const service = hook.webhook.clientConfig.service as CalledService;
+  const server = servers.get(serviceAddress(service)) ?? { service, sources: [], because };
+  servers.set(serviceAddress(service), { ...server, sources: [...server.sources, hook.configuration] });
+  return true;
+}
+
+/** Whether any was new. */
+function addRefused(obstacles: readonly Obstacle[], { refused }: Growing, { config }: Snapshot): boolean {
+  const { size } = refused;
+  for (const { hook, victim } of obstacles) {
+    if (!hook.engine || !victim || !config) continue;
+    const coverage = coverageOf(config, hook.engine);
+    for (const write of victim.writes.filter((each) => coverage.entryFor(each).entry === 'ordinary'))
+      refused.set(keyOf(write), { write, component: victim.title });
+  }
+  return refused.size > size;
+}
+
+function enginesFor(servers: readonly Server[], seen: Snapshot, before: Snapshot): Plan['engines'] {
+  const traces = adoptedSourcesIn(seen.configurations);
+  const taken = new Set(traces.map(({ engine }) => engine));
+  return servers.map(({ service, sources, because }) => {
+    const entry = engineEntry(service, sources, before);
+    const known = traces.find(({ kind, name }) =>
+      sources.some((each) => each.kind === kind && each.object.metadata.name === name),
+    );
+    const wanted = known?.engine.replace(/[^-a-z0-9]/g, '-');
+    if (known) taken.delete(known.engine);
+    return { entry: { ...entry, name: freeLabel(wanted ?? entry.name, taken) }, because };
+  });
+}
+
+function choicesFor(chosen: Growing, seen: Snapshot, before: Snapshot): Choices {
+  const [servers, refused] = [[...chosen.servers.values()], [...chosen.refused.values()]];
+  const rules = rulesAdmitting(refused.map(({ write }) => write)).map((each) => ({
+    ...each,
+    components: unique(refused.filter(({ write }) => each.writes.includes(write)).map(({ component }) => component)),
+  }));
+  const [services, presets] = [servers.map(({ service }) => service), [...ALWAYS, ...presetsFound(seen)]];
+  const [network, closedNamespaces] = [networkFor(services, seen), absentNamespaces(presets, seen)];
+  return { engines: enginesFor(servers, seen, before), presets, closedNamespaces, rules, network };
+}
+
+/** A preset names every namespace that its component may use, and whoever created a missing one would go unchecked. */
+function absentNamespaces(presets: readonly Recognised[], snapshot: Snapshot): string[] {
+  if (!snapshot.complete.has('namespaces')) return [];
+  const named = presets
+    .filter(({ preset }) => preset !== 'core')
+    .flatMap(({ preset }) => presetRules(preset, { namespace: '', engines: [] }))
+    .flatMap(({ namespaces = [] }) => namespaces);
+  return unique(named).filter((namespace) => !hasNamespace(snapshot, namespace));
+}
+
+/** A source has one mirror, and a mirror one engine. */
+function whyNotShared({ webhook }: Hook, owner: Server): string | undefined {
+  if (serviceAddress(webhook.clientConfig.service as CalledService) === serviceAddress(owner.service)) return undefined;
+  return `its configuration also calls ${serviceAddress(owner.service)}, and only one server in it can be mirrored. Give it a configuration of its own`;
+}
+
+type Choices = Pick<Plan, 'engines' | 'presets' | 'closedNamespaces' | 'rules' | 'network'>;
+
+export function proxyPodOf({ network }: Choices, image?: string): ProxyPod {
+  return proxyPod({ image, hostNetwork: network.hostNetwork !== undefined, port: network.port?.value });
+}
+
+/** The value `config`. What is tried on paper and what is printed both come from here. */
+export function configValue({ engines, presets, closedNamespaces, rules, network }: Choices): object {
+  return {
+    engines: engines.map(({ entry }) => entry),
+    presets: presets.map(({ preset }) => preset),
+    closedNamespaces: closedNamespaces.length > 0 ? closedNamespaces : undefined,
+    rules: rules.length > 0 ? rules.map(({ rule }) => rule) : undefined,
+    listen: network.port && { port: network.port.value },
+  };
+}
+
+/** Installs Blackstart on paper, and adds what doctor still finds missing, until nothing more can be added. */
+export function planFor(snapshot: Snapshot, namespace: string): Plan {
+  const orphan = mirrorsIn(snapshot.configurations).find(({ source }) => !source);
+  if (orphan)
+    throw new UserError(
+      `${printable(titleOf(orphan))} has no source, as while Kyverno is scaled to zero. Run this again once its engine is up.`,
+    );
+  const before = withoutBlackstart(snapshot);
+  const obstacles = obstaclesIn(before);
+  const chosen: Growing = { servers: new Map(), refused: new Map(), unprotected: new Map() };
+  const protect = (some: readonly Obstacle[]): boolean =>
+    some.filter((each) => !each.hook.engine && addSource(each, chosen, before)).length > 0;
+  // Values that dropped an adopted engine would strand its mirrors.
+  const adopted = hooksOf(before)
+    .filter(({ configuration: { kind, object } }) => mirrorOf(kind, object.metadata.name, snapshot.configurations.find))
+    .map((hook) => ({ hook, because: 'Has a mirror already. To drop it, first run `blackstart release`' }));
+  protect([...obstacles, ...adopted]);
+  for (;;) {
+    const choices = choicesFor(chosen, snapshot, before);
+    const config = () =>
+      parseConfig(JSON.stringify({ namespace, ...configValue(choices) }), 'the values for this input');
+    const after = choices.engines.length > 0 ? withBlackstart(before, config(), proxyPodOf(choices)) : before;
+    const left = obstaclesIn(after);
+    // A new engine's namespace is opened by `core`, which may make a rule needless.
+    if (!protect(left) && !addRefused(left, chosen, after))
+      return { ...choices, unprotected: chosen.unprotected, obstacles, before, after };
+  }
+}

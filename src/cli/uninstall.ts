@@ -1,0 +1,11 @@
+import { KubeApi } from '../kube/api.ts';
+import type { ClusterOptions } from '../kube/credentials.ts';
+import { configIfAny } from '../operations/installation.ts';
+import { uninstall } from '../operations/uninstall.ts';
+import { print } from './output.ts';
+
+export async function run(options: ClusterOptions & { namespace: string }): Promise<void> {
+  const api = await KubeApi.connect(options);
+  const config = await configIfAny(api, options.namespace);
+  await uninstall(api, options.namespace, config?.engines ?? [], print);
+}

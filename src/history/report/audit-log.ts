@@ -1,0 +1,169 @@
+import { createReadStream } from 'node:fs';
+import { pipeline, type Readable } from 'node:stream';
+import { constants, createGunzip } from 'node:zlib';
+import { timeText } from '../../durations.ts';
+import { codeOf, messageOf, orNothing, UserError } from '../../errors.ts';
+import { isRecord } from '../../wire/json.ts';
+import { fold, tallyKey } from '../store/admission.ts';
+import { type AuditEvent, type AuditedWrite, auditEventSchema } from './audit-event.ts';
+import {
+  BoundedLines,
+  type Counted,
+  describeCut,
+  type Filter,
+  inNamespace,
+  MOST_LINES,
+  type Part,
+  type Period,
+} from './line.ts';
+import type { RecordedLines } from './overlap.ts';
+
+/** In characters. An event can hold an object of 3 MiB twice, and a line can hold a batch of events. */
+export const LONGEST_LINE = 16 * 2 ** 20;
+
+const PLAIN_WORDS: Record<string, string> = {
+  ENOENT: 'no such file',
+  EISDIR: 'it is a folder. Pass each file with its own --audit-log.',
+  Z_DATA_ERROR: 'its name ends in .gz, but it is damaged or is not gzip',
+  ERR_ENCODING_INVALID_ENCODED_DATA:
+    "it is not UTF-8 text. If it is UTF-16, as PowerShell's > writes, save it as UTF-8. If it is compressed, unpack it or pass a gzip file whose name ends in .gz.",
+};
+
+export function logName(path: string): string {
+  return path === '-' ? 'audit log on standard input' : `audit log ${path}`;
+}
+
+function open(path: string): Readable {
+  const bytes = path === '-' ? process.stdin : createReadStream(path);
+  if (!/\.gz$/i.test(path)) return bytes;
+  // So flushed, an archive that is cut off reads like a plain file that is. Errors reach the reader of the last stream.
+  return pipeline(bytes, createGunzip({ finishFlush: constants.Z_SYNC_FLUSH }), () => {});
+}
+
+async function* textOf(path: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder('utf-8', { fatal: true });
+  try {
+    for await (const bytes of open(path)) yield decoder.decode(bytes, { stream: true });
+  } catch (error) {
+    throw new UserError(`cannot read the ${logName(path)}: ${PLAIN_WORDS[codeOf(error) ?? ''] ?? messageOf(error)}`);
+  }
+}
+
+/**
+ * The lines of a file or of standard input. Not `readline`, which holds a line of any length in memory: one that is
+ * too long is cut, a little past the limit.
+ */
+export async function* logLines(path: string): AsyncGenerator<string> {
+  let line = '';
+  for await (const text of textOf(path)) {
+    const [more, ...next] = text.split(/\r\n?|\n/);
+    if (line.length <= LONGEST_LINE) line += more;
+    for (const start of next) {
+      yield line;
+      line = start;
+    }
+  }
+  yield line;
+}
+
+const TOO_LONG = `longer than ${LONGEST_LINE / 2 ** 20} MiB`;
+const NOT_JSON = 'cut off or not JSON';
+const NO_EVENT = 'JSON, but no audit event';
+
+/** A line holds an event, or a batch as the webhook backend sends it. A string says why something is skipped. */
+function eventsIn(line: string): (AuditEvent | string)[] {
+  if (line.length > LONGEST_LINE) return [TOO_LONG];
+  // This also takes off the byte order mark of a file that was appended to another.
+  const text = line.trim();
+  if (text === '') return [];
+  const value: unknown = orNothing(() => JSON.parse(text));
+  if (value === undefined) return [NOT_JSON];
+  const items = isRecord(value) && value.kind === 'EventList' ? (value.items ?? []) : value;
+  return [items].flat().map((item) => auditEventSchema.safeParse(item).data ?? NO_EVENT);
+}
+
+type LogExtent = { span: Period; notes: string[] };
+
+/** Hands on each event, and returns the time that the log spans. */
+export async function readAuditLog(path: string, take: (event: AuditEvent) => void): Promise<LogExtent> {
+  const span = { from: Number.POSITIVE_INFINITY, to: Number.NEGATIVE_INFINITY };
+  const skipped = new Map<string, number>();
+  for await (const line of logLines(path)) {
+    for (const event of eventsIn(line)) {
+      if (typeof event === 'string') {
+        skipped.set(event, (skipped.get(event) ?? 0) + 1);
+        continue;
+      }
+      span.from = Math.min(span.from, event.stageTimestamp);
+      span.to = Math.max(span.to, event.stageTimestamp);
+      take(event);
+    }
+  }
+
+  const log = logName(path);
+  if (span.from > span.to) {
+    const why = skipped.size > 0 ? `its lines are ${[...skipped.keys()].join(', or ')}` : 'it is empty';
+    throw new UserError(
+      `found no audit event in the ${log}: ${why}. It must have one JSON event on each line, as the API server writes them. \`jq -c '.. | select(.auditID?)'\` makes that of JSON that is indented or wraps the events.`,
+    );
+  }
+  const notes = [
+    `The ${log} spans ${timeText(span.from)} to ${timeText(span.to)}. Nothing is inferred for that time, so pass the log of every API server.`,
+    ...[...skipped].map(([why, count]) => `Skipped ${count} of the entries in the ${log}: ${why}.`),
+  ];
+  return { span, notes };
+}
+
+/** A connection is logged when it opens and when it closes. This many are remembered in between. */
+const MOST_CONNECTIONS = 10_000;
+
+export interface AuditOptions {
+  filter: Filter;
+  writesOf(event: AuditEvent): AuditedWrite[];
+  /** Loses the lines that the logs replace. */
+  recorded: RecordedLines;
+  room?: number;
+}
+
+/** Tells whether an event is the second of its connection. */
+function repeats(): (event: AuditEvent) => boolean {
+  const open = new Set<string>();
+  return ({ auditID, requestReceivedTimestamp }) => {
+    // A client can choose its audit ID, but not the time.
+    const id = `${requestReceivedTimestamp} ${auditID.slice(0, 64)}`;
+    if (open.delete(id)) return true;
+    const [oldest = ''] = open.add(id);
+    if (open.size > MOST_CONNECTIONS) open.delete(oldest);
+    return false;
+  };
+}
+
+/** What the audit logs say was admitted unchecked, and the time that each spans. */
+export async function auditedIn(
+  paths: readonly string[],
+  { filter, writesOf, recorded, room = MOST_LINES }: AuditOptions,
+): Promise<Part & { spans: Period[] }> {
+  const kept = new BoundedLines(room, fold);
+  const counted = new Map<string, Counted>();
+  const isRepeat = repeats();
+
+  const tally = ({ line: { engine, rule, reason }, unlisted }: AuditedWrite): void => {
+    const sort = { engine, rule, reason, unlisted };
+    const key = tallyKey(sort);
+    counted.set(key, { ...sort, count: (counted.get(key)?.count ?? 0) + 1, source: 'audit' });
+  };
+  const take = (event: AuditEvent): void => {
+    const writes = writesOf(event).filter(({ to, line }) => to >= filter.since && inNamespace(filter, line.namespace));
+    if (writes[0]?.line.operation === 'CONNECT' && isRepeat(event)) return;
+    for (const write of writes) {
+      if (write.unlisted) tally(write);
+      else for (const line of recorded.replace(write)) kept.add(line);
+    }
+  };
+
+  const logs = [];
+  for (const path of new Set(paths)) logs.push(await readAuditLog(path, take));
+  const { lines, dropped } = kept.finish();
+  const notes = [...logs.flatMap((log) => log.notes), ...describeCut('audit', dropped, room)];
+  return { lines, dropped, counted: [...counted.values()], notes, spans: logs.map(({ span }) => span) };
+}

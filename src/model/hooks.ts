@@ -1,0 +1,63 @@
+import type { ClusterFacts } from '../admission/match.ts';
+import type { RegisteredWebhook } from '../admission/outcome.ts';
+import type { Configuration, Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
+import { isDirect, REACH_CONFIGURATION, routeOf } from '../plan/names.ts';
+import { registered } from '../plan/registered.ts';
+import { asMirror, mirrorOf } from '../plan/source.ts';
+import type { Snapshot } from './snapshot.ts';
+
+/** One of a cluster's webhooks. */
+export interface Hook extends RegisteredWebhook {
+  configuration: Configuration;
+  failsClosed: boolean;
+  timeoutSeconds: number;
+  /** Set on a mirror's entries. */
+  engine?: string;
+  /** Set on a mirror's entries, if their source was seen. */
+  source?: WebhookConfiguration;
+  /** Whether it belongs to a source that has a mirror. */
+  mirrored: boolean;
+}
+
+/** Whether it is yet to be applied, and was not read or dumped from a cluster. */
+export function isFromManifest({ object }: Configuration, { server }: Snapshot): boolean {
+  return !server && !object.metadata.uid;
+}
+
+function factsOf({ namespaces, customresourcedefinitions: definitions, complete }: Snapshot): ClusterFacts {
+  const labels = new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels]));
+  const versions = new Map(
+    definitions.map(({ spec }) => [`${spec.names.plural}.${spec.group}`, spec.versions.map(({ name = '' }) => name)]),
+  );
+  return {
+    labelsOf: (namespace) => labels.get(namespace) ?? (complete.has('namespaces') ? {} : undefined),
+    versionsOf: (group, resource) =>
+      versions.get(`${resource}.${group}`) ?? (complete.has('customresourcedefinitions') ? [] : undefined),
+  };
+}
+
+const routeTo = (engine: string | undefined, entry: Webhook): Hook['route'] =>
+  engine && !isDirect(entry) ? { policy: 'fail', ...routeOf(entry), engine } : undefined;
+
+/** Leaves out the controller's test webhook, which only its own dry runs can meet. */
+export function hooksOf(snapshot: Snapshot): Hook[] {
+  const known = factsOf(snapshot);
+  const { all: configurations, find } = snapshot.configurations;
+  return configurations
+    .filter(({ object }) => object.metadata.name !== REACH_CONFIGURATION)
+    .flatMap((configuration) => {
+      const { kind, object } = configuration;
+      const { engine, source } = asMirror(configuration, find) ?? {};
+      const mirrored = mirrorOf(kind, object.metadata.name, find) !== undefined;
+      const facts = { ...known, isManifest: isFromManifest(configuration, snapshot) };
+      return (object.webhooks ?? []).map((webhook) => ({
+        ...registered(webhook, facts, routeTo(engine, webhook)),
+        configuration,
+        failsClosed: webhook.failurePolicy !== 'Ignore',
+        timeoutSeconds: webhook.timeoutSeconds ?? 10,
+        engine,
+        source,
+        mirrored,
+      }));
+    });
+}

@@ -1,0 +1,44 @@
+import { type AdmissionRequest, type KnownObject, requestOf, selectedNamespace } from '../admission/request.ts';
+import { parseResource } from '../verdict/rule.ts';
+import type { Operation } from '../wire/review.ts';
+
+export interface Requester {
+  user: string;
+  groups: string[];
+}
+
+/** A request that a cluster will make as it starts or is drained. */
+export interface BootWrite extends AdmissionRequest {
+  /** `resource[.group][/subresource]` */
+  target: string;
+}
+
+export interface Details extends KnownObject {
+  namespace?: string;
+  /** Left out where it is generated. */
+  name?: string;
+}
+
+export function user(name: string, ...groups: string[]): Requester {
+  return { user: name, groups: [...groups, 'system:authenticated'] };
+}
+
+export function account(namespace: string, name: string): Requester {
+  const groups = ['system:serviceaccounts', `system:serviceaccounts:${namespace}`];
+  return user(`system:serviceaccount:${namespace}:${name}`, ...groups);
+}
+
+export function controller(name: string): Requester {
+  return account('kube-system', `${name}-controller`);
+}
+
+export function bootWrite(operation: Operation, target: string, by: Requester, details: Details = {}): BootWrite {
+  const { namespace = '', name, version = 'v1' } = details;
+  const attributes = { ...parseResource(target), ...by, operation, namespace, name: name || undefined };
+  return { ...requestOf(attributes, { ...details, version }), target };
+}
+
+export function describeWrite(write: BootWrite): string {
+  const { operation, target, namespace } = write;
+  return [operation, target, namespace && 'in', selectedNamespace(write)].filter(Boolean).join(' ');
+}

@@ -1,0 +1,92 @@
+import { isRecord } from '../wire/json.ts';
+import { WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
+import { KIND_NAMES } from './kinds.ts';
+import type { Raw } from './schema.ts';
+
+export type WebhookConfiguration = Raw<`${WebhookKind}webhookconfigurations`>;
+export type Webhook = NonNullable<WebhookConfiguration['webhooks']>[number];
+export type WebhookRule = NonNullable<Webhook['rules']>[number];
+export type Selector = NonNullable<Webhook['objectSelector']>;
+export type Requirement = NonNullable<Selector['matchExpressions']>[number];
+
+export interface Configuration {
+  kind: WebhookKind;
+  object: WebhookConfiguration;
+}
+
+/** Every webhook configuration of a cluster. */
+export class Configurations {
+  readonly all: readonly Configuration[];
+  readonly #byName: Map<string, WebhookConfiguration>;
+
+  constructor(all: readonly Configuration[]) {
+    this.all = all;
+    this.#byName = new Map(all.toReversed().map(({ kind, object }) => [`${kind}/${object.metadata.name}`, object]));
+  }
+
+  static of(objects: (kind: WebhookKind) => readonly WebhookConfiguration[]): Configurations {
+    return new Configurations(WEBHOOK_KINDS.flatMap((kind) => objects(kind).map((object) => ({ kind, object }))));
+  }
+
+  readonly find = (kind: WebhookKind, name: string): WebhookConfiguration | undefined =>
+    this.#byName.get(`${kind}/${name}`);
+}
+
+/** The path that a webhook calls. */
+export function pathOf({ clientConfig }: Webhook): string {
+  return (clientConfig.url ? new URL(clientConfig.url).pathname : clientConfig.service?.path) || '/';
+}
+
+export function titleOf({ kind, object }: Configuration): string {
+  return `${KIND_NAMES[kind]} ${object.metadata.name}`;
+}
+
+function isEmpty(value: unknown): boolean {
+  return value === null || value === undefined || (typeof value === 'object' && Object.values(value).every(isEmpty));
+}
+
+/** JSON with sorted keys and no empty members, which the API server would drop. */
+export function canonical(value: unknown): string {
+  return JSON.stringify(value, (_key, each: unknown) =>
+    isRecord(each)
+      ? Object.fromEntries(
+          Object.entries(each)
+            .filter(([, member]) => !isEmpty(member))
+            .sort(([a], [b]) => (a < b ? -1 : 1)),
+        )
+      : each,
+  );
+}
+
+export const EVERYTHING: WebhookRule = { apiGroups: ['*'], apiVersions: ['*'], resources: ['*/*'], operations: ['*'] };
+
+export type Labels = Record<string, string>;
+
+export function requirementsOf(selector: Selector | undefined): Requirement[] {
+  const equalities = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({
+    key,
+    operator: 'In',
+    values: [value],
+  }));
+  return [...equalities, ...(selector?.matchExpressions ?? [])];
+}
+
+/** `value` is undefined for a label that is absent. */
+export function satisfies({ operator, values = [] }: Requirement, value: string | undefined): boolean {
+  if (operator === 'Exists' || operator === 'DoesNotExist') return (value !== undefined) === (operator === 'Exists');
+  return (value !== undefined && values.includes(value)) === (operator === 'In');
+}
+
+export function labelIn(labels: Labels, key: string): string | undefined {
+  return Object.hasOwn(labels, key) ? labels[key] : undefined;
+}
+
+export function selectorMatches(selector: Selector | undefined, labels: Labels = {}): boolean {
+  return requirementsOf(selector).every((each) => satisfies(each, labelIn(labels, each.key)));
+}
+
+export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
+
+export function named(operator: 'In' | 'NotIn', namespaces: readonly string[]): Requirement {
+  return { key: NAMESPACE_NAME_LABEL, operator, values: [...new Set(namespaces)].sort() };
+}

@@ -1,0 +1,210 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { failedWebhook } from '../admission/refusal.ts';
+import type { Config, EngineConfig } from '../config/config.ts';
+import { type Deployment, isUninstalled } from '../engines/deployment.ts';
+import { ENGINE_KINDS, ENGINE_TYPES, typeOfSource } from '../engines/kinds.ts';
+import { anyParked } from '../engines/parking.ts';
+import { UserError } from '../errors.ts';
+import { CONFIG_MAP, setKeys } from '../installation/records.ts';
+import type { KubeApi } from '../kube/api.ts';
+import { ApiError, hasStatus, unlessStatus } from '../kube/errors.ts';
+import { configurationsPath, resourcePath } from '../objects/kinds.ts';
+import type { Configurations } from '../objects/webhooks.ts';
+import { rulesToCel } from '../plan/cel.ts';
+import { isManaged, isOnStandby, MANAGED_LABELS } from '../plan/names.ts';
+import { targetOf } from '../plan/target.ts';
+import { type AdoptedSource, adoptedSourcesIn } from '../plan/traces.ts';
+import { suggest } from '../suggest.ts';
+import { WEBHOOK_KINDS } from '../wire/route.ts';
+import { carryOut, changesFor, type Job, POLL_MS, readPairs, sourceChanges, until } from './parking.ts';
+
+function withSources(listed: EngineConfig['configurations'], traces: AdoptedSource[]): EngineConfig['configurations'] {
+  const [mutating = [], validating = []] = WEBHOOK_KINDS.map((kind) => [
+    ...new Set([...listed[kind], ...traces.filter((each) => each.kind === kind).map(({ name }) => name)]),
+  ]);
+  return { mutating, validating };
+}
+
+/** Leaves `service` out if no source shows it, so that nobody takes a guessed address's absence for an uninstall. */
+async function infer(
+  api: KubeApi,
+  name: string,
+  traces: AdoptedSource[],
+  { find }: Configurations,
+): Promise<EngineConfig> {
+  const named = ENGINE_TYPES.find((each) => each === name) ?? 'generic';
+  const type = traces.map((each) => typeOfSource(each.name)).find(Boolean) ?? named;
+  const defaults = ENGINE_KINDS[type].defaults;
+  const configurations = withSources(defaults, traces);
+  const [called] = WEBHOOK_KINDS.flatMap((kind) => configurations[kind].map((each) => find(kind, each)))
+    .flatMap((source) => source?.webhooks ?? [])
+    .flatMap(({ clientConfig }) => clientConfig.service ?? []);
+  const namespace = (called ?? defaults.service)?.namespace;
+  return {
+    name,
+    type,
+    namespace,
+    service: called && { namespace: called.namespace, name: called.name, port: called.port ?? 443 },
+    deployment: defaults.deployment,
+    configurations,
+    exceptWebhooks: [],
+    apiGroups: [],
+    route: 'covered',
+    settingsConfigMap: namespace && (await ENGINE_KINDS[type].settings?.findParked(api, namespace)),
+  };
+}
+
+/**
+ * The engine to release: what the config says of it, if there still is one, and whatever else the cluster holds under its
+ * name. `configured` is false if all was inferred.
+ */
+export async function findEngine(
+  api: KubeApi,
+  name: string,
+  configurations: Configurations,
+  config?: Config,
+): Promise<{ engine: EngineConfig; configured: boolean }> {
+  const all = adoptedSourcesIn(configurations);
+  const traces = all.filter(({ engine }) => engine === name);
+  const known = config?.engines.find((each) => each.name === name);
+  if (known)
+    return { engine: { ...known, configurations: withSources(known.configurations, traces) }, configured: true };
+  const names = [...new Set([...(config?.engines ?? []).map((each) => each.name), ...all.map(({ engine }) => engine)])];
+  if (traces.length === 0 && names.length > 0 && (config || !Object.hasOwn(ENGINE_KINDS, name)))
+    throw new UserError(`found no engine "${name}". ${suggest(name, names)}`);
+  const engine = await infer(api, name, traces, configurations);
+  // A type's name also stands for its usual sources, which may belong to an engine with another name.
+  const other = all.find((each) => each.engine !== name && engine.configurations[each.kind].includes(each.name));
+  if (other) throw new UserError(`${other.name} belongs to engine "${other.engine}". Release that.`);
+  return { engine, configured: false };
+}
+
+const EXEMPTION = 'blackstart.io/release';
+
+/**
+ * With strict mirrors and a dead proxy, the engine's own ConfigMap cannot be written. Mirrors always can. The same write
+ * takes the controller's label off, or it would undo the exemption before the API server had loaded it.
+ */
+export async function exemptSettings(job: Job): Promise<void> {
+  const { api, engine } = job;
+  const settings = {
+    namespaces: [engine.namespace ?? ''],
+    resources: ['configmaps'],
+    names: [ENGINE_KINDS[engine.type].settings?.nameOf(engine) ?? ''],
+  };
+  const condition = { name: EXEMPTION, expression: `!${rulesToCel([settings])}` };
+  for (const { kind, mirror } of await readPairs(job)) {
+    if (!mirror) continue;
+    const webhooks = mirror.webhooks?.map((entry) => ({
+      ...entry,
+      matchConditions: [...(entry.matchConditions ?? []).filter(({ name }) => name !== EXEMPTION), condition],
+    }));
+    const labels = Object.entries(mirror.metadata.labels ?? {}).filter(([key]) => !(key in MANAGED_LABELS));
+    const metadata = targetOf(mirror) ? { ...mirror.metadata, labels: Object.fromEntries(labels) } : mirror.metadata;
+    await unlessStatus(api.save(configurationsPath(kind), { ...mirror, metadata, webhooks }), 404, 409);
+  }
+}
+
+/** Gives the controller back the mirrors that `exemptSettings` took, also in a run that was cut short. */
+export async function handBack(job: Job): Promise<void> {
+  for (const { kind, mirror } of await readPairs(job)) {
+    if (mirror && targetOf(mirror) && !isManaged(mirror))
+      await job.api.patch(configurationsPath(kind, mirror.metadata.name), { metadata: { labels: MANAGED_LABELS } });
+  }
+}
+
+const MOST_ATTEMPTS = 20;
+
+async function unpark(job: Job): Promise<boolean> {
+  let attempt = 1;
+  try {
+    for (; ; attempt++) {
+      try {
+        return await carryOut(job, 'unpark', () => changesFor(job, false));
+      } catch (error) {
+        if (!(error instanceof ApiError && failedWebhook(error.message)) || attempt === MOST_ATTEMPTS) throw error;
+        await exemptSettings(job);
+        await sleep(POLL_MS);
+      }
+    }
+  } finally {
+    if (attempt > 1) await handBack(job);
+  }
+}
+
+async function isRunning({ api, engine: { namespace, deployment } }: Job): Promise<boolean> {
+  if (!deployment) return false;
+  const found = await api.get<Deployment>(resourcePath('deployments', namespace, deployment));
+  return (found?.status?.readyReplicas ?? 0) > 0;
+}
+
+/** Time for an engine whose pods are not reported ready to act on its ConfigMap all the same. */
+const GRACE_MS = 3000;
+
+async function awaitUnparked(job: Job): Promise<void> {
+  const start = performance.now();
+  const advice = 'The mirrors stay, so policy is enforced. Run this again, or pass --force to patch the sources too.';
+  const unparkSources = async () => sourceChanges(job.api, await readPairs(job), false);
+  await until(job.timeoutMs, advice, async () => {
+    const parked = (await readPairs(job)).find(({ source }) => anyParked(source));
+    // An engine that runs must do this itself: until it has read its ConfigMap, it would park them again.
+    if (parked && performance.now() - start > GRACE_MS && (job.force || !(await isRunning(job))))
+      await carryOut({ ...job, force: true }, 'unpark', unparkSources);
+    return parked && `${parked.name} is still parked`;
+  });
+}
+
+/** From here on the controller keeps a mirror only while its source is parked. With its namespace it is gone too. */
+async function tellController({ api, namespace, engine }: Job): Promise<void> {
+  try {
+    await setKeys(api, namespace, CONFIG_MAP.released, { [engine.name]: new Date().toISOString() });
+  } catch (error) {
+    const terminating =
+      hasStatus(error, 403) && error.details.causes?.some(({ reason }) => reason === 'NamespaceTerminating');
+    if (!terminating && !hasStatus(error, 404)) throw error;
+  }
+}
+
+async function removeMirrors(job: Job): Promise<void> {
+  for (const { kind, mirror } of await readPairs(job)) {
+    if (!mirror) continue;
+    if (!job.dryRun) await job.api.delete(configurationsPath(kind, mirror.metadata.name));
+    job.say(`${job.dryRun ? 'Would then remove' : 'Removed'} the mirror ${mirror.metadata.name}.`);
+  }
+}
+
+/** Empty if the engine is released. Only reads. */
+export async function whyNotReleased(job: Job): Promise<string[]> {
+  const pairs = await readPairs(job);
+  const installed = pairs.some(({ source }) => source);
+  const due = installed ? await changesFor(job, false) : [];
+  return [
+    ...pairs.filter(({ source }) => anyParked(source)).map(({ name }) => `${name} is parked`),
+    ...pairs.filter(({ mirror }) => mirror).map(({ name }) => `${name} has a mirror`),
+    ...(pairs.some(({ source }) => anyParked(source)) ? [] : due.map(({ what }) => `${what} is parked`)),
+  ];
+}
+
+/**
+ * Unpark first, remove the mirrors second. It needs neither the proxy, the controller nor their namespace. Only an engine
+ * that is `configured` has an address at which its absence can be trusted.
+ */
+export async function release(job: Job, configured: boolean): Promise<void> {
+  const { api, engine, say } = job;
+  const pairs = await readPairs(job);
+  if (pairs.length === 0) return say(`Nothing in this cluster is parked or mirrored for engine "${engine.name}".`);
+  const uninstalled = configured && !pairs.some(({ source }) => source) && (await isUninstalled(api, engine));
+  const bereft = pairs.find(({ source, mirror }) => mirror && !source && !isOnStandby(mirror));
+  if (bereft && !job.force && !uninstalled) {
+    throw new UserError(
+      `${bereft.name} does not exist, so its mirror alone enforces policy. Start the engine first, or pass --force to give that up.`,
+    );
+  }
+  if (!job.dryRun) await tellController(job);
+  // An engine's chart may leave its ConfigMap behind, and then no values can reach it.
+  const unparked = await unpark(uninstalled ? { ...job, force: true } : job);
+  if (unparked) await awaitUnparked(job);
+  if (!unparked && !job.dryRun) return;
+  await removeMirrors(job);
+  if (!job.dryRun) say(`Engine "${engine.name}" is released: the API server calls it directly.`);
+}

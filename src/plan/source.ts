@@ -1,0 +1,157 @@
+import type { Config, EngineConfig } from '../config/config.ts';
+import { isParked, withParking } from '../engines/parking.ts';
+import type { KnownWebhook } from '../engines/prober.ts';
+import { fromBase64 } from '../objects/kinds.ts';
+import {
+  type Configuration,
+  type Configurations,
+  pathOf,
+  type Webhook,
+  type WebhookConfiguration,
+} from '../objects/webhooks.ts';
+import { DEFAULT_TIMEOUT_MS, WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
+import { kindOfResource, type ObjectKind } from '../wire/synthetic.ts';
+import {
+  ENGINE_CA_ANNOTATION,
+  ENGINE_LABEL,
+  enginePathOf,
+  mirrorName,
+  proxiedEntries,
+  routeOf,
+  SOURCE_ANNOTATION,
+  sourceName,
+} from './names.ts';
+
+/** A source that the config names and its mirror, as far as they exist. */
+export interface Pair {
+  engine: EngineConfig;
+  kind: WebhookKind;
+  name: string;
+  source?: WebhookConfiguration;
+  mirror?: WebhookConfiguration;
+}
+
+export type FindConfiguration = (kind: WebhookKind, name: string) => WebhookConfiguration | undefined;
+
+/** Either mark will do, so that a mirror which has lost one is still repaired and removed. */
+export function isMirror({ metadata }: WebhookConfiguration): boolean {
+  return Boolean(metadata.labels?.[ENGINE_LABEL] || metadata.annotations?.[SOURCE_ANNOTATION]);
+}
+
+/** A source and its mirror are paired by kind and name alone, since the proxy watches them by name. */
+export function mirrorOf(kind: WebhookKind, source: string, find: FindConfiguration): WebhookConfiguration | undefined {
+  const found = find(kind, mirrorName(source));
+  return found && isMirror(found) ? found : undefined;
+}
+
+export function pairsOf(engine: EngineConfig, find: FindConfiguration): Pair[] {
+  return WEBHOOK_KINDS.flatMap((kind) =>
+    engine.configurations[kind].map((name) => ({
+      engine,
+      kind,
+      name,
+      source: find(kind, name),
+      mirror: mirrorOf(kind, name, find),
+    })),
+  );
+}
+
+export function allPairs({ engines }: Config, find: FindConfiguration): Pair[] {
+  return engines.flatMap((engine) => pairsOf(engine, find));
+}
+
+/** A mirror, whether or not the config still names its source. */
+export interface FoundMirror extends Configuration {
+  engine?: string;
+  source?: WebhookConfiguration;
+}
+
+export function asMirror({ kind, object }: Configuration, find: FindConfiguration): FoundMirror | undefined {
+  if (!isMirror(object)) return undefined;
+  const [entry] = proxiedEntries(object);
+  const engine = object.metadata.labels?.[ENGINE_LABEL] || (entry && routeOf(entry)?.engine);
+  const name = sourceName(object.metadata.name);
+  return { kind, object, engine, source: name === undefined ? undefined : find(kind, name) };
+}
+
+export function mirrorsIn({ all, find }: Configurations): FoundMirror[] {
+  return all.flatMap((configuration) => asMirror(configuration, find) ?? []);
+}
+
+/** The source's webhooks that the config has not set aside. */
+export function managedWebhooks({ engine, source }: Pair): Webhook[] {
+  return (source?.webhooks ?? []).filter(({ name }) => !engine.exceptWebhooks.includes(name));
+}
+
+/** The parked webhooks for which the mirror has no entry, so that nothing enforces them. */
+export function unmirroredWebhooks(source?: WebhookConfiguration, mirror?: WebhookConfiguration): Webhook[] {
+  const entries = mirror?.webhooks ?? [];
+  // Kyverno's paths change with its policies, and its names with their selectors, so either will do.
+  const hasEntry = (webhook: Webhook): boolean =>
+    entries.some((entry) => `.${entry.name}`.endsWith(`.${webhook.name}`) || enginePathOf(entry) === pathOf(webhook));
+  return (source?.webhooks ?? []).filter((webhook) => isParked(webhook) && webhook.rules?.length && !hasEntry(webhook));
+}
+
+/** A webhook that calls some other Service cannot go through the proxy, which would hand it to the wrong server. */
+export function callsEngine({ service }: EngineConfig, { clientConfig }: Webhook): boolean {
+  const called = clientConfig.service;
+  return !service || !called || (called.namespace === service.namespace && called.name === service.name);
+}
+
+export function proxiedWebhooks(pair: Pair): Webhook[] {
+  return managedWebhooks(pair).filter((webhook) => callsEngine(pair.engine, webhook));
+}
+
+const joined = (bundles: string[]): string => [...new Set(bundles.filter(Boolean))].join('\n');
+
+/** The CAs that the source trusts, as PEM. */
+export function trustOf(pair: Pair): string {
+  return joined(proxiedWebhooks(pair).map(({ clientConfig }) => fromBase64(clientConfig.caBundle)));
+}
+
+/** The CAs of one engine's pairs. A source that is deleted or emptied says nothing of trust, and then its mirror does. */
+export function engineTrust(pairs: readonly Pair[]): string {
+  const kept = pairs.map(({ mirror }) => fromBase64(mirror?.metadata.annotations?.[ENGINE_CA_ANNOTATION]));
+  return joined(pairs.map(trustOf)) || joined(kept);
+}
+
+export type FullWebhook = Webhook &
+  Required<Pick<Webhook, 'failurePolicy' | 'timeoutSeconds' | 'rules' | 'namespaceSelector'>>;
+
+/** Unparked, and with the API server's defaults, so that a manifest and the object stored from it read the same. */
+export function normalize(webhook: Webhook, kind: WebhookKind): FullWebhook {
+  const { matchConditions, ...rest } = webhook;
+  return {
+    ...rest,
+    failurePolicy: webhook.failurePolicy ?? 'Fail',
+    matchPolicy: webhook.matchPolicy ?? 'Equivalent',
+    timeoutSeconds: webhook.timeoutSeconds ?? 10,
+    namespaceSelector: webhook.namespaceSelector ?? {},
+    objectSelector: withParking(webhook.objectSelector, false),
+    rules: (webhook.rules ?? []).map((rule) => ({ ...rule, scope: rule.scope ?? '*' })),
+    ...(matchConditions?.length ? { matchConditions } : {}),
+    ...(kind === 'mutating' ? { reinvocationPolicy: webhook.reinvocationPolicy ?? 'Never' } : {}),
+  };
+}
+
+/** Undefined if a ConfigMap will do. */
+function kindNamedBy({ rules = [] }: Webhook): ObjectKind | undefined {
+  const named = rules.flatMap(({ apiGroups = [], apiVersions = [], resources = [] }) =>
+    resources.map((each) => ({ group: apiGroups[0], version: apiVersions[0], resource: each.split('/')[0] as string })),
+  );
+  const [first] = named;
+  if (!first || named.some(({ resource }) => resource === '*' || resource === 'configmaps')) return undefined;
+  const { group = '', version = 'v1', resource } = first;
+  const apiVersion = [group === '*' ? '' : group, version === '*' ? 'v1' : version].filter(Boolean).join('/');
+  return { apiVersion, kind: kindOfResource(resource), resource };
+}
+
+/** From the source, or while that is gone from its mirror. */
+export function knownWebhooks(pair: Pair): KnownWebhook[] {
+  return (pair.source ? proxiedWebhooks(pair) : (pair.mirror?.webhooks ?? [])).map((webhook) => ({
+    validating: pair.kind === 'validating',
+    path: pair.source ? pathOf(webhook) : enginePathOf(webhook),
+    timeoutMs: webhook.timeoutSeconds ? webhook.timeoutSeconds * 1000 : DEFAULT_TIMEOUT_MS,
+    kind: kindNamedBy(webhook),
+  }));
+}
