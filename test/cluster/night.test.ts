@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { blackstart, blackstartJson, podsOf, waitForRoute } from './support/blackstart.ts';
+import { blackstart, blackstartJson, podsOf, succeeded, waitForRoute } from './support/blackstart.ts';
 import { addLabel, denyForbidden, engineNames, waitForEnforcement } from './support/engine.ts';
-import { bootUntilEngineIsReady, podsIn, waitForTenants } from './support/morning.ts';
+import { podsIn, tenants, waitForTenants } from './support/morning.ts';
 import {
   adoptedCluster,
-  cutPowerAndDropPackets,
   drain,
   GRACE_SECONDS,
   loseProxy,
+  NIGHT_MS,
+  nightOfDroppedPackets,
   oneRoute,
   otherRoute,
   reconfigure,
@@ -17,9 +18,6 @@ import {
 import { bootNode, isReady, scaleToZero } from './support/nodes.ts';
 import { waitFor } from './support/processes.ts';
 import { discoverPods, startPrometheus } from './support/prometheus.ts';
-
-/** A stalled workload retries by itself 41 s after its first refusal, and next at 82 s. The morning falls between. */
-const DRAIN_TO_BOOT_MS = 55_000;
 
 const onEverything = (resources) => ({
   ...denyForbidden,
@@ -50,13 +48,17 @@ async function morning(cluster, forbidden) {
       .then(() => Date.now()),
     waitForTenants(cluster, node).then(() => Date.now()),
   ]);
+  console.log(`The engine was Ready ${engineBackAt - node.startedAt} ms after the node's start`);
   const waitedMs = tenantsAt - firstDenial().at;
   console.log(`Tenants had their pods ${waitedMs} ms after policy was in force for them`);
   expect(waitedMs).toBeLessThan(10_000);
+  expect(engineBackAt - node.startedAt).toBeLessThan(30_000);
+  expect(tenantsAt - engineBackAt).toBeLessThan(45_000);
   for (const pod of await podsIn(cluster, 'shop')) expect(pod.metadata.labels.mutated).toBe('true');
   // The history sees the engine through the proxy, and the test may see it sooner, by failover.
   const seen = (time) => Math.max(time, proxyBackAt);
-  return { node, clock: { firstNodeAt, proxyBackAt, engineBackAt: seen(engineBackAt), endedAt: seen(endedAt) } };
+  const clock = { firstNodeAt, proxyBackAt, engineBackAt: seen(engineBackAt), endedAt: seen(endedAt) };
+  return { node, clock };
 }
 
 async function expectHistory(cluster, clock) {
@@ -89,7 +91,7 @@ async function expectConfigIsLive(cluster) {
 
 /** In the history, an outage begins when the proxy is lost, though the engine goes on denying. */
 async function liveOneNight({ cluster, forbidden, prometheus }, evening, proxyLostAt) {
-  const dawn = sleep(DRAIN_TO_BOOT_MS);
+  const dawn = sleep(NIGHT_MS);
   expect(await drain(cluster, evening)).toBeLessThan((GRACE_SECONDS + 15) * 1000);
   // The DaemonSet's pod is left to Kubernetes' own collector, which the preset admits.
   await scaleToZero(cluster, { exceptNamespaces: ['shop'] });
@@ -109,8 +111,23 @@ async function liveOneNight({ cluster, forbidden, prometheus }, evening, proxyLo
   return node;
 }
 
+/** A Job waits 10 s before it replaces the first pod that it has lost, and twice as long for each further one. */
+const JOB_BACKOFF_MS = 10_000;
+
+async function renewJob(cluster) {
+  succeeded(await cluster.kubectl('-n', 'shop', 'delete', 'job', 'batch', '--cascade=foreground'));
+  await cluster.apply(tenants.filter(({ kind }) => kind === 'Job'));
+  await waitForTenants(cluster);
+}
+
+/** With no drain, their pods are left to Kubernetes' own collector, which takes a minute. */
+async function untilTenantsAreReplaceable(cluster) {
+  await expect.poll(() => podsIn(cluster, 'shop'), { timeout: 180_000, interval: 500 }).toEqual([]);
+  await sleep(JOB_BACKOFF_MS);
+}
+
 test('a whole night under each route, the first begun in failover: the drain ends, nobody is paged, and the history is right', {
-  timeout: 600_000,
+  timeout: 1_200_000,
 }, async () => {
   const config = { presets: ['core', 'calico', 'drain'], mirrors: { route: oneRoute } };
   const values = { config, proxy: { replicas: 1 }, controller: { replicas: 1 } };
@@ -139,8 +156,8 @@ test('a whole night under each route, the first begun in failover: the drain end
   expect(await prometheus.labelsOf('ALERTS{alertstate="firing",severity!="info"}', true)).toEqual([]);
 
   // An evening with no drain leaves the API server dialling endpoints that are dead.
-  await cutPowerAndDropPackets(cluster, ['shop']);
-  await bootUntilEngineIsReady(cluster, engineNames);
-  await waitForEnforcement(cluster, 'shop');
+  await renewJob(cluster);
+  await Promise.all([nightOfDroppedPackets(cluster, ['shop']), untilTenantsAreReplaceable(cluster)]);
+  await morning(cluster, forbidden);
   await releaseAndExpectNoneGotIn(cluster, forbidden);
 });

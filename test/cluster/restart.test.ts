@@ -2,10 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { adopt, blackstart, blackstartJson, mirrorPaths, succeeded } from './support/blackstart.ts';
 import { engineNames, waitForEnforcement } from './support/engine.ts';
-import { bootUntilEngineIsReady, podsIn, tenants, waitForTenants } from './support/morning.ts';
+import { bootUntilEngineIsReady, podsIn, waitForTenants } from './support/morning.ts';
 import {
   adoptedCluster,
-  cutPowerAndDropPackets,
+  NIGHT_MS,
+  nightOfDroppedPackets,
   oneRoute,
   otherRoute,
   reconfigure,
@@ -17,6 +18,7 @@ import { bootNode, isReady, scaleToZero } from './support/nodes.ts';
 async function morning(cluster) {
   const { node, readyAt } = await bootUntilEngineIsReady(cluster, engineNames);
   expect(readyAt - node.startedAt).toBeLessThan(30_000);
+  return readyAt;
 }
 
 async function doctorWithoutDrain(cluster) {
@@ -25,7 +27,7 @@ async function doctorWithoutDrain(cluster) {
 }
 
 test('on the host network, after a power cut it comes back through the ClusterIP, but tenants wait without wake, and it sticks without the preset', {
-  timeout: 600_000,
+  timeout: 1_200_000,
 }, async () => {
   const config = { presets: ['core', 'calico'], wake: { enabled: false }, mirrors: { route: otherRoute } };
   const values = { config, proxy: { hostNetwork: true }, controller: { replicas: 1 }, checkConfig: false };
@@ -34,14 +36,11 @@ test('on the host network, after a power cut it comes back through the ClusterIP
   expect(await doctorWithoutDrain(cluster)).toMatchObject({ code: 0, restart: 'safe', findings: [] });
 
   await scaleToZero(cluster);
-  await sleep(35_000);
-  await morning(cluster);
-  // A ReplicaSet retries 41 s into an outage, and next at 82 s.
-  await sleep(10_000);
-  expect((await podsIn(cluster, 'shop')).length).toBeLessThan(tenants.length);
-  await waitForEnforcement(cluster, 'shop');
-  succeeded(await blackstart(cluster, 'wake'));
+  await sleep(NIGHT_MS);
+  const readyAt = await morning(cluster);
   await waitForTenants(cluster);
+  console.log(`Without wake, tenants were back ${Date.now() - readyAt} ms after that`);
+  expect(Date.now() - readyAt).toBeGreaterThan(10_000);
   // The API server alone admitted the network's pods, so they missed the engine's label.
   const found = async () => (await blackstartJson(cluster, 'report')).findings.map((f) => `${f.rule} ${f.verdict}`);
   await expect
@@ -49,9 +48,11 @@ test('on the host network, after a power cut it comes back through the ClusterIP
     .toEqual(expect.arrayContaining(['calico/namespaces unmutated', 'core/namespaces unmutated']));
 
   await switchRoute(cluster, values, oneRoute);
-  await Promise.all([cutPowerAndDropPackets(cluster), sleep(60_000)]);
+  await nightOfDroppedPackets(cluster);
   await morning(cluster);
   await waitForEnforcement(cluster, 'shop');
+  succeeded(await blackstart(cluster, 'wake'));
+  await waitForTenants(cluster);
   await releaseAndExpectNoneGotIn(cluster, forbidden);
   await adopt(cluster);
 

@@ -1,4 +1,5 @@
 // A cluster with Blackstart on a real node, and the ways in which its night can begin.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import type { Json } from './api.ts';
 import {
@@ -24,6 +25,8 @@ import { admitted, keepSubmittingForbiddenPods, type Traffic } from './traffic.t
 /** Each test has a night under each route. */
 export const [oneRoute, otherRoute] = chosenRoute === 'all' ? ['all', 'covered'] : ['covered', 'all'];
 
+/** A stalled workload retries by itself 82 s after its first refusal, and next at 164 s. The morning falls between. */
+export const NIGHT_MS = 120_000;
 export const GRACE_SECONDS = 15;
 
 /** It ignores SIGTERM, so the engine and the proxy are gone before it is. */
@@ -80,8 +83,9 @@ export async function drain(cluster: Cluster, { name }: Node): Promise<number> {
   return Date.now() - start;
 }
 
-/** The dead endpoints drop packets, and at first are still listed. */
-export async function cutPowerAndDropPackets(cluster: Cluster, exceptNamespaces?: string[]): Promise<void> {
+/** A minute in which the dead endpoints drop packets, and at first are still listed. */
+export async function nightOfDroppedPackets(cluster: Cluster, exceptNamespaces?: string[]): Promise<void> {
+  const dawn = sleep(60_000);
   await scaleToZero(cluster, { deadAddresses: 'drop', forget: false });
   const lease = {
     apiVersion: 'coordination.k8s.io/v1',
@@ -96,6 +100,7 @@ export async function cutPowerAndDropPackets(cluster: Cluster, exceptNamespaces?
   expect(tookMs, 'it waits for the dead proxy').toBeGreaterThan(1900);
   expect(tookMs).toBeLessThan(5000);
   await scaleToZero(cluster, { exceptNamespaces });
+  await dawn;
 }
 
 export async function releaseAndExpectNoneGotIn(cluster: Cluster, forbidden: Traffic): Promise<void> {
