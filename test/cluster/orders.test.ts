@@ -119,7 +119,7 @@ describe('on a real API server, with Helm', () => {
       (error) => error.message,
     );
     expect(refusal, step).toEqual(refused ? expect.stringContaining('`blackstart ') : undefined);
-    await expect.poll(observe, { message: `after ${step}`, timeout: 30_000 }).toEqual(STATES[to]);
+    await expect.poll(observe, { message: `after ${step}` }).toEqual(STATES[to]);
     if (!BROKEN.includes(to)) await expectEnforcedAndWritable(cluster, engine);
     return refusal;
   }

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Runs the cluster suite where no packet can leave and no process or mount can outlive it. Arguments go to vitest.
+# Runs the cluster suite, each file in a sandbox of its own and several side by side. Arguments go to vitest.
 #
 #   test/cluster/run.sh [IMAGES] [VITEST ARGUMENTS...]
-#   test/cluster/run.sh [IMAGES] --exec COMMAND...       runs a command there instead, such as a benchmark
+#   test/cluster/run.sh [IMAGES] --exec COMMAND...       runs a command in a sandbox instead, such as a benchmark
 #
 # IMAGES is --no-images, which saves building them for work that boots no node, or any number of --image ARCHIVE, each
-# of which gives the nodes a docker-archive file's images too.
+# of which gives the nodes a docker-archive file's images too. BLACKSTART_LANES is how many files run at once.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -18,8 +18,8 @@ tools=$(scripts/install-tools.sh --path tools)
 node24=$(scripts/install-tools.sh --path node24)
 export PATH="$tools:$node24:$PATH:/usr/sbin:/sbin"
 ((EUID == 0)) || fail "the suite starts real kubelets, which needs root. Run it again as root."
-sealed=(unshare --net --mount --pid --fork --mount-proc --kill-child)
-"${sealed[@]}" true || fail "cannot create namespaces here. Use a virtual machine or a privileged container."
+unshare --net --mount --pid --fork --mount-proc true ||
+  fail "cannot create namespaces here. Use a virtual machine or a privileged container."
 
 export BLACKSTART_CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/blackstart"
 mkdir -p "$BLACKSTART_CACHE/runs"
@@ -36,34 +36,44 @@ else
   BLACKSTART_IMAGES=$(flock "$BLACKSTART_CACHE/images.lock" node test/cluster/images/build.ts "${archives[@]}")
   export BLACKSTART_IMAGES
 fi
+[[ ${1:-} != --exec ]] || exec bash test/cluster/sandbox.sh "${@:2}"
 
-# Inside the cache, because a node's disk is made of hard links to cached files.
-BLACKSTART_RUN=$(mktemp -d "$BLACKSTART_CACHE/runs/blackstart-XXXXXX")
-export BLACKSTART_RUN
-
-clean_up() {
-  local status=$? sandbox
-  sandbox=$(jobs -pr)
-  [[ -z $sandbox ]] || kill -KILL "$sandbox"
-  # After an interrupt, a cgroup stays busy until the kernel has ended its processes.
-  for _ in {1..50}; do
-    find /sys/fs/cgroup -depth -type d -path "*/${BLACKSTART_RUN##*/}*" -delete 2>/dev/null && break
-    sleep 0.1
-  done
-  rm -rf "$BLACKSTART_RUN/state"
-  if ((status != 0)) && [[ -d $BLACKSTART_RUN/logs ]]; then
-    echo "test:cluster: logs of every component and pod are in $BLACKSTART_RUN/logs" >&2
-  else
-    rm -rf "$BLACKSTART_RUN"
-  fi
-}
-trap clean_up EXIT
+scratch=$(mktemp -d)
+declare -A running=()
+trap 'kill "${!running[@]}" 2>/dev/null || true; wait; rm -rf "$scratch"' EXIT
 trap 'exit 130' INT TERM
+# The suite starts the program hundreds of times, and most of each start goes to compiling modules.
+export NODE_COMPILE_CACHE="$scratch/compile-cache"
+# The control planes and Helm have memory to spare, and no processor time.
+export GOGC=300
 
-command=(node_modules/.bin/vitest run --config test/cluster/vitest.config.ts "$@")
-if [[ ${1:-} == --exec ]]; then command=("${@:2}"); fi
+vitest=(node_modules/.bin/vitest --config test/cluster/vitest.config.ts)
+mapfile -t chosen < <("${vitest[@]}" list --filesOnly "$@")
+((${#chosen[@]} > 0)) || fail "no test file matches: $*"
+if ((${#chosen[@]} == 1)); then
+  bash test/cluster/sandbox.sh "${vitest[@]}" run "$@" &
+  running[$!]=
+  wait $!
+  exit
+fi
 
-# The shell stays as PID 1, to reap orphans.
-setpriv --pdeathsig KILL "${sealed[@]}" \
-  bash -c 'mount -t tmpfs tmpfs /run && ip link set lo up && "$@"; exit' sealed "${command[@]}" <&0 &
-wait $!
+# The longest go first, so that no lane is left to finish alone.
+longest=(night orders restart upgrade rolling handover failover adoption quick-start coming-back)
+mapfile -t files < <(printf 'test/cluster/%s.test.ts\n' "${longest[@]}" | grep -Fx -f <(printf '%s\n' "${chosen[@]}"))
+mapfile -t files < <(printf '%s\n' "${files[@]}" "${chosen[@]}" | awk '!seen[$0]++')
+
+failed=()
+finish_one() {
+  local pid
+  wait -n -p pid "${!running[@]}" || failed+=("${running[$pid]}")
+  cat "$scratch/${running[$pid]##*/}"
+  unset "running[$pid]"
+}
+for file in "${files[@]}"; do
+  ((${#running[@]} < ${BLACKSTART_LANES:-$((2 * $(nproc)))})) || finish_one
+  BLACKSTART_TEST_FILE=$file bash test/cluster/sandbox.sh "${vitest[@]}" run "$@" >"$scratch/${file##*/}" 2>&1 &
+  running[$!]=$file
+done
+while ((${#running[@]} > 0)); do finish_one; done
+((${#failed[@]} == 0)) || fail "these failed: ${failed[*]}"
+echo "test:cluster: all ${#files[@]} files passed in $SECONDS s"

@@ -1,4 +1,4 @@
-import { TICK_MS } from '../../src/verdict/health.ts';
+import { TICK_MS } from '../../src/durations.ts';
 
 /** A seeded generator (Lehmer's), so that every run meets the same worlds. */
 export function randomFrom(seed) {
@@ -14,13 +14,16 @@ export function randomFrom(seed) {
   };
 }
 
+const precedes = (one, other) => one.at < other.at || (one.at === other.at && one.turn < other.turn);
+
 /** Simulated time. It jumps from one callback to the next, and lets promises settle after each. */
 export class Timeline {
   time = 0;
   /** The proxy's own callbacks are held back until then. */
   pausedUntil = 0;
-  /** Soonest last. */
+  /** A binary heap, with the soonest first. */
   #queue = [];
+  #inserted = 0;
 
   /** The clock that the proxy sees. */
   clock = {
@@ -42,8 +45,8 @@ export class Timeline {
   }
 
   async runUntil(end) {
-    while (this.#queue.at(-1)?.at <= end) {
-      const entry = this.#queue.pop();
+    while (this.#queue[0]?.at <= end) {
+      const entry = this.#takeFirst();
       this.time = entry.at;
       if (!entry.callback) continue;
       if (entry.inProxy && entry.at < this.pausedUntil) {
@@ -56,7 +59,7 @@ export class Timeline {
   }
 
   #add(ms, callback, inProxy) {
-    const entry = { at: this.time + Math.max(ms, 0), callback, inProxy };
+    const entry = { at: this.time + Math.max(ms, 0), callback, inProxy, turn: 0 };
     this.#insert(entry);
     return () => {
       entry.callback = undefined;
@@ -64,12 +67,25 @@ export class Timeline {
   }
 
   #insert(entry) {
-    let [low, high] = [0, this.#queue.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (this.#queue[middle].at > entry.at) low = middle + 1;
-      else high = middle;
+    const queue = this.#queue;
+    entry.turn = this.#inserted++;
+    let index = queue.length;
+    for (; index > 0 && precedes(entry, queue[(index - 1) >> 1]); index = (index - 1) >> 1)
+      queue[index] = queue[(index - 1) >> 1];
+    queue[index] = entry;
+  }
+
+  #takeFirst() {
+    const queue = this.#queue;
+    const [first, last] = [queue[0], queue.pop()];
+    let index = 0;
+    for (let child = 1; child < queue.length; child = 2 * index + 1) {
+      if (child + 1 < queue.length && precedes(queue[child + 1], queue[child])) child++;
+      if (!precedes(queue[child], last)) break;
+      queue[index] = queue[child];
+      index = child;
     }
-    this.#queue.splice(low, 0, entry);
+    if (queue.length > 0) queue[index] = last;
+    return first;
   }
 }
