@@ -9,6 +9,7 @@ import { addLabel, denyForbidden, startLocalEngine, tryForbiddenPod, waitForEnfo
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
 import { pod } from './support/objects.ts';
+import { takePrecedence } from './support/precedence.ts';
 import { admitted, keepSubmittingForbiddenPods } from './support/traffic.ts';
 import { expectUndisturbedBy } from './support/undisturbed.ts';
 
@@ -26,6 +27,7 @@ const start = async (index) => {
 const signal = (name, ...processes) => processes.map(({ pid }) => process.kill(pid, name));
 const status = () => blackstartJson(cluster, 'status');
 
+takePrecedence();
 shareCluster(apiServerOnly, async (started) => {
   cluster = started;
   ({ api } = cluster);

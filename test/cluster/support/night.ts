@@ -1,4 +1,5 @@
 // A cluster with Blackstart on a real node, and the ways in which its night can begin.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import type { Json } from './api.ts';
@@ -19,6 +20,7 @@ import { readConfigurations } from './handover.ts';
 import { tenants, waitForTenants } from './morning.ts';
 import { addNodes, type Node, scaleToZero } from './nodes.ts';
 import { images, statefulSet } from './objects.ts';
+import { takePrecedence } from './precedence.ts';
 import { waitFor } from './processes.ts';
 import { admitted, keepSubmittingForbiddenPods, type Traffic } from './traffic.ts';
 
@@ -40,6 +42,7 @@ const slowToStop = statefulSet('shop', 'db', {
 export const slowTenants = tenants.map((each) => (each.kind === slowToStop.kind ? slowToStop : each));
 
 export async function adoptedCluster(options: Partial<ClusterOptions>, engine: EngineOptions, values: Json) {
+  takePrecedence();
   const cluster = await clusterForTest(options);
   const [node] = await addNodes(cluster);
   await cluster.createNamespace('shop');

@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Json } from './api.ts';
 import { images } from './objects.ts';
+import { passPrecedenceOn } from './precedence.ts';
 
 export const cniFolder = '/var/lib/cni/net.d';
 
@@ -46,6 +47,7 @@ export function createCgroups(name: string): string[] {
     const parent = join(mountPoint, own ?? '/');
     const folder = join(parent, name);
     mkdirSync(folder);
+    passPrecedenceOn(folder);
     if (options.split(',').includes('cpuset')) {
       for (const file of ['cpuset.cpus', 'cpuset.mems'])
         writeFileSync(join(folder, file), readFileSync(join(parent, file)));
