@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import { compileRule } from '../verdict/match.ts';
 import { controllerWrites, ownNamespaceRules } from '../verdict/own-namespace.ts';
 import { appliesToEngine, type Rule } from '../verdict/rule.ts';
@@ -42,7 +43,7 @@ export class Coverage {
     const own = ownNamespaceRules(namespace);
     const chosen = strict ? [] : rules.filter((rule) => rule.lifeline && !own.some(({ name }) => name === rule.name));
     const marked = [...chosen, ...own];
-    const named = [...new Set(marked.flatMap((rule) => rule.namespaces ?? []))];
+    const named = unique(marked.flatMap((rule) => rule.namespaces ?? []));
     this.drain = marked.filter(({ everywhere }) => everywhere);
     const local = marked.filter(({ everywhere }) => !everywhere);
     this.lifelines = local.map((rule) => ({

@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import { type Config, type EngineConfig, engineNamed } from '../config/config.ts';
 import { UserError, warn } from '../errors.ts';
 import { readManifests } from '../manifests/input.ts';
@@ -30,7 +31,7 @@ function assume(unclaimed: SourceInFile[], engine: EngineConfig, isChosen: boole
   const possible = unclaimed.filter(({ object }) => (object.webhooks ?? []).every((each) => callsEngine(engine, each)));
   const [first] = possible;
   if (first && !isChosen) throw new UserError(`cannot tell which engine ${sourceInWords(first)} belongs to. ${advice}`);
-  const servers = [...new Set(possible.flatMap(serversOf))];
+  const servers = unique(possible.flatMap(serversOf));
   if (servers.length > 1)
     throw new UserError(
       `cannot tell which server is engine "${engine.name}": the input calls ${printable(servers.join(' and '), 500)}. List the engine's own in its configurations, and any other server's webhooks among them in its exceptWebhooks.`,

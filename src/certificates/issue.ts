@@ -2,6 +2,7 @@ import { createPublicKey, generateKeyPairSync, randomBytes, type X509Certificate
 import { isIP } from 'node:net';
 import forge from 'node-forge';
 import { bareHost } from '../addresses.ts';
+import { unique } from '../collections.ts';
 import { orNothing } from '../errors.ts';
 import { certificatesIn, checkKeyPair, expiryOf, type KeyPair } from './read.ts';
 
@@ -112,7 +113,7 @@ export function nextServing({ ca, serving, host, published, now }: RotationState
   const others = certificatesIn(serving.bundle).filter(
     (each) => expiryOf(each) > now && each.fingerprint256 !== signer.fingerprint256,
   );
-  const bundle = [...new Set([...others, signer].map(String))].join('');
+  const bundle = unique([...others, signer].map(String)).join('');
   const renewed = (): Serving => ({ ...issueLeaf(ca, [host], { now }), bundle });
 
   const leaf = certificateOf(serving);

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { unique } from '../collections.ts';
 import { readBare, type Written } from '../config/config.ts';
 import { label } from '../config/values.ts';
 import { CONFIG_KEY, CONFIG_MAP } from '../installation/records.ts';
@@ -185,7 +186,7 @@ function refuseAll(objects: readonly KindedPlace[], start: Place): never {
     const meant = nearest(kind, KINDS, 2);
     if (meant && meant !== kind) place.get('kind').fail(`unknown kind "${kind}". Did you mean "${meant}"?`);
   }
-  const kinds = [...new Set(objects.map(({ kind }) => kind))].filter(Boolean).join(', ') || 'no object';
+  const kinds = unique(objects.flatMap(({ kind }) => kind || [])).join(', ') || 'no object';
   return start.fail(
     `found no config. It takes a ConfigMap ${CONFIG_MAP.config} with the key ${CONFIG_KEY}, or a HelmRelease or Application of the chart ${NAME}. This file has: ${kinds}.`,
   );

@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import { durationFlag } from '../durations.ts';
 import { UserError } from '../errors.ts';
 import { listAllowances } from '../installation/allowances.ts';
@@ -19,7 +20,7 @@ interface AllowFlags extends InstallationOptions {
 function requestIn(namespaces: string[], { for: length, reason }: AllowFlags): AllowanceRequest {
   if (namespaces.length === 0 || length === undefined || reason === undefined)
     throw new UserError('say where, how long and why: blackstart allow NAMESPACE... --for 15m --reason TEXT');
-  const request = { namespaces: [...new Set(namespaces)], forMs: durationFlag('--for', length), reason };
+  const request = { namespaces: unique(namespaces), forMs: durationFlag('--for', length), reason };
   checkAllowanceRequest(request);
   return request;
 }

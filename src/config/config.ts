@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path';
+import { unique } from '../collections.ts';
 import { ENGINE_KINDS } from '../engines/kinds.ts';
 import type { ServiceRef } from '../engines/types.ts';
 import { UserError } from '../errors.ts';
@@ -74,7 +75,7 @@ function builtInRules({ namespace }: ConfigFile, engines: readonly EngineConfig[
 export function resolveConfig(file: ConfigFile, directory: string): Config {
   const locate: Locate = (path) => path && resolve(directory, path);
   const engines = file.engines.map((entry) => resolveEngine(entry, file, locate));
-  const presets = [...new Set(file.presets)].flatMap((name) => {
+  const presets = unique(file.presets).flatMap((name) => {
     const rules = presetRules(name, { namespace: file.namespace, engines });
     return name === 'core' ? rules : keepingClosed(rules, file.closedNamespaces);
   });

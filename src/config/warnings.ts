@@ -1,4 +1,5 @@
 import { POD_CREATION } from '../admission/match.ts';
+import { unique } from '../collections.ts';
 import { type Scope, scopeOf } from '../objects/scope.ts';
 import { nearest } from '../suggest.ts';
 import { compileRule } from '../verdict/match.ts';
@@ -66,7 +67,7 @@ function absence(pattern: string, existing: readonly string[]): string {
 export function namespaceWarnings(config: Config, existing: readonly string[]): string[] {
   const names = new Set(existing);
   return rulesInForce(config).flatMap(({ name, namespaces }) =>
-    [...new Set(namespaces)]
+    unique(namespaces ?? [])
       .filter((pattern) => !(isGlob(pattern) ? existing.some(compileGlob(pattern)) : names.has(pattern)))
       .map((pattern) => `rule "${name}" ${absence(pattern, existing)}`),
   );

@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import type { EngineConfig } from '../config/config.ts';
 import { ENGINE_KINDS } from '../engines/kinds.ts';
 import type { HistoryWriter } from '../history/store/store.ts';
@@ -25,7 +26,7 @@ export class Enforcement implements EngineRoute {
   }
 
   get engines(): EngineConfig[] {
-    return [...new Set(this.#context.view.pairs.filter(({ mirror }) => mirror).map(({ engine }) => engine))];
+    return unique(this.#context.view.pairs.filter(({ mirror }) => mirror).map(({ engine }) => engine));
   }
 
   get answering(): boolean {

@@ -1,14 +1,12 @@
 import { timeText } from '../durations.ts';
 import { messageOf } from '../errors.ts';
 import { CONFIG_MAP, readRecord, writeRecord } from '../installation/records.ts';
-import { announce, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
+import { announce, BLIND_SPOT_MS, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
 import type { TermContext } from './enforcement.ts';
 import type { Task } from './loop.ts';
 
 const POLL_MS = 1000;
 const HEARTBEAT_MS = 30_000;
-/** An outage can begin this long before a test shows it. It also allows for the API server's clock. */
-const BLIND_SPOT_MS = 15_000;
 /** Fail-opens that go on while the engine is healthy, such as for slow Leases, must not keep it sweeping. */
 const REST_MS = 10_000;
 

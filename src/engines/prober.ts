@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { unique } from '../collections.ts';
 import { type Fault, showsLife } from '../verdict/fault.ts';
 import { InvalidReview, readEnvelope, readKind } from '../wire/review.ts';
 import { type Manifest, type ObjectKind, type ReviewFields, reviewOfManifest } from '../wire/synthetic.ts';
@@ -113,7 +114,7 @@ export class Prober {
     const { canary } = this.#engine;
     if (canary?.path) return [canary.path];
     const known = this.webhooks.filter(({ validating, path }) => validating && !generatesOrMutates(path));
-    if (known.length > 0) return [...new Set(known.map(({ path }) => path))];
+    if (known.length > 0) return unique(known.map(({ path }) => path));
     const guess = (this.#proven ?? (this.#candidates()[0] as Subject)).path;
     return this.#onlyValidates(guess) ? [guess] : [];
   }

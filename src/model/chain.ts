@@ -1,5 +1,6 @@
 import { LEASES } from '../plan/webhook-rules.ts';
-import { CSRS, distributionWrites, occasionalDistributionWrites, podNetworkWrites } from './distributions.ts';
+import { CSRS } from '../verdict/preset-parts.ts';
+import { distributionWrites, occasionalDistributionWrites, podNetworkWrites } from './distributions.ts';
 import type { Snapshot } from './snapshot.ts';
 import { account, type BootWrite, bootWrite, controller, type Details, type Requester, user } from './writes.ts';
 

@@ -1,9 +1,8 @@
 import { LEASES } from '../plan/webhook-rules.ts';
+import { CSRS } from '../verdict/preset-parts.ts';
 import { runsOn } from './recognise.ts';
 import type { Snapshot } from './snapshot.ts';
 import { account, type BootWrite, bootWrite, type Details, type Requester, user } from './writes.ts';
-
-export const CSRS = 'certificatesigningrequests.certificates.k8s.io';
 
 type Program = 'k3s' | 'rke2';
 

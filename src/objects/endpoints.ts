@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import { resourcePath } from './kinds.ts';
 import type { Raw, Slim } from './schema.ts';
 
@@ -30,7 +31,7 @@ export function endpointUrls(slices: readonly EndpointSlice[], portName: string)
       return addresses.map((address) => `https://${addressType === 'IPv6' ? `[${address}]` : address}:${port}`);
     });
   const ready = urlsWhere(isReady);
-  return [...new Set(ready.length > 0 ? ready : urlsWhere((endpoint) => endpoint.conditions?.serving === true))].sort();
+  return unique(ready.length > 0 ? ready : urlsWhere((endpoint) => endpoint.conditions?.serving === true)).sort();
 }
 
 /** Where a Service's port leads. A Service with one port is taken to mean that one. */

@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import { isRecord } from '../wire/json.ts';
 import { WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
 import { KIND_NAMES } from './kinds.ts';
@@ -88,5 +89,5 @@ export function selectorMatches(selector: Selector | undefined, labels: Labels =
 export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 
 export function named(operator: 'In' | 'NotIn', namespaces: readonly string[]): Requirement {
-  return { key: NAMESPACE_NAME_LABEL, operator, values: [...new Set(namespaces)].sort() };
+  return { key: NAMESPACE_NAME_LABEL, operator, values: unique(namespaces).sort() };
 }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { failedWebhook } from '../admission/refusal.ts';
+import { unique } from '../collections.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { type Deployment, isUninstalled } from '../engines/deployment.ts';
 import { ENGINE_KINDS, ENGINE_TYPES, typeOfSource } from '../engines/kinds.ts';
@@ -69,7 +70,7 @@ export async function findEngine(
   const known = config?.engines.find((each) => each.name === name);
   if (known)
     return { engine: { ...known, configurations: withSources(known.configurations, traces) }, configured: true };
-  const names = [...new Set([...(config?.engines ?? []).map((each) => each.name), ...all.map(({ engine }) => engine)])];
+  const names = unique([...(config?.engines ?? []).map((each) => each.name), ...all.map(({ engine }) => engine)]);
   if (traces.length === 0 && names.length > 0 && (config || !Object.hasOwn(ENGINE_KINDS, name)))
     throw new UserError(`found no engine "${name}". ${suggest(name, names)}`);
   const engine = await infer(api, name, traces, configurations);

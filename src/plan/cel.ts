@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import { present } from '../text.ts';
 import { isGlob, parseResource, type ResourcePattern, type Rule } from '../verdict/rule.ts';
 
@@ -21,7 +22,7 @@ const literal = JSON.stringify;
 function join(terms: readonly string[], operator: '&&' | '||'): string {
   const [neutral, absorbing] = operator === '&&' ? ['true', 'false'] : ['false', 'true'];
   if (terms.includes(absorbing)) return absorbing;
-  const left = [...new Set(terms)].filter((term) => term !== neutral);
+  const left = unique(terms).filter((term) => term !== neutral);
   return left.length > 1 ? `(${left.join(` ${operator} `)})` : (left[0] ?? neutral);
 }
 
@@ -35,7 +36,7 @@ function globTerm(value: string, pattern: string): string {
 }
 
 function oneOf(value: string, patterns: readonly string[]): string {
-  const exact = [...new Set(patterns.filter((pattern) => !isGlob(pattern)))];
+  const exact = unique(patterns.filter((pattern) => !isGlob(pattern)));
   const terms = patterns.filter(isGlob).map((pattern) => globTerm(value, pattern));
   if (exact.length > 0)
     terms.unshift(exact.length > 1 ? `${value} in ${literal(exact)}` : `${value} == ${literal(exact[0])}`);

@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { ENGINE_KINDS, typeOfConfiguration } from '../engines/kinds.ts';
 import { isParked } from '../engines/parking.ts';
@@ -42,7 +43,7 @@ export function lists(engine: EngineConfig, { kind, name }: Pick<Pair, 'kind' | 
 }
 
 export function serversOf({ object }: Configuration): string[] {
-  return [...new Set(object.webhooks?.map(serverOf))];
+  return unique(object.webhooks?.map(serverOf) ?? []);
 }
 
 /**

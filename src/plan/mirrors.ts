@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { KIND_NAMES, toBase64 } from '../objects/kinds.ts';
 import type { Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
@@ -96,7 +97,7 @@ export function planMirrors(
   { namespaces, allowed, failsOver = ({ mirror }) => hasFailedOver(mirror) }: ClusterState = {},
 ): MirrorPlan {
   const allowedFor = ({ engine, mirror }: Pair): string[] =>
-    engine.route === 'covered' ? [...new Set(allowed ?? allowedIn(mirror))].sort() : [];
+    engine.route === 'covered' ? unique(allowed ?? allowedIn(mirror)).sort() : [];
   const drafted = pairs.map((pair) => {
     const opened = allowedFor(pair);
     const rules = opened.length > 0 ? [...config.rules, ruleFor('any', opened)] : config.rules;

@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import { isBuiltInGroup, type Scope, scopeOf } from '../objects/scope.ts';
 import {
   NAMESPACE_NAME_LABEL,
@@ -77,9 +78,7 @@ function partsOf<Member extends HasWebhook>(member: Member, scope: Scope): RuleP
 
 function axesOf(parts: readonly RulePart<unknown>[]): Axis[] {
   const labels = (of: 'namespace' | 'object', ...first: string[]): Axis[] =>
-    [...new Set([...first, ...parts.flatMap((part) => part[of].map(({ key }) => key))])].map((key) =>
-      labelAxis(of, key),
-    );
+    unique([...first, ...parts.flatMap((part) => part[of].map(({ key }) => key))]).map((key) => labelAxis(of, key));
   const [name, ...others] = labels('namespace', NAMESPACE_NAME_LABEL);
   return [name as Axis, ...RULE_AXES, ...others, ...labels('object')];
 }
@@ -121,7 +120,7 @@ export function overlappingGroups<Member extends HasWebhook>(
   });
   let comparisons = 0;
   for (const { parts, axes } of queue) {
-    const group = [...new Set(parts.map(({ member }) => member))];
+    const group = unique(parts.map(({ member }) => member));
     if (fit(group)) continue;
     const [axis, ...rest] = axes;
     if (!axis || comparisons > MOST_COMPARISONS) {

@@ -1,4 +1,4 @@
-import { groupBy } from '../collections.ts';
+import { groupBy, unique } from '../collections.ts';
 import { PARKED_KEY, withParking } from '../engines/parking.ts';
 import { canonical, type Selector, type Webhook, type WebhookRule } from '../objects/webhooks.ts';
 import { sourceTimeout } from './budget.ts';
@@ -48,7 +48,7 @@ function union(rules: readonly WebhookRule[]): WebhookRule[] {
       ...same[0].of,
       apiGroups: [same[0].group],
       resources: [same[0].listed],
-      operations: [...new Set(same.map(({ operation }) => operation))].sort(),
+      operations: unique(same.map(({ operation }) => operation)).sort(),
     }));
 }
 

@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import type { Config } from '../config/config.ts';
 import { canonical, NAMESPACE_NAME_LABEL, named, type Webhook, type WebhookRule } from '../objects/webhooks.ts';
 import { appliesToEngine, compileGlobs, isGlob, type Rule } from '../verdict/rule.ts';
@@ -25,13 +26,13 @@ export class Routes {
   constructor({ rules }: Config, engine: string, existing: readonly string[]) {
     this.rules = rules.filter((rule) => appliesToEngine(rule, engine) && rule.scope !== 'cluster');
     const exact = this.rules.flatMap(({ namespaces = [] }) => namespaces.filter((each) => !isGlob(each)));
-    const candidates = [...new Set([...exact, ...existing])];
+    const candidates = unique([...exact, ...existing]);
     this.#named = new Map(
       this.rules.flatMap((rule) =>
         rule.namespaces ? [[rule, candidates.filter(compileGlobs(rule.namespaces))] as const] : [],
       ),
     );
-    this.covered = [...new Set([...this.#named.values()].flat())];
+    this.covered = unique([...this.#named.values()].flat());
   }
 
   /** The rules that can still match once a drain's requests have, or have not, gone to entries of their own. */

@@ -1,3 +1,4 @@
+import { unique } from '../collections.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { isParked, withParking } from '../engines/parking.ts';
 import type { KnownWebhook } from '../engines/prober.ts';
@@ -102,7 +103,7 @@ export function proxiedWebhooks(pair: Pair): Webhook[] {
   return managedWebhooks(pair).filter((webhook) => callsEngine(pair.engine, webhook));
 }
 
-const joined = (bundles: string[]): string => [...new Set(bundles.filter(Boolean))].join('\n');
+const joined = (bundles: string[]): string => unique(bundles.filter(Boolean)).join('\n');
 
 /** The CAs that the source trusts, as PEM. */
 export function trustOf(pair: Pair): string {

@@ -1,4 +1,5 @@
 import type { Coverage, Lifeline } from '../admission/coverage.ts';
+import { unique } from '../collections.ts';
 import { named, type Requirement, type Webhook, type WebhookRule } from '../objects/webhooks.ts';
 import { controllerWrites } from '../verdict/own-namespace.ts';
 import { parseResource, type Rule } from '../verdict/rule.ts';
@@ -190,7 +191,7 @@ function part(webhookRules: readonly WebhookRule[], drain: readonly Rule[]) {
 
 /** The same rules, narrowed to the resources and operations of `drain`, which names its resources without globs. */
 export function onlyDrain(webhookRules: readonly WebhookRule[], drain: readonly Rule[]): WebhookRule[] {
-  const targets = [...new Set(drain.flatMap(({ resources = [] }) => resources))];
+  const targets = unique(drain.flatMap(({ resources = [] }) => resources));
   return webhookRules.flatMap((webhookRule) =>
     targets.flatMap((target) => {
       const operations = OPERATIONS.filter(

@@ -4,6 +4,9 @@ import { type KubeObject, resourcePath } from '../objects/kinds.ts';
 
 export const VERDICTS = ['denied', 'unmutated', 'undetermined'] as const;
 
+/** An outage can begin this long before a test shows it. It also allows for the API server's clock. */
+export const BLIND_SPOT_MS = 15_000;
+
 export interface SweepFinding {
   namespace: string;
   pod: string;

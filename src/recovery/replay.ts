@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { unique } from '../collections.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { apiPath } from '../objects/kinds.ts';
 import type { Raw } from '../objects/schema.ts';
@@ -61,9 +62,7 @@ function differences(before: unknown, after: unknown, path: string): string[] {
   if (after === undefined) return [`remove ${path}`];
   const [old, next] = [before === undefined ? undefined : membersOf(before), membersOf(after)];
   if (!old || !next) return [`${before === undefined ? 'add' : 'change'} ${path}`];
-  return [...new Set([...old.keys(), ...next.keys()])].flatMap((key) =>
-    differences(old.get(key), next.get(key), path + key),
-  );
+  return unique([...old.keys(), ...next.keys()]).flatMap((key) => differences(old.get(key), next.get(key), path + key));
 }
 
 /** What admission did to a pod. Paths only, since values can be secret. */

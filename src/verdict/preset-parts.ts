@@ -5,6 +5,7 @@ export type RuleFields = Omit<Rule, 'name' | 'during' | 'maxDuration' | 'lifelin
 
 export const WRITES = ['CREATE', 'UPDATE', 'DELETE'] as const;
 export const NODES = ['nodes', 'nodes/status'];
+export const CSRS = 'certificatesigningrequests.certificates.k8s.io';
 export const CLUSTER_RBAC = ['clusterroles.rbac.authorization.k8s.io', 'clusterrolebindings.rbac.authorization.k8s.io'];
 
 /** No cluster needs a shell in a pod in order to start. */

@@ -1,11 +1,10 @@
-import { accountsIn, CLUSTER_RBAC, clusterWide, inside, NODES, type RuleFields } from './preset-parts.ts';
+import { accountsIn, CLUSTER_RBAC, CSRS, clusterWide, inside, NODES, type RuleFields } from './preset-parts.ts';
 
 type PresetParts = Record<string, RuleFields>;
 
 const CREATE = ['CREATE'] as const;
 const UPDATE = ['UPDATE'] as const;
 const APPLY = ['CREATE', 'UPDATE'] as const;
-const CSRS = 'certificatesigningrequests.certificates.k8s.io';
 
 /**
  * RKE2 is built on k3s, and both put the program's name into their users' names. The supervisor also applies every

@@ -113,13 +113,13 @@ function meets(got: Expectation, { verdict, rule }: Expectation): boolean {
 
 /** Where the route is not known, an expectation must hold on both. */
 function differencesOf({ expect, rule, place }: TestCase, { states, ...result }: Explained): Difference[] {
+  const ifDirect = result.route === 'either' ? directStates(result.request) : [];
   return states.flatMap(({ state, verdict, rule: admittedBy }) => {
     const wanted = expect[state];
     if (!wanted) return [];
     const expected = { verdict: wanted, rule: wanted === 'failed_open' ? rule : undefined };
     const got = { verdict, rule: admittedBy };
-    const direct =
-      result.route === 'either' ? directStates(result.request).find((each) => each.state === state) : undefined;
+    const direct = ifDirect.find((each) => each.state === state);
     const gotIfDirect = direct && { verdict: direct.verdict };
     if (meets(got, expected) && meets(gotIfDirect ?? got, expected)) return [];
     return { at: place.get('expect', state).at, ...result, state, expected, got, gotIfDirect };

@@ -1,4 +1,4 @@
-import { append } from '../../collections.ts';
+import { append, unique } from '../../collections.ts';
 import { lastTimeOf } from '../store/admission.ts';
 import type { AuditedWrite } from './audit-event.ts';
 import type { Line, Period } from './line.ts';
@@ -78,7 +78,7 @@ export class RecordedLines {
     const open = (this.#named.get(RecordedLines.#key(write.line)) ?? []).filter(
       (claim) => !isSettled(claim) && meet(claim, write),
     );
-    const names = [...new Set(open.map(({ line }) => line.name))];
+    const names = unique(open.map(({ line }) => line.name));
     return write.line.operation === 'CREATE' ? names.slice(0, 1) : names;
   }
 }

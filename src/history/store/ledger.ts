@@ -1,4 +1,5 @@
-import type { SweepRecord } from '../../recovery/findings.ts';
+import { unique } from '../../collections.ts';
+import { BLIND_SPOT_MS, type SweepRecord } from '../../recovery/findings.ts';
 import { type Allowance, overlaps } from '../../verdict/allowance.ts';
 import {
   type Admission,
@@ -58,8 +59,6 @@ export function enter(ledger: Ledger, admissions: readonly Admission[], tallies:
 // What an outage's record takes from other sources. Each function says whether it changed the record.
 
 const MOST_NAMED = 50;
-/** As far back from an outage as the sweep looks. */
-const BLIND_SPOT_MS = 15_000;
 /** The sweep and the history each see the end of an outage for themselves. */
 const SAME_END_MS = 3000;
 
@@ -75,7 +74,7 @@ export function noteAllowances(outage: Outage, allowances: readonly Allowance[],
 }
 
 export function noteWoken({ woken }: Outage, names: readonly string[]): boolean {
-  const fresh = [...new Set(names)].filter((name) => !woken.named.includes(name));
+  const fresh = unique(names).filter((name) => !woken.named.includes(name));
   woken.count += fresh.length;
   woken.named = [...woken.named, ...fresh].slice(0, MOST_NAMED);
   return fresh.length > 0;
