@@ -30,5 +30,10 @@ export const GENERATED: Record<string, () => string> = {
   [`${CHART}/monitoring/dashboard.json`]: () => json(dashboard()),
   'deploy/manifests/blackstart.yaml': () =>
     `# Rendered from the chart's defaults by \`npm run generate\`.\n${render()}`,
+  'deploy/manifests/in-place.yaml': () =>
+    `# Rendered by \`npm run generate\`. Apply it too on Kubernetes 1.36 or newer.\n${render(
+      '--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy',
+      '--show-only=templates/in-place.yaml',
+    )}`,
   'deploy/proxy-pods.json': () => json([false, true].map(proxyPod)),
 };

@@ -61,6 +61,8 @@ data:
   config.yaml: |
     admin:
       port: 9744
+    adopt:
+      automatic: true
     certificates:
       issue: true
       secret: blackstart-tls
@@ -191,6 +193,50 @@ rules:
     - update
   - apiGroups:
     - admissionregistration.k8s.io
+    resourceNames:
+    - kyverno-resource-validating-webhook-cfg
+    resources:
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+    - update
+    - patch
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - kyverno-resource-mutating-webhook-cfg
+    resources:
+    - mutatingwebhookconfigurations
+    verbs:
+    - get
+    - update
+    - patch
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - blackstart-in-place
+    resources:
+    - mutatingadmissionpolicies
+    - mutatingadmissionpolicybindings
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resourceNames:
+    - kyverno
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - admissionregistration.k8s.io
     resources:
     - validatingadmissionpolicies
     verbs:
@@ -226,6 +272,19 @@ rules:
     - deployments
     verbs:
     - get
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
   - apiGroups:
     - coordination.k8s.io
     resourceNames:
@@ -274,12 +333,6 @@ rules:
     - pods
     verbs:
     - get
-  - apiGroups:
-    - ""
-    resources:
-    - events
-    verbs:
-    - create
 ---
 # Source: blackstart/templates/hooks/status.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -749,6 +802,27 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    excludeResourceRules:
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resourceNames:
+      - kyverno-resource-validating-webhook-cfg
+      resources:
+      - validatingwebhookconfigurations
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resourceNames:
+      - kyverno-resource-mutating-webhook-cfg
+      resources:
+      - mutatingwebhookconfigurations
     resourceRules:
     - apiGroups:
       - admissionregistration.k8s.io
@@ -808,6 +882,107 @@ spec:
       "blackstart-tls"] && dyn(object).type == "kubernetes.io/tls" : request.resource.resource
       == "podtemplates" ? request.dryRun : request.name in ["blackstart-status","blackstart-sweep","blackstart-history-between","blackstart-history-0","blackstart-history-1","blackstart-history-2","blackstart-history-3","blackstart-history-4","blackstart-history-5","blackstart-history-6","blackstart-history-7","blackstart-history-8","blackstart-history-9","blackstart-history-10","blackstart-history-11","blackstart-history-12","blackstart-history-13","blackstart-history-14","blackstart-history-15","blackstart-history-16","blackstart-history-17","blackstart-history-18","blackstart-history-19"]'
     message: the controller may create only its own certificates and records
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: blackstart-settings
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resourceNames:
+      - kyverno
+      resources:
+      - configmaps
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.?username.orValue("") == "system:serviceaccount:blackstart:blackstart-controller"
+  validations:
+  - expression: request.namespace + "/" + request.name in ["kyverno/kyverno"] && object.metadata.?labels
+      == oldObject.metadata.?labels && object.metadata.?finalizers == oldObject.metadata.?finalizers
+      && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      object.metadata.?generateName == oldObject.metadata.?generateName && object.metadata.?annotations
+      == oldObject.metadata.?annotations && object.?binaryData == oldObject.?binaryData
+      && object.?immutable == oldObject.?immutable && [object, oldObject].all(each,
+      each.?data.orValue({}).all(key, key == "webhooks" || object.?data[?key] == oldObject.?data[?key]))
+    message: the controller may change nothing in an engine's ConfigMap but the key
+      webhooks
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: blackstart-sources
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resourceNames:
+      - kyverno-resource-validating-webhook-cfg
+      resources:
+      - validatingwebhookconfigurations
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resourceNames:
+      - kyverno-resource-mutating-webhook-cfg
+      resources:
+      - mutatingwebhookconfigurations
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.?username.orValue("") == "system:serviceaccount:blackstart:blackstart-controller"
+  validations:
+  - expression: variables.was.size() == variables.now.size() && variables.now.all(i,
+      w, [variables.was[i]].all(o, o.size() == w.size() && o.all(k, k == 'objectSelector'
+      || (k in w && w[k] == o[k])) && o.?objectSelector.?matchLabels.orValue({}) ==
+      w.?objectSelector.?matchLabels.orValue({}) && o.?objectSelector.?matchExpressions.orValue([]).filter(e,
+      !(e.key in ['blackstart.io/replaced', 'blackstart.io/parked'])) == w.?objectSelector.?matchExpressions.orValue([]).filter(e,
+      !(e.key in ['blackstart.io/replaced', 'blackstart.io/parked']))))
+    message: the controller may change nothing in an engine's webhooks but their parking
+  - expression: object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?finalizers
+      == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && object.metadata.?generateName == oldObject.metadata.?generateName && [variables.before,
+      variables.after].all(annotations, annotations.all(key, key.contains(".blackstart.io/")
+      || key == "blackstart.io/release" || variables.before[?key] == variables.after[?key]))
+    message: the controller may change nothing in a configuration's metadata but its
+      own annotations
+  - expression: 'object.?webhooks.orValue([]).all(each, !(''.'' + each.name).contains(''.by-blackstart.'')
+      || (has(each.clientConfig.service) ? each.clientConfig.service.namespace + "/"
+      + each.clientConfig.service.name in ["blackstart/blackstart","kyverno/kyverno-svc"]
+      : each in oldObject.?webhooks.orValue([])))'
+    message: an entry may call only the proxy or the Service of a configured engine
+  variables:
+  - expression: oldObject.?webhooks.orValue([]).filter(w, !('.' + w.name).contains('.by-blackstart.'))
+    name: was
+  - expression: object.?webhooks.orValue([]).filter(w, !('.' + w.name).contains('.by-blackstart.'))
+    name: now
+  - expression: oldObject.metadata.?annotations.orValue({})
+    name: before
+  - expression: object.metadata.?annotations.orValue({})
+    name: after
 ---
 # Source: blackstart/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -914,6 +1089,30 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: blackstart-records
+  validationActions: [Deny]
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: blackstart-settings
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: blackstart-settings
+  validationActions: [Deny]
+---
+# Source: blackstart/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: blackstart-sources
+  labels:
+    app.kubernetes.io/name: blackstart
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: blackstart-sources
   validationActions: [Deny]
 ---
 # Source: blackstart/templates/admission-policy.yaml

@@ -86,6 +86,8 @@ function rewriterOf({ object: { metadata } }: Configuration): string | undefined
   return known ?? (operator && `the operator of ${operator.kind} ${operator.name}`);
 }
 
+export const ONLY_IN_PLACE = 'which Blackstart can follow only on a cluster that serves MutatingAdmissionPolicy';
+
 /** Why Blackstart cannot stand in front of a webhook, if it cannot. */
 export function whyNotProtectable({ webhook, configuration }: Hook, snapshot: Snapshot): string | undefined {
   const { service } = webhook.clientConfig;
@@ -97,8 +99,6 @@ export function whyNotProtectable({ webhook, configuration }: Hook, snapshot: Sn
     return 'its name ends in -blackstart, which is kept for mirrors. Rename it';
   if (!hasRoomForCondition(webhook))
     return 'a lifeline needs room for one more matchCondition. Give the webhook fewer than 64';
-  const rewriter = rewriterOf(configuration);
-  return (
-    rewriter && `${rewriter} rewrites it, which would undo parking. Narrow the webhook in that tool's own settings`
-  );
+  const rewriter = snapshot.inPlace ? undefined : rewriterOf(configuration);
+  return rewriter && `${rewriter} rewrites it, ${ONLY_IN_PLACE}. Narrow the webhook in that tool's own settings`;
 }

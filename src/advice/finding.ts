@@ -15,12 +15,12 @@ export interface Problem {
   fix: string;
   /** The object that it is about, as `Kind name` or `Kind namespace/name`. */
   object?: string;
+  /** A `file:line`. By default that of the object, if it came from a file. */
+  location?: string;
 }
 
 export interface Finding extends Problem {
   check: string;
-  /** The `file:line` of the object, if that came from a file. */
-  location?: string;
 }
 
 /** An outage hits thousands of objects at once, and a few of them make the point. */

@@ -168,9 +168,7 @@ function withoutBlackstart(gates: readonly Gate[], guesses: readonly Gate[]): st
 /** Why a webhook is not behind Blackstart and will not be, if that is so. */
 function whyLeftOut(hook: Hook, snapshot: Snapshot): string | undefined {
   const isExcepted = snapshot.config?.engines.some(({ exceptWebhooks }) => exceptWebhooks.includes(hook.webhook.name));
-  return isExcepted
-    ? "it is in its engine's exceptWebhooks. Take it out of there, if its chart can park it"
-    : whyNotProtectable(hook, snapshot);
+  return isExcepted ? "it is in its engine's exceptWebhooks. Take it out of there" : whyNotProtectable(hook, snapshot);
 }
 
 interface RemedyOptions {
@@ -194,5 +192,5 @@ export function remedy(gates: Gate[], snapshot: Snapshot, { guesses = [], byInit
   const needed = unique(['core', ...providerPresets(snapshot), ...presets]);
   const settings = [`presets: [${needed.join(', ')}]`, ...lifelineRules(rest, snapshot), ...(cni ? [cni] : [])];
   const values = byInit && gates.length > 0 ? '; `blackstart init` writes those values' : '';
-  return `Put Blackstart in front of it with ${settings.join(' and ')}, then run \`blackstart adopt\`${values}. Or, ${otherwise}`;
+  return `Put Blackstart in front of it with ${settings.join(' and ')}${values}. Or, ${otherwise}`;
 }

@@ -13,6 +13,7 @@ import {
   strangersIn,
   surelyCalls,
 } from '../plan/fidelity.ts';
+import { sourceIn } from '../plan/in-place.ts';
 import { callsEngine, isMirror, managedWebhooks, normalize, type Pair } from '../plan/source.ts';
 import { printable } from '../text.ts';
 
@@ -81,7 +82,9 @@ export async function findSources(
   const manifests = await readManifests(paths);
   const all = manifests.flatMap((each): SourceInFile[] => {
     const found = readWebhookConfiguration(each);
-    return found && !isMirror(found.object) ? [{ ...found, name: found.object.metadata.name, at: each.at }] : [];
+    return found && !isMirror(found.object)
+      ? [{ ...found, object: sourceIn(found.object), name: found.object.metadata.name, at: each.at }]
+      : [];
   });
   const [first] = all;
   if (!first) throw new UserError(`found no webhook configuration in ${printable(paths.join(', '), 1000)}`);

@@ -1,5 +1,6 @@
 import { diagnose } from '../advice/doctor/diagnose.ts';
 import { proxyPodReport } from '../advice/init/exemption.ts';
+import { liveNotes } from '../advice/init/live.ts';
 import { remainingFindings, shortfalls, warningsOn } from '../advice/init/notes.ts';
 import { type Plan, planFor, proxyPodOf } from '../advice/init/plan.ts';
 import { parseImage, valuesText } from '../advice/init/values.ts';
@@ -54,6 +55,18 @@ function sayWhatIsLeft(plan: Plan, snapshot: Snapshot): boolean {
   return risks.length > 0;
 }
 
+function nextStep(namespace: string, installed: boolean): string {
+  const helm = commandLine(
+    'helm',
+    installed ? 'upgrade' : 'install',
+    'blackstart',
+    CHART_PATH,
+    '--namespace',
+    namespace,
+  );
+  return `Next: ${helm}${installed ? '' : ' --create-namespace'} --values values.yaml --wait`;
+}
+
 export async function run(options: InitFlags): Promise<void> {
   const image = options.image === undefined ? undefined : parseImage(options.image);
   const problem = label.optional().safeParse(options.releaseNamespace).error?.issues[0]?.message;
@@ -68,9 +81,11 @@ export async function run(options: InitFlags): Promise<void> {
     sayWhatIsLeft(plan, snapshot);
     if (!image) say(`Warning: ${NO_IMAGE}`);
     const pod = proxyPodOf(plan, options.image);
-    say(...(api ? await proxyPodReport(api, snapshot, namespace, pod) : [NOT_TRIED]));
-    const verb = installed ? 'upgrade' : 'install';
-    const helm = commandLine('helm', verb, 'blackstart', CHART_PATH, '--namespace', namespace);
-    say(`Next: ${helm}${installed ? '' : ' --create-namespace'} --values values.yaml --wait`);
+    say(
+      ...(api
+        ? [...(await proxyPodReport(api, snapshot, namespace, pod)), ...(await liveNotes(api, snapshot, plan))]
+        : [NOT_TRIED]),
+    );
+    say(nextStep(namespace, installed !== undefined));
   });
 }

@@ -8,7 +8,7 @@ import { readArgument } from '../manifests/files.ts';
 import { FOR_KUBERNETES } from '../manifests/yaml.ts';
 import { toBase64 } from '../objects/kinds.ts';
 import { doubtsOf, gapsOf, matchesAnything, refusalsOf } from '../plan/fidelity.ts';
-import { planMirrors } from '../plan/mirrors.ts';
+import { planMirrors, whyOversized } from '../plan/mirrors.ts';
 import { expandsGlobs } from '../plan/routes.ts';
 import type { Pair } from '../plan/source.ts';
 import { type ProxyTarget, serviceTarget } from '../plan/target.ts';
@@ -42,9 +42,18 @@ export async function run(options: MirrorFlags): Promise<void> {
   refuseUnfaithful(pairs, target);
 
   const plan = planMirrors(pairs, config, () => false, { namespaces });
+  for (const pair of plan.oversized) throw new UserError(`${whyOversized(pair)}.`);
   const unexpanded = expandsGlobs(config) && namespaces.length === 0 ? [NO_NAMESPACES] : [];
   const doubts = pairs.flatMap((pair) => doubtsOf(pair, config));
-  for (const warning of [notes, doubts, plan.problem ?? [], plan.warnings, plan.detours, unexpanded].flat())
+  for (const warning of [
+    notes,
+    doubts,
+    plan.problem ?? [],
+    plan.warnings,
+    plan.detours,
+    plan.reductions,
+    unexpanded,
+  ].flat())
     warn(warning);
   for (const pair of pairs) process.stdout.write(`---\n${stringify(plan.mirrorOf(pair, target), FOR_KUBERNETES)}`);
 }

@@ -89,27 +89,27 @@ const COMMANDS: Record<string, CommandSpec> = {
   },
   serve: { description: 'run the proxy', flags: DAEMON, load: () => withSmallHeap(() => import('./serve.ts')) },
   controller: {
-    description: 'keep certificates, mirrors and the history, wake stalled workloads, and sweep',
+    description: 'protect the engines, keep certificates and the history, wake stalled workloads, and sweep',
     flags: DAEMON,
     load: () => withSmallHeap(() => import('./controller.ts')),
   },
   adopt: {
-    description: "park an engine's webhooks, once their mirrors work",
+    description: 'protect an engine that was released, or any if adoption is not automatic',
     argument: ['[engine]', ENGINE],
     flags: [
-      ...handover('patch a setting that Helm, Flux or Argo CD owns'),
+      ...handover("also replace parking that may be in the engine's values"),
       flag('--all', 'adopt every engine of the config, in its order'),
     ],
     load: () => import('./adopt.ts'),
   },
   release: {
-    description: "unpark an engine's webhooks, then remove their mirrors",
+    description: 'give an engine back its own webhooks, and leave it alone from then on',
     argument: ['<engine>', ENGINE],
-    flags: handover('patch a setting that another tool owns, and remove a mirror that has no source'),
+    flags: handover("undo parking that is in the engine's values, and remove a mirror that has no source"),
     load: () => import('./release.ts'),
   },
   uninstall: {
-    description: "stop the controller and remove the mirrors; the chart's pre-delete hook",
+    description: "release every engine and stop the controller; the chart's pre-delete hook",
     flags: [...CLUSTER, HOME],
     load: () => import('./uninstall.ts'),
   },

@@ -16,9 +16,9 @@ function replicaRows({ pod, status, error }: Replica, installed: string | undefi
   return status.engines.map((each) => [pod, each.name, each.state, each.since, config, namesOf(each.openRules)]);
 }
 
-function mirrorState({ standby, failover, problems }: SourceStatus): string {
+function mirrorState({ standby, failover, inPlace, problems }: SourceStatus): string {
   if (problems.stale) return 'stale';
-  return standby ? 'standby' : failover ? 'failover' : 'current';
+  return standby ? 'standby' : failover ? 'failover' : inPlace ? 'in place' : 'current';
 }
 
 function sourceRow(source: SourceStatus): string[] {

@@ -7,5 +7,5 @@ import { print } from './output.ts';
 export async function run(options: ClusterOptions & { namespace: string }): Promise<void> {
   const api = await KubeApi.connect(options);
   const config = await configIfAny(api, options.namespace);
-  await uninstall(api, options.namespace, config?.engines ?? [], print);
+  await uninstall(api, options.namespace, config, print);
 }

@@ -80,9 +80,11 @@ const engine = section({
   deployment: text.optional().describe('While it exists, a mirror outlives its deleted source.'),
   configurations: section({ validating: list(text).optional(), mutating: list(text).optional() })
     .optional()
-    .describe('The source webhook configurations to mirror.'),
-  exceptWebhooks: list(text).optional().describe('Webhooks of those configurations to neither mirror nor park.'),
-  settingsConfigMap: text.optional().describe("Kyverno's ConfigMap, through which it is parked. Default: kyverno."),
+    .describe('The webhook configurations to protect.'),
+  exceptWebhooks: list(text).optional().describe('Webhooks of those configurations to leave alone.'),
+  settingsConfigMap: text
+    .optional()
+    .describe("Kyverno's ConfigMap, which parks it on older clusters. Default: kyverno."),
   apiGroups: list(text).optional().describe("API groups that the engine's service accounts may write under core."),
   caFile: text.optional().describe("Default: the source's caBundle for a Service, the system's roots for a URL."),
   serverName: text.optional().describe("The name to verify in the engine's certificate."),
@@ -153,6 +155,9 @@ export const configSchema = section({
     route: choice('route', ['all', 'covered'])
       .optional()
       .describe('With all, tenants go through the proxy too. Default: covered, or all for an engine with a canary.'),
+  }).prefault({}),
+  adopt: section({
+    automatic: z.boolean().default(true).describe('If false, an engine is left alone until `blackstart adopt`.'),
   }).prefault({}),
   certificates: section({
     issue: z.boolean().default(true).describe('If false, the Secret is supplied and must hold ca.crt.'),

@@ -10,7 +10,7 @@ import { rememberingAssess, type SourceStatus } from '../plan/assess.ts';
 import { CONTROLLER_NAME } from '../plan/names.ts';
 import type { AdminSource } from '../telemetry/admin.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/metrics.ts';
-import { failOverWithoutLeader } from './failover.ts';
+import { actWithoutLeader } from './follower.ts';
 import { registerControllerState } from './gauges.ts';
 import { type Failed, Loop } from './loop.ts';
 import { type ControllerMetrics, controllerMetrics } from './metrics.ts';
@@ -19,8 +19,10 @@ import { TASKS, Term } from './term.ts';
 import { type Context, View } from './view.ts';
 
 const FOLLOWER_POLL_MS = 500;
+/** For this long a new replica waits with being ready until the engines are protected, so that `helm install --wait` does. */
+const FIRST_ADOPTION_MS = 60_000;
 
-/** One replica of the controller. It watches and reports always, and but for a failover writes only while it leads. */
+/** One replica of the controller. It watches and reports always, and does most of its work only while it leads. */
 export class Controller implements AdminSource {
   /** Set if the config comes from a ConfigMap. */
   configDigest: string | undefined;
@@ -31,6 +33,8 @@ export class Controller implements AdminSource {
   readonly #assess = rememberingAssess();
   readonly #replicas: ReplicaProbe;
   readonly #stopped = new AbortController();
+  readonly #follower: Loop;
+  #settledAt = performance.now() + FIRST_ADOPTION_MS;
   #config: Config;
   #view: View;
   #term: Term | undefined;
@@ -55,8 +59,8 @@ export class Controller implements AdminSource {
     const identity = `${hostname()}_${randomUUID().slice(0, 8)}`;
     const changed = (): void => this.#restartTerm();
     this.#election = new Election(api, { namespace: config.namespace, name: CONTROLLER_NAME, identity, log, changed });
-    const failed: Failed = (cause, repeated) => repeated || log.warn({ cause }, 'could not fail over');
-    new Loop(() => this.#follow(), this.#stopped.signal, failed);
+    const failed: Failed = (cause, repeated) => repeated || log.warn({ cause }, 'could not write a mirror');
+    this.#follower = new Loop(() => this.#follow(), this.#stopped.signal, failed);
   }
 
   reload(config: Config, digest?: string): void {
@@ -68,7 +72,11 @@ export class Controller implements AdminSource {
   }
 
   unready(): string | undefined {
-    return this.#view.blind;
+    const { blind } = this.#view;
+    if (blind || performance.now() > this.#settledAt) return blind;
+    const pending = this.#election.decided ? this.#term?.adopting : 'finding out which replica leads';
+    if (!pending) this.#settledAt = 0;
+    return pending;
   }
 
   status(): object {
@@ -83,11 +91,11 @@ export class Controller implements AdminSource {
   }
 
   #watch(): View {
-    return new View(this.#api, this.#config, () => this.#term?.poke());
+    return new View(this.#api, this.#config, () => (this.#term ?? this.#follower).poke());
   }
 
   async #follow(): Promise<number> {
-    if (!this.#election.leading) await failOverWithoutLeader(this.#parts, this.#election.leaderSilentMs);
+    if (!this.#election.leading) await actWithoutLeader(this.#parts, this.#election.leaderSilentMs);
     return FOLLOWER_POLL_MS;
   }
 

@@ -7,6 +7,7 @@ import { adminSecret } from '../plan/target.ts';
 import { present, printable } from '../text.ts';
 import { type Collected, Collector } from './collector.ts';
 import type { TermContext } from './enforcement.ts';
+import type { View } from './view.ts';
 
 /** Each test of the proxy's reach ends the rest, so this is only for when it has none to show. */
 const CALM_MS = 10_000;
@@ -26,6 +27,11 @@ function store(history: HistoryWriter, { admissions, tallies, gaps }: Collected,
   for (const gap of relevant) noteGap(ledger, gap);
   if (tallies.length + admissions.length > 0) enter(ledger, admissions, tallies);
   history.changed(ledger);
+}
+
+/** Whether the last leader left an outage open, or a source has changed since with no controller to follow it. */
+function wasLeftBehind({ current, watchedAt }: HistoryWriter, { foundBehindAt }: View): boolean {
+  return current !== undefined || (watchedAt > 0 && foundBehindAt > watchedAt);
 }
 
 /** Keeps one record for each time in which policy is not known to have been in force, and the fail-opens in them. */
@@ -84,7 +90,7 @@ export class HistoryRecorder {
     const { answering, setbacks } = enforcement;
     const troubled = !answering || setbacks !== this.#seen.setbacks;
     this.#seen.setbacks = setbacks;
-    const silent = Date.now() - watchedAt > LONGEST_SILENCE_MS || (first && history.current !== undefined);
+    const silent = Date.now() - watchedAt > LONGEST_SILENCE_MS || (first && wasLeftBehind(history, view));
     const gaps = [...(silent ? [gapSince(watchedAt, 'no-controller')] : []), ...this.#proxyGap(history, testedAt)];
     const secret = adminSecret(view.configurations, view.pathKeys?.at(Date.now()));
     const collected = await collector.collect(view.proxyPods, secret);

@@ -2,83 +2,103 @@ import { partitioned } from '../collections.ts';
 import { type EngineConfig, engineNamed } from '../config/config.ts';
 import { isUninstalled } from '../engines/deployment.ts';
 import { anyParked } from '../engines/parking.ts';
-import { configurationsPath } from '../objects/kinds.ts';
+import { toBase64 } from '../objects/kinds.ts';
 import type { WebhookConfiguration } from '../objects/webhooks.ts';
 import { directAddress } from '../plan/direct.ts';
-import { keptByController, type MirrorPlan, planMirrors } from '../plan/mirrors.ts';
-import { hasFailedOver, isManaged, skipsProxy } from '../plan/names.ts';
-import { mirrorsIn, type Pair } from '../plan/source.ts';
+import { keptByController, type MirrorPlan, planMirrors, whyOversized } from '../plan/mirrors.ts';
+import { hasFailedOver, isManaged, mirrorName, skipsProxy } from '../plan/names.ts';
+import { mirrorsIn, needsMirror, type Pair } from '../plan/source.ts';
 import { type ProxyTarget, serviceTarget, targetOf } from '../plan/target.ts';
+import { present } from '../text.ts';
 import { isInForce } from '../verdict/allowance.ts';
-import type { WebhookKind } from '../wire/route.ts';
 import type { PathKey } from '../wire/secret.ts';
+import type { Adoption, MirrorFindings } from './adoption.ts';
 import type { TermContext } from './enforcement.ts';
 import { failoverOf } from './failover.ts';
+import { InPlaceKeeper, NO_POLICY } from './in-place.ts';
 import { keyRotation } from './key-rotation.ts';
 import { type Failed, type WorkItem, WorkItems } from './loop.ts';
-import { stamped, writeConfiguration } from './write.ts';
+import { removeMirror, stamped, writeConfiguration } from './write.ts';
 
 const RESYNC_MS = 30_000;
 /** While a source is gone, this often the engine is looked for. In failover, this often the calm is measured. */
 const WAITING_MS = 1000;
 
-/** Keeps one mirror for each source. */
-export class MirrorKeeper {
+/** In place, entries need no proxy. So one that stays out of reach for this long is not waited for. */
+const PROXY_WAIT_MS = 20_000;
+
+/** Keeps each source's entries: inside it where the cluster can, and otherwise in a mirror. */
+export class MirrorKeeper implements MirrorFindings {
   /** What needs a person's attention. */
   warnings: string[] = [];
+  oversized = new Map<string, string>();
+  proxyIsCurrent = false;
   readonly failover: ReturnType<typeof failoverOf>;
   readonly #context: TermContext;
+  readonly #adoption: Adoption;
   readonly #items: WorkItems;
   readonly #keyFor: ReturnType<typeof keyRotation>;
+  readonly #inPlace: InPlaceKeeper;
+  readonly #startedAt = performance.now();
   #logged: string[] = [];
 
-  constructor(context: TermContext, failed: Failed) {
+  constructor(context: TermContext, adoption: Adoption, failed: Failed) {
     this.#context = context;
+    this.#adoption = adoption;
+    this.#inPlace = new InPlaceKeeper(context);
     this.failover = failoverOf(context);
     this.#keyFor = keyRotation(context);
     this.#items = new WorkItems(failed);
   }
 
   async run(): Promise<number> {
-    const { view, config, log } = this.#context;
-    const pairs = view.pairs.map((pair) => this.#onProvenRoute(pair));
+    const { view, config } = this.#context;
+    const pairs = view.pairs
+      .map((pair, _, all) => this.#inPlaceIfPossible(pair, all))
+      .map((pair) => this.#onProvenRoute(pair));
     const allowed = view.allowances?.filter((each) => isInForce(each, Date.now())).flatMap((each) => each.namespaces);
     const failing = pairs.filter(this.failover.appliesTo);
     const failsOver = (pair: Pair): boolean => failing.includes(pair);
-    const plan = planMirrors(pairs, config, keptByController, { namespaces: view.namespaces, allowed, failsOver });
+    const state = { namespaces: view.namespaces, allowed, failsOver, proxyCa: toBase64(view.bundle) };
+    const plan = planMirrors(pairs, config, keptByController, state);
     const key = this.#keyFor(failing.map(({ name }) => name).join());
-    for (const cause of plan.warnings)
-      if (!this.#logged.includes(cause)) log.warn({ cause }, 'an entry gets less time than its source');
-    for (const cause of plan.detours)
-      if (!this.#logged.includes(cause)) log.warn({ cause }, 'a webhook stays on the proxy');
-    this.#logged = [...plan.warnings, ...plan.detours];
+    this.proxyIsCurrent = key !== undefined;
+    this.oversized = new Map(plan.oversized.map((pair) => [pair.engine.name, whyOversized(pair)]));
+    this.#logPlan(plan);
     const orphans = mirrorsIn(view.configurations).filter(
-      ({ object }) => isManaged(object) && !pairs.some(({ mirror }) => mirror === object),
+      ({ kind, object: { metadata }, inPlace }) =>
+        !inPlace && !pairs.some((pair) => pair.kind === kind && mirrorName(pair.name) === metadata.name),
     );
-    const [needed, unneeded] = partitioned(orphans, ({ source }) => anyParked(source));
+    const [needed, unneeded] = partitioned(
+      orphans.filter(({ object }) => isManaged(object)),
+      needsMirror,
+    );
     const retryMs = await this.#items.run([
       ...pairs.map((pair) => this.#upkeepOf(pair, plan, this.#targetFor(pair, pairs, key), failsOver(pair))),
       ...unneeded.map(({ kind, object }) => ({
         key: `${kind}/${object.metadata.name}`,
-        work: () => this.#remove(kind, object, 'the config no longer names its source'),
+        work: () => removeMirror(this.#context, kind, object, 'the config no longer names its source'),
       })),
     ]);
-    this.warnings = [
-      ...(plan.problem ? [plan.problem] : []),
-      ...(view.namespacesError ? [`new namespaces do not get the rules that match them: ${view.namespacesError}`] : []),
-      ...this.#unreachableEngines('covered').map(
+    this.warnings = present(
+      plan.problem,
+      view.policy === 'missing' && pairs.some(({ inPlace }) => inPlace) && NO_POLICY,
+      view.namespacesError && `new namespaces do not get the rules that match them: ${view.namespacesError}`,
+      this.#unreachableEngines('covered').map(
         ([engine, cause]) =>
           `requests stay on the proxy until the API server can call engine "${engine}" itself: ${cause}`,
       ),
-      ...config.engines.flatMap(({ name }) => this.failover.causeFor(name) ?? []),
-      ...needed.map(
+      config.engines.flatMap(({ name }) => this.failover.causeFor(name) ?? []),
+      plan.reductions,
+      needed.map(
         ({ object, engine }) =>
           `${object.metadata.name} is no longer in the config, but stays because its source is parked. Put it back, or run \`blackstart release ${engine}\`.`,
       ),
-      ...this.#items.errors.map((error) => `mirrors: ${error}`),
-    ];
+      this.#items.errors.map((error) => `mirrors: ${error}`),
+    );
     const calming = failing.some(({ engine }) => !this.failover.causeFor(engine.name));
-    return Math.min(retryMs, calming || pairs.some(({ source, mirror }) => mirror && !source) ? WAITING_MS : RESYNC_MS);
+    const waiting = pairs.some(({ source, mirror, inPlace }) => (mirror ? !source : inPlace && this.#waitsForProxy));
+    return Math.min(retryMs, calming || waiting ? WAITING_MS : RESYNC_MS);
   }
 
   /** What is worth knowing, but no fault under the route that was asked for. */
@@ -100,54 +120,86 @@ export class MirrorKeeper {
     return unproven ? { ...pair, engine: { ...engine, route: 'all' } } : pair;
   }
 
+  /** With a second to spare, so that there is a run after the wait. */
+  get #waitsForProxy(): boolean {
+    return performance.now() - this.#startedAt < PROXY_WAIT_MS + WAITING_MS;
+  }
+
+  /** An engine that is parked keeps its mirrors until it is unparked, and so does one whose mirrors are kept by hand. */
+  #inPlaceIfPossible(pair: Pair, all: readonly Pair[]): Pair {
+    const { view } = this.#context;
+    const mirrored = all.some((each) => each.engine === pair.engine && (needsMirror(each) || !keptByController(each)));
+    if (view.policy === 'unserved' || mirrored) return pair;
+    return { ...pair, inPlace: view.configurations.find(pair.kind, pair.name) };
+  }
+
   #upkeepOf(pair: Pair, plan: MirrorPlan, target: ProxyTarget | undefined, failover: boolean): WorkItem {
-    const { engine, kind, name, source, mirror } = pair;
+    const { engine, kind, name, source, mirror, inPlace } = pair;
     const versions = [source, mirror].map((each) => each?.metadata.resourceVersion);
+    const intent = this.#adoption.intentFor(engine);
+    const work = async (): Promise<void> => {
+      const planned = target && !plan.oversized.includes(pair) && plan.mirrorOf(pair, target);
+      const wanted = planned ? stamped(pair, planned, target, this.#inPlace.lastEntriesOf(pair)) : undefined;
+      const written = await (inPlace
+        ? this.#inPlace.keep(pair, inPlace, intent, wanted)
+        : this.#keepMirror(pair, wanted));
+      if (written && wanted) this.#logWrite(pair, wanted);
+    };
     return {
-      key: JSON.stringify([kind, name, versions, target, failover, this.#context.view.isReleased(engine.name)]),
-      work: () => this.#reconcile(pair, plan, target),
+      key: JSON.stringify([engine.name, kind, name, versions, target, failover, intent, this.#context.view.policy]),
+      work,
     };
   }
 
-  async #reconcile(pair: Pair, plan: MirrorPlan, target: ProxyTarget | undefined): Promise<void> {
-    const { api, view } = this.#context;
-    const { engine, kind, source, mirror } = pair;
-    if (mirror && !isManaged(mirror)) return;
-    const unwanted = source
-      ? view.isReleased(engine.name) && !anyParked(source)
-      : !mirror || (await isUninstalled(api, engine));
-    if (unwanted) {
-      if (mirror) await this.#remove(kind, mirror, source ? 'its engine is released' : 'its engine is uninstalled');
-      return;
-    }
-    if (!target) return;
-    const wanted = plan.mirrorOf(pair, target);
-    if (await writeConfiguration(api, kind, stamped(wanted, mirror, target), mirror)) this.#logWrite(pair, wanted);
+  /** Resolves with whether it wrote what is wanted. */
+  async #keepMirror(pair: Pair, wanted: WebhookConfiguration | undefined): Promise<boolean> {
+    const { kind, mirror } = pair;
+    if (mirror && !isManaged(mirror)) return false;
+    await this.#inPlace.standInIfLost(pair);
+    const why = await this.#whyUnwanted(pair);
+    if (why && mirror) await removeMirror(this.#context, kind, mirror, why);
+    return !why && wanted !== undefined && writeConfiguration(this.#context.api, kind, wanted, mirror);
   }
 
-  #logWrite({ engine, mirror: before }: Pair, after: WebhookConfiguration): void {
+  async #whyUnwanted({ engine, source, mirror }: Pair): Promise<string | undefined> {
+    const { api, view } = this.#context;
+    if (!source) return !mirror || (await isUninstalled(api, engine)) ? 'its engine is uninstalled' : undefined;
+    if (anyParked(source)) return undefined;
+    if (view.isReleased(engine.name)) return 'its engine is released';
+    return this.oversized.has(engine.name) ? 'no plan for its engine fits' : undefined;
+  }
+
+  #logPlan({ warnings, detours, reductions }: MirrorPlan): void {
+    const causes = {
+      'an entry gets less time than its source': warnings,
+      'a webhook stays on the proxy': detours,
+      'a plan was reduced to fit': reductions,
+    };
+    for (const [message, some] of Object.entries(causes))
+      for (const cause of some) if (!this.#logged.includes(cause)) this.#context.log.warn({ cause }, message);
+    this.#logged = Object.values(causes).flat();
+  }
+
+  #logWrite({ engine, name, mirror: before, inPlace }: Pair, after: WebhookConfiguration): void {
     const { log } = this.#context;
-    const mirror = after.metadata.name;
-    log.info({ mirror, entries: after.webhooks?.length ?? 0 }, 'wrote a mirror');
+    const mirror = inPlace ? name : after.metadata.name;
+    log.info({ mirror, entries: after.webhooks?.length ?? 0 }, inPlace ? 'wrote entries in place' : 'wrote a mirror');
     if (hasFailedOver(after) === hasFailedOver(before)) return;
     if (hasFailedOver(before)) log.info({ mirror }, 'went back to the proxy');
     else log.warn({ mirror, cause: this.failover.causeFor(engine.name) }, 'failed over to the engine');
   }
 
   /** Until a new port or CA is proven, mirrors go on following their sources with the one that worked before. */
-  #targetFor({ engine, source, mirror }: Pair, pairs: Pair[], key: PathKey | undefined): ProxyTarget | undefined {
+  #targetFor(pair: Pair, pairs: Pair[], key: PathKey | undefined): ProxyTarget | undefined {
     const { config, view, tester } = this.#context;
+    const { engine, mirror, inPlace } = pair;
     const inUse = targetOf(mirror ?? pairs.find((each) => each.engine.name === engine.name && each.mirror)?.mirror);
-    // An engine's first mirror also waits for the proxy to reach the engine, unless parking has left nothing enforcing.
-    if (!inUse && !anyParked(source) && !tester.latest.get(engine.name)?.healthy) return undefined;
-    // A parked source must not wait for a proxy that is out of reach: its mirror begins in failover.
-    const unproven = this.failover.causeFor(engine.name) ? serviceTarget(config, view.bundle) : undefined;
-    const address = tester.proven.get(engine.name) ?? inUse ?? unproven;
+    const cause = this.failover.causeFor(engine.name);
+    // An engine's first entries also wait for the proxy to reach the engine, unless parking has left nothing enforcing.
+    const isOverdue = inPlace && cause && view.bundle && performance.now() - this.#startedAt >= PROXY_WAIT_MS;
+    if (!inUse && !needsMirror(pair) && !isOverdue && !tester.latest.get(engine.name)?.healthy) return undefined;
+    // What does not wait for a proxy that is out of reach begins in failover.
+    const address = tester.proven.get(engine.name) ?? inUse ?? (cause ? serviceTarget(config, view.bundle) : undefined);
     return address && { ...address, key };
-  }
-
-  async #remove(kind: WebhookKind, { metadata }: WebhookConfiguration, why: string): Promise<void> {
-    await this.#context.api.delete(configurationsPath(kind, metadata.name));
-    this.#context.log.info({ mirror: metadata.name }, `removed a mirror, because ${why}`);
   }
 }

@@ -2,8 +2,10 @@ import type { Reach } from '../installation/reach.ts';
 import { CONFIG_MAP, writeRecord } from '../installation/records.ts';
 import { present } from '../text.ts';
 import { withoutSecrets } from '../wire/secret.ts';
+import { Adoption } from './adoption.ts';
 import { keepCertificates } from './certificates.ts';
 import { Enforcement, type TermContext } from './enforcement.ts';
+import { announceChanges, protectionOf } from './events.ts';
 import { HistoryRecorder } from './history.ts';
 import { type Failed, Loop, type Task } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
@@ -12,7 +14,7 @@ import { sweepAfterOutages } from './sweeper.ts';
 import type { Context } from './view.ts';
 import { wakeAfterOutages } from './waker.ts';
 
-export const TASKS = ['certificates', 'reach', 'mirrors', 'wake', 'sweep', 'history', 'status'] as const;
+export const TASKS = ['certificates', 'reach', 'mirrors', 'adoption', 'wake', 'sweep', 'history', 'status'] as const;
 type TaskName = (typeof TASKS)[number];
 
 /** What the leader publishes for `blackstart status`. */
@@ -36,6 +38,8 @@ export class Term {
   readonly #ended = new AbortController();
   readonly #loops = new Map<TaskName, Loop>();
   readonly #mirrors: MirrorKeeper;
+  readonly #adoption: Adoption;
+  readonly #announce: () => void;
   readonly #recorder: HistoryRecorder;
   #published = { text: '', at: 0 };
   #bundle = '';
@@ -52,12 +56,23 @@ export class Term {
       records: { admittedAt: 0, woken: [] },
     };
     this.context = context;
-    this.#mirrors = new MirrorKeeper(context, this.#reporterFor('mirrors'));
+    this.#adoption = new Adoption(context, () => this.#mirrors, {
+      changed: () => this.#poke('mirrors'),
+      failed: this.#reporterFor('adoption'),
+    });
+    this.#mirrors = new MirrorKeeper(context, this.#adoption, this.#reporterFor('mirrors'));
+    this.#announce = announceChanges(context, (engine, reason) => {
+      if (reason === 'FailedOver') return this.#mirrors.failover.causeFor(engine.name);
+      if (reason === 'Protected') return undefined;
+      return view.isReleased(engine.name) ? 'it was released' : this.#adoption.whyLeftAlone(engine);
+    });
+    if (!view.blind) this.#announce();
     this.#recorder = new HistoryRecorder(context);
     const tasks: Record<TaskName, Task | false> = {
       certificates: config.certificates.issue && keepCertificates(context),
       reach: () => tester.run(),
-      mirrors: () => this.#mirrors.run(),
+      mirrors: () => this.#mirrors.run().finally(() => this.#poke('adoption')),
+      adoption: () => this.#adoption.run(),
       wake: config.wake.enabled && wakeAfterOutages(context),
       sweep: config.sweep.enabled && sweepAfterOutages(context),
       history: () => this.#recorder.run(),
@@ -73,7 +88,8 @@ export class Term {
 
   /** Something that the view watches has changed. */
   poke(): void {
-    const { bundle } = this.context.view;
+    const { bundle, blind } = this.context.view;
+    if (!blind) this.#announce();
     this.#poke('mirrors');
     if (bundle !== this.#bundle || bundle === '') this.#poke('certificates', 'reach');
     this.#bundle = bundle;
@@ -89,6 +105,13 @@ export class Term {
     this.#ended.abort();
   }
 
+  /** What is still to be protected, and will be with nobody's help. */
+  get adopting(): string | undefined {
+    const { pairs } = this.context.view;
+    const pending = pairs.find((pair) => protectionOf(pair) === 'Unprotected' && this.#adoption.isDue(pair.engine));
+    return pending && `${pending.name} is not protected yet`;
+  }
+
   get status(): Omit<ControllerStatus, 'updatedAt'> {
     const { view, tester, configDigest } = this.context;
     const engines = [...tester.latest].map(([name, { reached, healthy, cause }]) => [
@@ -98,7 +121,7 @@ export class Term {
     const errors = [...this.#loops].flatMap(([task, { error }]) => (error ? [`${task}: ${error}`] : []));
     return {
       engines: Object.fromEntries(engines),
-      warnings: present(view.blind, this.#mirrors.warnings, errors).map(withoutSecrets),
+      warnings: present(view.blind, this.#mirrors.warnings, this.#adoption.warnings, errors).map(withoutSecrets),
       notes: [...this.#recorder.problems, ...this.#mirrors.notes],
       configDigest,
     };

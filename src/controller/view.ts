@@ -1,48 +1,85 @@
 import type { Logger } from 'pino';
-import type { Config } from '../config/config.ts';
+import { unique } from '../collections.ts';
+import type { Config, EngineConfig } from '../config/config.ts';
+import type { Deployment } from '../engines/deployment.ts';
 import { parkedPolicies } from '../engines/parking.ts';
 import { orNothing } from '../errors.ts';
 import { allowancesIn, watchAllowances } from '../installation/allowances.ts';
-import { CONFIG_MAP, PROXY_PODS } from '../installation/records.ts';
+import { type PolicyState, readPolicyState } from '../installation/in-place.ts';
+import { adoptedKey, CONFIG_MAP, PROXY_PODS } from '../installation/records.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { byName, Watch, type WatchOptions } from '../kube/watch.ts';
 import { fromBase64, resourcePath } from '../objects/kinds.ts';
 import type { Raw, Resource } from '../objects/schema.ts';
 import { Configurations } from '../objects/webhooks.ts';
 import { expandsGlobs } from '../plan/routes.ts';
-import { allPairs, type Pair } from '../plan/source.ts';
+import { allPairs, type Pair, skipsPolicy } from '../plan/source.ts';
 import type { Allowance } from '../verdict/allowance.ts';
 import { PathKeys } from '../wire/secret.ts';
+import { Loop } from './loop.ts';
 import type { ControllerMetrics } from './metrics.ts';
 import type { ReplicaProbe } from './replica-probe.ts';
 
+const nameOnly = ({ metadata: { name } }: Raw<'namespaces'>): Raw<'namespaces'> => ({ metadata: { name } });
+
+/** A kind that the cluster does not serve cannot be watched. */
+const POLICY_POLL_MS = { unserved: 30_000, present: 30_000, missing: 2000 };
+
 /** What the controller watches. Every replica keeps it, so that a new leader can act at once. */
 export class View {
+  /** Whether entries can be kept in place. Undefined until that has been read. */
+  policy: PolicyState | undefined;
+  /** When its first look found a mirror that no controller had kept up with. */
+  foundBehindAt = 0;
   readonly #config: Config;
   readonly #watches;
+  readonly #deployments: Map<string | undefined, Watch<Deployment>>;
+  readonly #policyPoll: Loop;
+  readonly #stopped = new AbortController();
 
-  constructor(api: KubeApi, config: Config, changed: () => void) {
-    const { namespace, certificates } = config;
-    const watch = <Name extends Resource>(resource: Name, home?: string, options: WatchOptions = { changed }) =>
-      new Watch<Raw<Name>>(api, resourcePath(resource, home), options);
+  constructor(api: KubeApi, config: Config, notify: () => void) {
+    const { namespace, certificates, engines } = config;
+    let looked = false;
+    const changed = (): void => {
+      if (!looked && !this.blind) {
+        looked = true;
+        if (this.pairs.some(skipsPolicy)) this.foundBehindAt = Date.now();
+      }
+      notify();
+    };
+    const watch = <Name extends Resource>(
+      resource: Name,
+      home?: string,
+      options: WatchOptions<Raw<Name>> = { changed },
+    ) => new Watch<Raw<Name>>(api, resourcePath(resource, home), options);
     this.#config = config;
     this.#watches = {
       mutating: watch('mutatingwebhookconfigurations'),
       validating: watch('validatingwebhookconfigurations'),
       secret: watch('secrets', namespace, { changed, query: byName(certificates.secret) }),
       released: watch('configmaps', namespace, { changed, query: byName(CONFIG_MAP.released) }),
-      namespaces: expandsGlobs(config) ? watch('namespaces') : undefined,
+      namespaces: expandsGlobs(config) ? watch('namespaces', undefined, { changed, keep: nameOnly }) : undefined,
       policies: watch('validatingadmissionpolicies', undefined, {}),
       allowances: watchAllowances(api, namespace, changed),
       pods: watch('pods', namespace, { query: PROXY_PODS }),
     };
+    const homes = unique(engines.flatMap(({ type, service }) => (type !== 'generic' && service?.namespace) || []));
+    this.#deployments = new Map(homes.map((home) => [home, watch('deployments', home)]));
+    const poll = async (): Promise<number> => {
+      const [before, state] = [this.policy, await readPolicyState(api)];
+      this.policy = state;
+      if (state !== before) changed();
+      return POLICY_POLL_MS[state];
+    };
+    this.#policyPoll = new Loop(poll, this.#stopped.signal, () => undefined);
   }
 
   /** Why it cannot be trusted to be current, if it cannot. */
   get blind(): string | undefined {
     const { mutating, validating, secret, released } = this.#watches;
     const behind = [mutating, validating, secret, released].find((watch) => !watch.current);
-    return behind && (behind.error ?? 'reading the cluster');
+    if (behind) return behind.error ?? 'reading the cluster';
+    return this.policy ? undefined : (this.#policyPoll.error ?? 'reading the cluster');
   }
 
   get configurations(): Configurations {
@@ -107,8 +144,28 @@ export class View {
     return Object.hasOwn(this.#watches.released.items[0]?.data ?? {}, engine);
   }
 
+  /** When `blackstart adopt` was last run for it. */
+  adoptedAt(engine: string): string | undefined {
+    return this.#watches.released.items[0]?.data?.[adoptedKey(engine)];
+  }
+
+  /** Those in the namespace of an engine of a known type. */
+  deploymentsBeside({ namespace }: EngineConfig): Deployment[] {
+    return this.#deployments.get(namespace)?.items ?? [];
+  }
+
+  isScaledToZero(engine: EngineConfig): boolean {
+    const found = this.deploymentsBeside(engine).find(({ metadata }) => metadata.name === engine.deployment);
+    return found?.spec?.replicas === 0 && !found.metadata.deletionTimestamp;
+  }
+
+  readPolicyAgain(): void {
+    this.#policyPoll.poke();
+  }
+
   stop(): void {
-    for (const watch of Object.values(this.#watches)) watch?.stop();
+    this.#stopped.abort();
+    for (const watch of [...Object.values(this.#watches), ...this.#deployments.values()]) watch?.stop();
   }
 }
 

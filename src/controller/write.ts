@@ -1,9 +1,11 @@
 import type { KubeApi } from '../kube/api.ts';
 import { configurationsPath } from '../objects/kinds.ts';
 import { canonical, type WebhookConfiguration } from '../objects/webhooks.ts';
-import { EMPTIED_ANNOTATION, MANAGED_LABELS, TARGET_ANNOTATION } from '../plan/names.ts';
+import { DIGEST_ANNOTATION, EMPTIED_ANNOTATION, MANAGED_LABELS, TARGET_ANNOTATION } from '../plan/names.ts';
+import { type Pair, sourceDigest } from '../plan/source.ts';
 import type { ProxyTarget } from '../plan/target.ts';
 import type { WebhookKind } from '../wire/route.ts';
+import type { Context } from './view.ts';
 
 const OURS = /^blackstart\.io\//;
 
@@ -11,19 +13,21 @@ function merged(live: Record<string, string> = {}, wanted: Record<string, string
   return { ...Object.fromEntries(Object.entries(live).filter(([key]) => !OURS.test(key))), ...wanted };
 }
 
-/** A planned mirror, with the marks of one that the controller keeps. */
+/** A planned mirror, with the marks of one that the controller keeps. `before` is what it replaces. */
 export function stamped(
+  { source, mirror, inPlace }: Pair,
   wanted: WebhookConfiguration,
-  live: WebhookConfiguration | undefined,
   target: ProxyTarget,
+  before = mirror,
 ): WebhookConfiguration {
   const annotations: Record<string, string> = {
     ...wanted.metadata.annotations,
     [TARGET_ANNOTATION]: JSON.stringify(target),
+    ...(!inPlace && { [DIGEST_ANNOTATION]: source ? sourceDigest(source) : 'none' }),
   };
-  const emptiedAt = live?.webhooks?.length
+  const emptiedAt = before?.webhooks?.length
     ? new Date().toISOString()
-    : live?.metadata.annotations?.[EMPTIED_ANNOTATION];
+    : before?.metadata.annotations?.[EMPTIED_ANNOTATION];
   if (!wanted.webhooks?.length && emptiedAt) annotations[EMPTIED_ANNOTATION] = emptiedAt;
   return {
     ...wanted,
@@ -48,4 +52,14 @@ export async function writeConfiguration(
     return false;
   await api.save(configurationsPath(kind), { ...live, ...wanted, metadata });
   return true;
+}
+
+export async function removeMirror(
+  { api, log }: Pick<Context, 'api' | 'log'>,
+  kind: WebhookKind,
+  { metadata }: WebhookConfiguration,
+  why: string,
+): Promise<void> {
+  await api.delete(configurationsPath(kind, metadata.name));
+  log.info({ mirror: metadata.name }, `removed a mirror, because ${why}`);
 }

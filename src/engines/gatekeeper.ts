@@ -29,19 +29,18 @@ function copiesSelectors(generator: Deployment): boolean {
   return switchOf(generator, 'sync-vap-enforcement-scope') ?? !(minorVersionOf(generator) < COPIES_FROM);
 }
 
-/** These values go in a step of their own: Helm would park the webhook before the new pod had started. */
 function cureFor({ namespace }: EngineSettings, generator?: Deployment): ParkingHazard['cure'] {
   const [values, effect] =
     minorVersionOf(generator) >= ALWAYS_COPIES_FROM
       ? [
           { defaultCreateVAPForTemplates: false },
-          'Before that, give each constraint that is scoped to vap.k8s.io the enforcement point\n# validation.gatekeeper.sh too, and take generateVAP: true out of the templates.',
+          'Before that, give each constraint that is scoped to vap.k8s.io the enforcement point validation.gatekeeper.sh too, and take generateVAP: true out of the templates.',
         ]
       : [
           { syncVAPEnforcementScope: false },
-          "The generated policies then apply to every CREATE and UPDATE, with only their constraints'\n# own exemptions, and no longer to DELETE or subresources.",
+          "The generated policies then apply to every CREATE and UPDATE, with only their constraints' own exemptions, and no longer to DELETE or subresources.",
         ];
-  const heading = `Parking would turn Gatekeeper's generated policies off. First commit this on its own.\n# ${effect}`;
+  const heading = `Parking would turn Gatekeeper's generated policies off. These values keep them on. ${effect}`;
   const what = `Deployment ${namespace}/${generator?.metadata.name ?? 'gatekeeper-audit'}`;
   return { heading, what, owner: generator && ownerOf(generator), values };
 }

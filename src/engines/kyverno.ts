@@ -4,12 +4,11 @@ import type { KubeApi } from '../kube/api.ts';
 import { hasStatus, orApiError, unlessStatus } from '../kube/errors.ts';
 import { type KubeObject, ownerOf, resourcePath } from '../objects/kinds.ts';
 import type { Raw } from '../objects/schema.ts';
-import type { Webhook } from '../objects/webhooks.ts';
 import { commandLine, printable } from '../text.ts';
 import { isRecord } from '../wire/json.ts';
 import { type Deployment, deploymentsOf, switchOf } from './deployment.ts';
-import { asValue, isParked, PARKED_KEY, withParking } from './parking.ts';
-import type { Advice, Change, EngineKind, EngineSettings } from './types.ts';
+import { PARKED_KEY, REPLACED_KEY, type Selectors, unparkedValue, withParking } from './parking.ts';
+import type { Advice, EngineKind, EngineSettings, ParkingPlace } from './types.ts';
 
 const TAGGED_VERSION = /:v?(\d+\.\d+\.\d+)[^/:@]*(@|$)/;
 
@@ -72,8 +71,6 @@ function upgradeCommand(object: KubeObject, values: object): string | undefined 
   return commandLine('helm', 'upgrade', release, 'kyverno/kyverno', ...flags);
 }
 
-type Selectors = Pick<Webhook, 'objectSelector'>;
-
 /** A list up to Kyverno 1.12, and an object since. Only the list's first item is used. */
 function readWebhooksKey(text: string | undefined, where: string) {
   const value: unknown = orNothing(() => JSON.parse(text?.trim() || '{}') ?? {});
@@ -92,31 +89,27 @@ const settingsName = ({ settingsConfigMap = 'kyverno' }: Pick<EngineSettings, 's
 /** Kyverno's ConfigMap is named after its Helm release, so without a config it is known by what it holds. */
 async function findParked(api: KubeApi, namespace: string): Promise<string | undefined> {
   for await (const { metadata, data } of api.list<Raw<'configmaps'>>(resourcePath('configmaps', namespace)))
-    if (data?.webhooks?.includes(PARKED_KEY)) return metadata.name;
+    if ([PARKED_KEY, REPLACED_KEY].some((key) => data?.webhooks?.includes(key))) return metadata.name;
   return undefined;
 }
 
-async function settingsChanges(api: KubeApi, engine: EngineSettings, parked: boolean): Promise<Change[]> {
+async function settingsPlace(api: KubeApi, engine: EngineSettings): Promise<ParkingPlace | undefined> {
   const what = `ConfigMap ${engine.namespace}/${settingsName(engine)}`;
-  const path = resourcePath('configmaps', engine.namespace, settingsName(engine));
-  const configMap = await api.get<Raw<'configmaps'>>(path);
-  if (!configMap && !parked) return [];
-  if (!configMap)
-    throw new UserError(`${what} does not exist. Set the engine's settingsConfigMap to the name of Kyverno's.`);
-  const { selectors, rebuild } = readWebhooksKey(configMap.data?.webhooks, what);
-  if (isParked(selectors) === parked) return [];
-  const objectSelector = withParking(selectors.objectSelector, parked);
-  const webhooks = rebuild({ ...selectors, objectSelector });
+  const collection = resourcePath('configmaps', engine.namespace);
+  const object = await api.get<Raw<'configmaps'>>(`${collection}/${settingsName(engine)}`);
+  if (!object) return undefined;
+  const { selectors, rebuild } = readWebhooksKey(object.data?.webhooks, what);
+  const objectSelector = unparkedValue(selectors.objectSelector);
+  const unparked = rebuild({ ...selectors, objectSelector });
   // Helm merges an object with the user's other values, but replaces a list.
-  const values = {
-    config: { webhooks: Array.isArray(webhooks) ? webhooks : { objectSelector: asValue(objectSelector) } },
+  const values = { config: { webhooks: Array.isArray(unparked) ? unparked : { objectSelector } } };
+  const parkedOrNot = (parked: boolean) => {
+    const next = withParking(objectSelector, parked);
+    const webhooks = rebuild({ ...selectors, objectSelector: Object.keys(next).length > 0 ? next : undefined });
+    return { ...object, data: { ...object.data, webhooks: JSON.stringify(webhooks) } };
   };
-  const patch = {
-    metadata: { resourceVersion: configMap.metadata.resourceVersion },
-    data: { webhooks: JSON.stringify(webhooks) },
-  };
-  const command = upgradeCommand(configMap, values);
-  return [{ what, owner: ownerOf(configMap), values, command, apply: () => api.patch(path, patch) }];
+  const command = upgradeCommand(object, values);
+  return { what, collection, object, selectors: [selectors], withParking: parkedOrNot, values, command };
 }
 
 /** Kyverno's chart filters these by itself. */
@@ -159,6 +152,7 @@ export const kyverno: EngineKind = {
     when: 'by Kyverno as policies change',
     instead: 'Kyverno undoes an edit, so use config.webhooks and config.matchConditions in its chart.',
   },
+  deletesAtZero: true,
   // It lets this kind pass before it looks for policies. It resolves the resource first, so that is one of every cluster.
   probe: { kind: { apiVersion: 'v1', kind: 'UpdateRequest', resource: 'configmaps' } },
   // The second are those of GeneratingPolicies, which it registers as validating webhooks, and of MutatingPolicies.
@@ -171,7 +165,7 @@ export const kyverno: EngineKind = {
     // Told never to update its configurations, it ignores the ConfigMap, and leaves an edit to them alone.
     inUse: async (api, engine) =>
       !(await deploymentsOf(api, engine)).some((each) => switchOf(each, 'autoUpdateWebhooks') === false),
-    changes: settingsChanges,
+    place: settingsPlace,
   },
   whyNotEnforcing,
   dryRunHazard,

@@ -1,8 +1,10 @@
 import type { KubeApi } from '../kube/api.ts';
 import type { ServiceName } from '../objects/endpoints.ts';
+import type { KubeObject } from '../objects/kinds.ts';
 import type { Selector, Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
 import type { WebhookKind } from '../wire/route.ts';
 import type { Manifest, ObjectKind } from '../wire/synthetic.ts';
+import type { Selectors } from './parking.ts';
 
 export type ServiceRef = ServiceName & { port: number };
 
@@ -39,9 +41,15 @@ export interface Setting {
   command?: string;
 }
 
-/** One write that parks or unparks an engine. */
-export interface Change extends Setting {
-  apply(): Promise<unknown>;
+/** An object through which an engine's webhooks are parked: a configuration, or the engine's own settings. */
+export interface ParkingPlace extends Pick<Setting, 'what' | 'command'> {
+  collection: string;
+  object: KubeObject;
+  /** Those that parking changes. */
+  selectors: Selectors[];
+  withParking(parked: boolean): KubeObject;
+  /** The values that take parking out of the engine's release. */
+  values: object;
 }
 
 /** Why parking an engine now would turn something off. With no `cure`, that is passing. */
@@ -68,6 +76,8 @@ export interface EngineKind {
   owns?(configuration: WebhookConfiguration): boolean;
   /** Set if it undoes edits to its configurations: when it writes them, and what to edit in their place. */
   rewrites?: { when: string; instead: string };
+  /** Whether it deletes its configurations when it is scaled to zero. */
+  deletesAtZero?: boolean;
   /** A kind that it takes at any path, and a user, for which it evaluates nothing. */
   probe?: { kind: ObjectKind; user?(engine: EngineSettings): string };
   /** Where it generates or mutates, and where it may do so even on a dry run. */
@@ -79,7 +89,8 @@ export interface EngineKind {
     nameBeside(service: string): string | undefined;
     findParked(api: KubeApi, namespace: string): Promise<string | undefined>;
     inUse: Asks<boolean>;
-    changes: Asks<Change[], [parked: boolean]>;
+    /** Undefined if the ConfigMap does not exist. */
+    place: Asks<ParkingPlace | undefined>;
   };
   /** The values that give its chart's webhooks of one kind this selector. */
   selectorValues?(kind: WebhookKind, selector: Selector): object;

@@ -12,6 +12,8 @@ export const CONFIG_MAP = {
   sweep: 'blackstart-sweep',
   released: 'blackstart-released',
 };
+/** In the ConfigMap `released`, an engine's own name is the key that says when it was released. */
+export const adoptedKey = (engine: string): string => `${engine}.adopted`;
 export const PROXY_PODS = { labelSelector: 'app.kubernetes.io/name=blackstart,app.kubernetes.io/component=proxy' };
 export const CONFIG_KEY = 'config.yaml';
 const RECORD_KEY = 'record.json';

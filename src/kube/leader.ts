@@ -42,7 +42,7 @@ export class Election {
   readonly #running: Promise<void>;
   /** As the last renewal left it. */
   #held: Lease | undefined;
-  #seen = { version: '', at: 0 };
+  #seen: { version: string; at: number; holder?: string } = { version: '', at: 0 };
   #leadsUntil = 0;
   #announced = false;
   #standDown: NodeJS.Timeout | undefined;
@@ -63,6 +63,11 @@ export class Election {
   /** For how long a candidate that does not lead has seen no change of the Lease. */
   get leaderSilentMs(): number {
     return this.#seen.at === 0 ? 0 : performance.now() - this.#seen.at;
+  }
+
+  /** Whether it has found out who leads. */
+  get decided(): boolean {
+    return this.leading || this.#seen.holder !== undefined;
   }
 
   /** Gives the Lease up, so that the next leader need not wait for it to expire. */
@@ -98,8 +103,8 @@ export class Election {
     if (renewedUntil) return renewedUntil;
     const lease = await this.#read();
     const version = lease?.metadata.resourceVersion ?? '';
-    if (version !== this.#seen.version) this.#seen = { version, at: performance.now() };
-    const holder = lease?.spec?.holderIdentity;
+    const holder = lease?.spec?.holderIdentity || undefined;
+    if (version !== this.#seen.version) this.#seen = { version, at: performance.now(), holder };
     const expired =
       performance.now() - this.#seen.at > this.#timing.leaseMs ||
       Date.now() - Date.parse(lease?.spec?.renewTime ?? '') > ABANDONED_MS;

@@ -4,12 +4,14 @@ import { idOf, type KubeObject } from '../objects/kinds.ts';
 import type { KubeApi, Query, RequestOptions } from './api.ts';
 import { ApiError, hasStatus } from './errors.ts';
 
-export interface WatchOptions {
+export interface WatchOptions<Item = KubeObject> {
   query?: Query;
   /** Also called when the first list arrives, and when a list or a watch fails. */
   changed?(): void;
   /** The server is asked to end each watch after this long. One that outlasts it by a third has gone silent. */
   seconds?: number;
+  /** What to keep of each object, where there are many. */
+  keep?(item: Item): Item;
 }
 
 export const byName = (name: string): Query => ({ fieldSelector: `metadata.name=${name}` });
@@ -34,13 +36,13 @@ export class Watch<Item extends KubeObject> {
   error: string | undefined;
   readonly #api: KubeApi;
   readonly #path: string;
-  readonly #options: WatchOptions;
+  readonly #options: WatchOptions<Item>;
   readonly #stopped = new AbortController();
   #items = new Map<string, Item>();
   /** Where to resume. Undefined if a list is needed first. */
   #version: string | undefined;
 
-  constructor(api: KubeApi, path: string, options: WatchOptions) {
+  constructor(api: KubeApi, path: string, options: WatchOptions<Item>) {
     this.#api = api;
     this.#path = path;
     this.#options = options;
@@ -97,7 +99,7 @@ export class Watch<Item extends KubeObject> {
     const items = new Map<string, Item>();
     let version = '';
     for await (const page of this.#api.pages<Item>(this.#path, this.#request())) {
-      for (const item of page.items) items.set(idOf(item), item);
+      for (const item of page.items) items.set(idOf(item), this.#options.keep?.(item) ?? item);
       version = page.metadata.resourceVersion;
     }
     this.#items = items;
@@ -131,7 +133,7 @@ export class Watch<Item extends KubeObject> {
       throw error;
     }
     if (type === 'DELETED') this.#items.delete(idOf(object));
-    else if (type !== 'BOOKMARK') this.#items.set(idOf(object), object);
+    else if (type !== 'BOOKMARK') this.#items.set(idOf(object), this.#options.keep?.(object) ?? object);
     if (type !== 'BOOKMARK') this.#notify();
     return object.metadata.resourceVersion as string;
   }

@@ -1,7 +1,8 @@
 import type { ClusterFacts } from '../admission/match.ts';
 import type { RegisteredWebhook } from '../admission/outcome.ts';
 import type { Configuration, Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
-import { isDirect, REACH_CONFIGURATION, routeOf } from '../plan/names.ts';
+import { sourceIn } from '../plan/in-place.ts';
+import { inPlaceParts, isDirect, REACH_CONFIGURATION, routeOf } from '../plan/names.ts';
 import { registered } from '../plan/registered.ts';
 import { asMirror, mirrorOf } from '../plan/source.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -47,17 +48,21 @@ export function hooksOf(snapshot: Snapshot): Hook[] {
     .filter(({ object }) => object.metadata.name !== REACH_CONFIGURATION)
     .flatMap((configuration) => {
       const { kind, object } = configuration;
-      const { engine, source } = asMirror(configuration, find) ?? {};
+      const mirror = asMirror(configuration, find);
       const mirrored = mirrorOf(kind, object.metadata.name, find) !== undefined;
       const facts = { ...known, isManifest: isFromManifest(configuration, snapshot) };
-      return (object.webhooks ?? []).map((webhook) => ({
-        ...registered(webhook, facts, routeTo(engine, webhook)),
-        configuration,
-        failsClosed: webhook.failurePolicy !== 'Ignore',
-        timeoutSeconds: webhook.timeoutSeconds ?? 10,
-        engine,
-        source,
-        mirrored,
-      }));
+      return (object.webhooks ?? []).map((webhook) => {
+        const inPlace = inPlaceParts(webhook.name);
+        const engine = inPlace?.engine ?? mirror?.engine;
+        return {
+          ...registered(webhook, facts, routeTo(engine, webhook)),
+          configuration,
+          failsClosed: webhook.failurePolicy !== 'Ignore',
+          timeoutSeconds: webhook.timeoutSeconds ?? 10,
+          engine,
+          source: inPlace ? sourceIn(object) : mirror?.source,
+          mirrored: mirrored && !inPlace,
+        };
+      });
     });
 }

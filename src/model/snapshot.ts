@@ -59,6 +59,10 @@ export interface Snapshot extends Objects {
   server?: string;
   unreachable?: ApiFailure;
   configurations: Configurations;
+  /** Whether the cluster serves MutatingAdmissionPolicy, so that entries can be kept in place. */
+  inPlace?: boolean;
+  /** Files that would apply parking, as `file:line`. */
+  parkedFiles: string[];
   /** Set if there may be webhooks that were not seen. */
   blind?: boolean;
   /** The resources of which a missing object really is missing from the cluster. */
@@ -91,6 +95,7 @@ export function emptySnapshot(now: number): Snapshot {
     logs: new Map(),
     skipped: [],
     unread: [],
+    parkedFiles: [],
     places: new Map(),
   };
 }

@@ -1,29 +1,27 @@
 import type { Config } from '../config/config.ts';
 import { ENGINE_KINDS } from '../engines/kinds.ts';
-import type { ParkingHazard } from '../engines/types.ts';
+import { isParked } from '../engines/parking.ts';
+import type { ParkingHazard, ParkingPlace } from '../engines/types.ts';
 import { UserError } from '../errors.ts';
+import { policyVersion } from '../installation/in-place.ts';
+import { declarerOf, whyNotParkable } from '../installation/parking.ts';
 import { testReach } from '../installation/reach.ts';
-import { CONFIG_MAP, setKeys } from '../installation/records.ts';
+import { adoptedKey, CONFIG_MAP, setKeys } from '../installation/records.ts';
 import type { Configurations } from '../objects/webhooks.ts';
 import { assess, type SourceStatus } from '../plan/assess.ts';
+import { keptByController } from '../plan/mirrors.ts';
 import { REACH_CONFIGURATION } from '../plan/names.ts';
-import { allPairs, callsEngine, managedWebhooks, pairsOf } from '../plan/source.ts';
-import { WEBHOOK_KINDS } from '../wire/route.ts';
-import { awaitValues, carryOut, changesFor, type Job, printValues, readPairs, until } from './parking.ts';
+import { allPairs, managedWebhooks, pairsOf } from '../plan/source.ts';
+import { present } from '../text.ts';
+import { awaitValues, carryOut, type Job, placesDue, printValues, readPairs, until } from './parking.ts';
 import { handBack } from './release.ts';
 
-/** An engine's ConfigMap parks every webhook of its default sources, whichever of them are mirrored. */
-function leftOutOfMirrors({ engine }: Job, { find }: Configurations): string | undefined {
-  const unlisted = WEBHOOK_KINDS.flatMap((kind) =>
-    ENGINE_KINDS[engine.type].defaults[kind].filter(
-      (name) => find(kind, name) && !engine.configurations[kind].includes(name),
-    ),
-  );
-  const webhooks = pairsOf(engine, find).flatMap(({ source }) => source?.webhooks ?? []);
-  return unlisted[0] ?? webhooks.find(({ name }) => engine.exceptWebhooks.includes(name))?.name;
+/** Mirrors that are kept by hand stay mirrors on any cluster. */
+async function goesInPlace(job: Job): Promise<boolean> {
+  return (await readPairs(job)).every(keptByController) && (await policyVersion(job.api)) !== undefined;
 }
 
-async function refuseUnmirrorable(job: Job): Promise<void> {
+async function refuseUnprotectable(job: Job, inPlace: boolean): Promise<void> {
   const { api, engine } = job;
   const configurations = await api.configurations();
   const pairs = pairsOf(engine, configurations.find);
@@ -33,18 +31,17 @@ async function refuseUnmirrorable(job: Job): Promise<void> {
       `engine "${engine.name}" has no webhook configuration in this cluster (${names}). Is it running?`,
     );
   }
-  const stranger = pairs.flatMap(managedWebhooks).find((webhook) => !callsEngine(engine, webhook));
-  if (stranger) {
-    throw new UserError(
-      `webhook "${stranger.name}" does not call the Service of engine "${engine.name}", so it cannot be mirrored. Correct the engine's service, or list the webhook in its exceptWebhooks.`,
-    );
-  }
-  const leftOut = leftOutOfMirrors(job, configurations);
-  if (leftOut && (await ENGINE_KINDS[engine.type].settings?.inUse(api, engine))) {
-    throw new UserError(
-      `engine "${engine.name}" would park ${leftOut} too, which the config leaves without a mirror. Remove the engine's configurations and exceptWebhooks.`,
-    );
-  }
+  const why = !inPlace && (await whyNotParkable(api, engine, configurations));
+  if (why) throw new UserError(why);
+}
+
+/** In place, an engine is unparked, and the admission policy parks what has entries. */
+async function placesToChange(job: Job, inPlace: boolean): Promise<ParkingPlace[]> {
+  const byHand = !(await readPairs(job)).every(keptByController);
+  // A mirror that is kept by hand was printed for the form of parking that its source has.
+  const isKept = (place: ParkingPlace): boolean =>
+    byHand ? place.selectors.every(isParked) : !job.force && declarerOf(place) !== undefined;
+  return (await placesDue(job, !inPlace)).filter((place) => !isKept(place));
 }
 
 async function parkingHazard(job: Job): Promise<ParkingHazard | undefined> {
@@ -78,7 +75,7 @@ async function whyNotMirrored(job: Job, config: Config): Promise<string | undefi
   const behind = statusesOf(job, config, configurations).find(
     ({ exists, mirrored, problems }) => exists && (!mirrored || problems.stale),
   );
-  return behind && `${behind.name} has no current mirror`;
+  return behind && `${behind.name} has no current entries`;
 }
 
 async function sourceProblems(job: Job, config: Config): Promise<string[]> {
@@ -87,7 +84,7 @@ async function sourceProblems(job: Job, config: Config): Promise<string[]> {
     return [`none of the webhook configurations of engine "${job.engine.name}" exists`];
   return statuses.flatMap(({ name, exists, mirrored, problems }) => {
     const found = Object.values(problems).map((problem) => `${name}: ${problem}`);
-    return found.length === 0 && exists && !mirrored ? [`${name} has no mirror`] : found;
+    return found.length === 0 && exists && !mirrored ? [`${name} has no entries`] : found;
   });
 }
 
@@ -96,26 +93,30 @@ export async function whyNotAdopted(job: Job, config: Config): Promise<string[]>
   const problems = await sourceProblems(job, config);
   if (problems.length > 0) return problems;
   // An engine with no policies has no webhook to show whether it is parked.
-  const due = await changesFor(job, true);
-  return [...due.map(({ what }) => `${what} is not parked`), (await parkingHazard(job))?.cause ?? []].flat();
+  const due = (await goesInPlace(job)) ? [] : await placesDue(job, true);
+  const unparked = due.filter(({ selectors }) => !selectors.every(isParked)).map(({ what }) => `${what} is not parked`);
+  return present(unparked, (await parkingHazard(job))?.cause);
 }
 
-/** Mirror first, park second. Stopped at any point, it leaves requests validated once or twice, but never not at all. */
+/** Entries first, parking second. Stopped at any point, it leaves requests validated once or twice, but never not at all. */
 export async function adopt(job: Job, config: Config): Promise<void> {
   const { api, engine, say } = job;
-  await refuseUnmirrorable(job);
+  const inPlace = await goesInPlace(job);
+  await refuseUnprotectable(job, inPlace);
   await awaitSafeParking(job);
   if (job.dryRun) {
     const obstacle = await whyNotMirrored(job, config);
-    say(obstacle ? `Would first wait, because ${obstacle}.` : 'The mirrors are current.');
+    say(obstacle ? `Would first wait, because ${obstacle}.` : 'The entries are current.');
   } else {
-    await setKeys(api, config.namespace, CONFIG_MAP.released, { [engine.name]: null });
+    const keys = { [engine.name]: null, [adoptedKey(engine.name)]: new Date().toISOString() };
+    await setKeys(api, config.namespace, CONFIG_MAP.released, keys);
     await handBack(job);
     await until(job.timeoutMs, 'Nothing was parked. `blackstart status` says more.', () => whyNotMirrored(job, config));
-    say('The mirrors are current.');
+    say('The entries are current.');
   }
-  if (!(await carryOut(job, 'park', () => changesFor(job, true)))) return;
+  await carryOut(job, !inPlace, () => placesToChange(job, inPlace));
+  if (job.dryRun) return;
   const advice = 'Check that the engine and the controller are running, and run this again.';
   await until(job.timeoutMs, advice, async () => (await sourceProblems(job, config))[0]);
-  say(`Engine "${engine.name}" is adopted: its webhooks are parked, and their mirrors take the requests.`);
+  say(`Engine "${engine.name}" is adopted: its webhooks are parked, and their entries take the requests.`);
 }

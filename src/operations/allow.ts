@@ -18,7 +18,7 @@ import type { KubeApi } from '../kube/api.ts';
 import { unlessStatus } from '../kube/errors.ts';
 import { resourcePath } from '../objects/kinds.ts';
 import type { Raw } from '../objects/schema.ts';
-import { allowedIn, hasFailedOver, isManaged, skipsProxy } from '../plan/names.ts';
+import { allowedIn, hasFailedOver, isHalved, isManaged, skipsProxy } from '../plan/names.ts';
 import { allPairs, managedWebhooks, type Pair } from '../plan/source.ts';
 import { waitWhile } from '../retry.ts';
 import { printable } from '../text.ts';
@@ -103,16 +103,18 @@ function replicaLag({ pod, status, error }: Replica, { id }: Allowance, wanted: 
 
 /** Why the API server would not send these namespaces' writes to the proxy, which alone applies an allowance. */
 function whyPastProxy(pair: Pair, namespaces: readonly string[]): string | undefined {
-  const { engine, name, mirror } = pair;
+  const { engine, name, mirror, inPlace } = pair;
+  const holder = inPlace ? name : mirror?.metadata.name;
   if (managedWebhooks(pair).some((webhook) => !isParked(webhook) && webhook.failurePolicy !== 'Ignore'))
     return `${name} is not parked, so it refuses writes by itself. Run \`blackstart adopt ${engine.name}\`.`;
   if (hasFailedOver(mirror))
-    return `${mirror?.metadata.name} is in failover, and calls the engine until the proxy works again. See \`blackstart status\`.`;
+    return `${holder} is in failover, and calls the engine until the proxy works again. See \`blackstart status\`.`;
+  if (isHalved(mirror)) return `${holder} sends only lifeline requests to the proxy. See \`blackstart status\`.`;
   if (!mirror || !skipsProxy(mirror) || namespaces.every((each) => allowedIn(mirror).includes(each))) return undefined;
   const advice = isManaged(mirror)
     ? 'It needs the controller: see `blackstart status`'
     : 'It is kept by hand, so add a rule and write it again with `blackstart mirror`';
-  return `${mirror.metadata.name} still sends these namespaces past the proxy. ${advice}.`;
+  return `${holder} still sends these namespaces past the proxy. ${advice}.`;
 }
 
 async function mirrorLag(api: KubeApi, config: Config, { namespaces }: Allowance): Promise<string[]> {

@@ -1,44 +1,17 @@
 import { stringify } from 'yaml';
 import type { EngineConfig } from '../config/config.ts';
-import { ENGINE_KINDS } from '../engines/kinds.ts';
-import { asValue, isParked, withParking } from '../engines/parking.ts';
-import type { Change, Setting } from '../engines/types.ts';
+import type { ParkingPlace, Setting } from '../engines/types.ts';
 import { UserError } from '../errors.ts';
+import { declarerOf, isAsWanted, parkingPlaces, setParking } from '../installation/parking.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
-import { configurationsPath, KIND_NAMES, ownerOf } from '../objects/kinds.ts';
-import { managedWebhooks, type Pair, pairsOf } from '../plan/source.ts';
+import { type Pair, pairsOf } from '../plan/source.ts';
 import { waitWhile } from '../retry.ts';
 
-/** Changes to the source configurations themselves. */
-export function sourceChanges(api: KubeApi, pairs: readonly Pair[], parked: boolean): Change[] {
-  return pairs.flatMap((pair) => {
-    const { source, kind, name, engine } = pair;
-    const due = (parked ? managedWebhooks(pair) : (source?.webhooks ?? [])).filter((each) => isParked(each) !== parked);
-    if (!source || due.length === 0) return [];
-    const webhooks = source.webhooks?.map((each) =>
-      due.includes(each) ? { ...each, objectSelector: withParking(each.objectSelector, parked) } : each,
-    );
-    const selectors = due.map((each) => ({
-      name: each.name,
-      objectSelector: asValue(withParking(each.objectSelector, parked)),
-    }));
-    const values = ENGINE_KINDS[engine.type].selectorValues?.(kind, selectors[0]?.objectSelector ?? {}) ?? {
-      webhooks: selectors,
-    };
-    const apply = () => api.save(configurationsPath(kind), { ...source, webhooks });
-    return [{ what: `${KIND_NAMES[kind]} ${name}`, owner: ownerOf(source), values, apply }];
-  });
-}
-
 /** What must be written for the engine to be parked, or unparked. */
-export async function changesFor(job: Job, parked: boolean): Promise<Change[]> {
-  const { api, engine } = job;
-  const { settings } = ENGINE_KINDS[engine.type];
-  if (settings && (await settings.inUse(api, engine))) return settings.changes(api, engine, parked);
-  // An idle parking expression would take effect on the day that the engine heeds its settings again.
-  const idle = settings && !parked ? await settings.changes(api, engine, false) : [];
-  return [...sourceChanges(api, await readPairs(job), parked), ...idle];
+export async function placesDue(job: Job, parked: boolean): Promise<ParkingPlace[]> {
+  const places = await parkingPlaces(job.api, job.engine, await readPairs(job), parked);
+  return places.filter((place) => !isAsWanted(place, parked));
 }
 
 export interface Job {
@@ -98,42 +71,29 @@ export async function awaitValues(job: Job, obstacle: FindObstacle): Promise<boo
   return true;
 }
 
-type Verb = 'park' | 'unpark';
-
-async function leaveToOwners(job: Job, verb: Verb, changes: Change[], plan: () => Promise<Change[]>): Promise<boolean> {
-  for (const change of changes) {
-    const { what, owner = 'Another tool' } = change;
-    printValues(job, `${owner} manages ${what}, and would undo a patch. To ${verb} it, commit:`, change);
-  }
-  const unapplied: FindObstacle = async () => (await plan()).map(({ what }) => `${what} is not ${verb}ed yet`)[0];
-  if (await awaitValues(job, unapplied)) return true;
-  job.say(
-    `\nNothing was ${verb}ed. Once the values are applied, run this again to confirm, or pass --force to patch now.`,
-  );
-  return false;
+/** The values that take parking out of an engine's release. */
+export function settingOf(place: ParkingPlace): Setting {
+  const { what, values, command } = place;
+  return { what, owner: declarerOf(place), values, command };
 }
 
-function reportChanged(job: Job, verb: Verb, setting: Setting): void {
-  const { what, owner } = setting;
-  job.say(`${job.dryRun ? 'Would change' : 'Changed'} ${what} to ${verb} the webhooks.`);
-  const stake = verb === 'unpark' ? ', which would turn policy off' : '';
-  const heading = `${owner} can undo that${stake}. Commit this too (Helm 4 may need --force-conflicts):`;
-  if (owner) printValues(job, heading, setting, !job.dryRun);
-  else job.settings.push({ ...setting, applied: !job.dryRun });
+function reportChanged(job: Job, parked: boolean, place: ParkingPlace): void {
+  const [setting, applied] = [settingOf(place), !job.dryRun];
+  job.say(`${applied ? 'Changed' : 'Would change'} ${place.what} to ${parked ? 'park' : 'unpark'} the webhooks.`);
+  const heading = `If ${setting.owner} has the parking in its values, it will put it back. Commit this to take it out:`;
+  if (setting.owner) printValues(job, heading, setting, applied);
+  else job.settings.push({ what: place.what, values: {}, applied });
 }
 
-/** Applies changes, working them out again after a conflict. False if they were only described. */
-export async function carryOut(job: Job, verb: Verb, plan: () => Promise<Change[]>): Promise<boolean> {
-  const changes = await plan();
-  if (!job.force && changes.some(({ owner }) => owner)) return leaveToOwners(job, verb, changes, plan);
-  for (const { apply, ...setting } of changes) {
+/** Changes each place that `plan` gives, and asks it again after a conflict. */
+export async function carryOut(job: Job, parked: boolean, plan: () => Promise<ParkingPlace[]>): Promise<void> {
+  for (const place of await plan()) {
     try {
-      if (!job.dryRun) await apply();
+      if (!job.dryRun) await setParking(job.api, place, parked);
     } catch (error) {
-      if (hasStatus(error, 409)) return carryOut(job, verb, plan);
+      if (hasStatus(error, 409)) return carryOut(job, parked, plan);
       throw error;
     }
-    reportChanged(job, verb, setting);
+    reportChanged(job, parked, place);
   }
-  return !job.dryRun;
 }

@@ -4,20 +4,32 @@ import { unique } from '../collections.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { type Deployment, isUninstalled } from '../engines/deployment.ts';
 import { ENGINE_KINDS, ENGINE_TYPES, typeOfSource } from '../engines/kinds.ts';
-import { anyParked } from '../engines/parking.ts';
 import { UserError } from '../errors.ts';
-import { CONFIG_MAP, setKeys } from '../installation/records.ts';
+import { takeOutEntries } from '../installation/in-place.ts';
+import { declarerOf, isAsWanted, sourcePlaces } from '../installation/parking.ts';
+import { adoptedKey, CONFIG_MAP, setKeys } from '../installation/records.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { ApiError, hasStatus, unlessStatus } from '../kube/errors.ts';
 import { configurationsPath, resourcePath } from '../objects/kinds.ts';
 import type { Configurations } from '../objects/webhooks.ts';
 import { rulesToCel } from '../plan/cel.ts';
 import { isManaged, isOnStandby, MANAGED_LABELS } from '../plan/names.ts';
+import { needsMirror, type Pair } from '../plan/source.ts';
 import { targetOf } from '../plan/target.ts';
 import { type AdoptedSource, adoptedSourcesIn } from '../plan/traces.ts';
 import { suggest } from '../suggest.ts';
 import { WEBHOOK_KINDS } from '../wire/route.ts';
-import { carryOut, changesFor, type Job, POLL_MS, readPairs, sourceChanges, until } from './parking.ts';
+import {
+  awaitValues,
+  carryOut,
+  type Job,
+  POLL_MS,
+  placesDue,
+  printValues,
+  readPairs,
+  settingOf,
+  until,
+} from './parking.ts';
 
 function withSources(listed: EngineConfig['configurations'], traces: AdoptedSource[]): EngineConfig['configurations'] {
   const [mutating = [], validating = []] = WEBHOOK_KINDS.map((kind) => [
@@ -94,8 +106,8 @@ export async function exemptSettings(job: Job): Promise<void> {
     names: [ENGINE_KINDS[engine.type].settings?.nameOf(engine) ?? ''],
   };
   const condition = { name: EXEMPTION, expression: `!${rulesToCel([settings])}` };
-  for (const { kind, mirror } of await readPairs(job)) {
-    if (!mirror) continue;
+  for (const { kind, mirror, inPlace } of await readPairs(job)) {
+    if (!mirror || inPlace) continue;
     const webhooks = mirror.webhooks?.map((entry) => ({
       ...entry,
       matchConditions: [...(entry.matchConditions ?? []).filter(({ name }) => name !== EXEMPTION), condition],
@@ -116,12 +128,27 @@ export async function handBack(job: Job): Promise<void> {
 
 const MOST_ATTEMPTS = 20;
 
-async function unpark(job: Job): Promise<boolean> {
+/** False if the engine's values hold its parking, and only their owner may take it out. */
+async function awaitUndeclared(job: Job): Promise<boolean> {
+  const declared = async () => (job.force ? [] : (await placesDue(job, false)).filter(declarerOf));
+  const settings = (await declared()).map(settingOf);
+  if (settings.length === 0) return true;
+  for (const each of settings)
+    printValues(job, `${each.owner} manages ${each.what}, and would undo a patch. To unpark it, commit:`, each);
+  if (await awaitValues(job, async () => (await declared()).map(({ what }) => `${what} is not unparked yet`)[0]))
+    return true;
+  job.say(
+    '\nNothing was unparked. Once the values are applied, run this again to confirm, or pass --force to patch now.',
+  );
+  return false;
+}
+
+async function unpark(job: Job): Promise<void> {
   let attempt = 1;
   try {
     for (; ; attempt++) {
       try {
-        return await carryOut(job, 'unpark', () => changesFor(job, false));
+        return await carryOut(job, false, () => placesDue(job, false));
       } catch (error) {
         if (!(error instanceof ApiError && failedWebhook(error.message)) || attempt === MOST_ATTEMPTS) throw error;
         await exemptSettings(job);
@@ -145,12 +172,13 @@ const GRACE_MS = 3000;
 async function awaitUnparked(job: Job): Promise<void> {
   const start = performance.now();
   const advice = 'The mirrors stay, so policy is enforced. Run this again, or pass --force to patch the sources too.';
-  const unparkSources = async () => sourceChanges(job.api, await readPairs(job), false);
+  const unparkSources = async () =>
+    sourcePlaces(await readPairs(job), false).filter((each) => !isAsWanted(each, false));
   await until(job.timeoutMs, advice, async () => {
-    const parked = (await readPairs(job)).find(({ source }) => anyParked(source));
+    const parked = (await readPairs(job)).find(needsMirror);
     // An engine that runs must do this itself: until it has read its ConfigMap, it would park them again.
     if (parked && performance.now() - start > GRACE_MS && (job.force || !(await isRunning(job))))
-      await carryOut({ ...job, force: true }, 'unpark', unparkSources);
+      await carryOut(job, false, unparkSources);
     return parked && `${parked.name} is still parked`;
   });
 }
@@ -158,7 +186,10 @@ async function awaitUnparked(job: Job): Promise<void> {
 /** From here on the controller keeps a mirror only while its source is parked. With its namespace it is gone too. */
 async function tellController({ api, namespace, engine }: Job): Promise<void> {
   try {
-    await setKeys(api, namespace, CONFIG_MAP.released, { [engine.name]: new Date().toISOString() });
+    await setKeys(api, namespace, CONFIG_MAP.released, {
+      [engine.name]: new Date().toISOString(),
+      [adoptedKey(engine.name)]: null,
+    });
   } catch (error) {
     const terminating =
       hasStatus(error, 403) && error.details.causes?.some(({ reason }) => reason === 'NamespaceTerminating');
@@ -166,9 +197,16 @@ async function tellController({ api, namespace, engine }: Job): Promise<void> {
   }
 }
 
+async function removeEntries(job: Job): Promise<void> {
+  for (const { kind, name } of (await readPairs(job)).filter(({ inPlace }) => inPlace)) {
+    if (!job.dryRun) await takeOutEntries(job.api, kind, name);
+    job.say(`${job.dryRun ? 'Would take' : 'Took'} the entries out of ${name}.`);
+  }
+}
+
 async function removeMirrors(job: Job): Promise<void> {
-  for (const { kind, mirror } of await readPairs(job)) {
-    if (!mirror) continue;
+  for (const { kind, mirror, inPlace } of await readPairs(job)) {
+    if (!mirror || inPlace) continue;
     if (!job.dryRun) await job.api.delete(configurationsPath(kind, mirror.metadata.name));
     job.say(`${job.dryRun ? 'Would then remove' : 'Removed'} the mirror ${mirror.metadata.name}.`);
   }
@@ -178,24 +216,40 @@ async function removeMirrors(job: Job): Promise<void> {
 export async function whyNotReleased(job: Job): Promise<string[]> {
   const pairs = await readPairs(job);
   const installed = pairs.some(({ source }) => source);
-  const due = installed ? await changesFor(job, false) : [];
+  const due = installed ? await placesDue(job, false) : [];
   return [
-    ...pairs.filter(({ source }) => anyParked(source)).map(({ name }) => `${name} is parked`),
-    ...pairs.filter(({ mirror }) => mirror).map(({ name }) => `${name} has a mirror`),
-    ...(pairs.some(({ source }) => anyParked(source)) ? [] : due.map(({ what }) => `${what} is parked`)),
+    ...pairs.filter(needsMirror).map(({ name }) => `${name} is parked`),
+    ...pairs
+      .filter(({ mirror }) => mirror)
+      .map(({ name, inPlace }) => `${name} has ${inPlace ? 'entries' : 'a mirror'}`),
+    ...(pairs.some(needsMirror) ? [] : due.map(({ what }) => `${what} is parked`)),
   ];
 }
 
-/**
- * Unpark first, remove the mirrors second. It needs neither the proxy, the controller nor their namespace. Only an engine
- * that is `configured` has an address at which its absence can be trusted.
- */
+/** Only an engine that is `configured` has an address at which its absence can be trusted. */
+async function isGone({ api, engine }: Job, pairs: readonly Pair[], configured: boolean): Promise<boolean> {
+  return configured && !pairs.some(({ source }) => source) && (await isUninstalled(api, engine));
+}
+
+const isBereft = ({ source, mirror }: Pair): boolean => !source && mirror !== undefined && !isOnStandby(mirror);
+
+/** Why an engine cannot be released without a person's decision. */
+export async function whyNotReleasable(job: Job, configured: boolean): Promise<string | undefined> {
+  const pairs = await readPairs(job);
+  if (await isGone(job, pairs, configured)) return undefined;
+  const bereft = pairs.find(isBereft);
+  if (bereft) return `the source of ${bereft.mirror?.metadata.name} is gone`;
+  const declared = (await placesDue(job, false)).find(declarerOf);
+  return declared && `${declared.what} is parked by the engine's own values`;
+}
+
+/** Unpark first, remove the mirrors second. It needs neither the proxy, the controller nor their namespace. */
 export async function release(job: Job, configured: boolean): Promise<void> {
-  const { api, engine, say } = job;
+  const { engine, say } = job;
   const pairs = await readPairs(job);
   if (pairs.length === 0) return say(`Nothing in this cluster is parked or mirrored for engine "${engine.name}".`);
-  const uninstalled = configured && !pairs.some(({ source }) => source) && (await isUninstalled(api, engine));
-  const bereft = pairs.find(({ source, mirror }) => mirror && !source && !isOnStandby(mirror));
+  const uninstalled = await isGone(job, pairs, configured);
+  const bereft = pairs.find(isBereft);
   if (bereft && !job.force && !uninstalled) {
     throw new UserError(
       `${bereft.name} does not exist, so its mirror alone enforces policy. Start the engine first, or pass --force to give that up.`,
@@ -203,9 +257,10 @@ export async function release(job: Job, configured: boolean): Promise<void> {
   }
   if (!job.dryRun) await tellController(job);
   // An engine's chart may leave its ConfigMap behind, and then no values can reach it.
-  const unparked = await unpark(uninstalled ? { ...job, force: true } : job);
-  if (unparked) await awaitUnparked(job);
-  if (!unparked && !job.dryRun) return;
+  if (!uninstalled && !(await awaitUndeclared(job)) && !job.dryRun) return;
+  await removeEntries(job);
+  if (!job.dryRun || job.settings.length === 0) await unpark(job);
+  if (!job.dryRun) await awaitUnparked(job);
   await removeMirrors(job);
   if (!job.dryRun) say(`Engine "${engine.name}" is released: the API server calls it directly.`);
 }

@@ -4,7 +4,7 @@ import { digestOf } from '../config/reload.ts';
 import { namespaceWarnings } from '../config/warnings.ts';
 import { type ControllerStatus, STATUS_HEARTBEAT_MS } from '../controller/term.ts';
 import { formatDuration } from '../durations.ts';
-import { type AdmissionPolicy, PARKED_KEY, parkedPolicies } from '../engines/parking.ts';
+import { type AdmissionPolicy, isParkedByLabel, parkedPolicies } from '../engines/parking.ts';
 import { isListed, listProxyPods } from '../installation/pods.ts';
 import { CONFIG_KEY, CONFIG_MAP, DamagedRecord, readKey, readRecord } from '../installation/records.ts';
 import { type KubeApi, METADATA_ONLY } from '../kube/api.ts';
@@ -16,6 +16,7 @@ import { keptByController, planMirrors } from '../plan/mirrors.ts';
 import { CONTROLLER_NAME } from '../plan/names.ts';
 import { allPairs } from '../plan/source.ts';
 import { adminSecret } from '../plan/target.ts';
+import { parkedInValues } from '../plan/traces.ts';
 import type { SweepRecord } from '../recovery/findings.ts';
 import { waitWhile } from '../retry.ts';
 import { present } from '../text.ts';
@@ -140,7 +141,7 @@ async function policyFindings(api: KubeApi): Promise<Pick<InstallationStatus, 'p
     return { problems: [], warnings: [`admission policies were not checked for the parking key: ${policies.message}`] };
   const mend = 'If Gatekeeper generated it, `blackstart adopt` prints the values that mend it.';
   const problems = parkedPolicies(policies).map(
-    (name) => `ValidatingAdmissionPolicy ${name} selects by ${PARKED_KEY}, so POLICY IS NOT ENFORCED. ${mend}`,
+    (name) => `ValidatingAdmissionPolicy ${name} selects by a parking key, so POLICY IS NOT ENFORCED. ${mend}`,
   );
   return { problems, warnings: [] };
 }
@@ -191,6 +192,9 @@ export async function readStatus(api: KubeApi, config: Config): Promise<Installa
     ...configWarnings(replicas, noLeader ? undefined : controller, configDigest),
     ...allowanceWarnings(replicas),
     ...typos,
+    ...pairs
+      .filter(({ source }) => source?.webhooks?.some(isParkedByLabel))
+      .map(({ name, engine }) => `${name} is ${parkedInValues(engine.name)}`),
     ...(noLeader ? [] : (controller?.notes ?? [])),
     ...plan.warnings,
     ...plan.detours,

@@ -16,6 +16,8 @@ export interface SourceStatus {
   name: string;
   exists: boolean;
   mirrored: boolean;
+  /** Whether its entries are inside it, and not in a mirror of their own. */
+  inPlace: boolean;
   /** Whether the mirror has entries that are on standby. */
   standby: boolean;
   /** The route that the mirror has now: `covered` if some requests skip a proxy that works. */
@@ -46,20 +48,26 @@ function names(webhooks: Webhook[]): string {
   return webhooks.map(({ name }) => name).join(', ');
 }
 
+/** Those that can still block a cold start. In place, one that matches nothing has no entries and so is never parked. */
+export function unparkedWebhooks(pair: Pair): Webhook[] {
+  return managedWebhooks(pair).filter((webhook) => !isParked(webhook) && (!pair.inPlace || webhook.rules?.length));
+}
+
 function statusOf(pair: Pair, plan: MirrorPlan): SourceStatus {
-  const { engine, kind, name, source, mirror } = pair;
-  const unparked = managedWebhooks(pair).filter((webhook) => !isParked(webhook));
-  const uncovered = unmirroredWebhooks(source, mirror);
+  const { engine, kind, name, source, mirror, inPlace } = pair;
+  const unparked = unparkedWebhooks(pair);
+  const uncovered = unmirroredWebhooks(inPlace ?? source, mirror);
   const standby = hasStandbyEntry(mirror);
   const problems: SourceStatus['problems'] = {};
   if (unparked.length > 0) problems.unparked = `not parked, so it can still block a cold start: ${names(unparked)}`;
   if (uncovered.length > 0)
     problems.unmirrored = `parked with no mirror, so POLICY IS NOT ENFORCED: ${names(uncovered)}`;
   if (source && mirror && !isCurrent(pair, plan)) {
-    problems.stale =
-      unparked.length === 0 && standby
-        ? 'the mirror is still on standby, so nothing is checked while the proxy is unreachable'
-        : 'the mirror is behind its source, so policies may be skipped';
+    if (inPlace)
+      problems.stale = "its entries are not the controller's plan. Policy is in force, but rules may not apply";
+    else if (unparked.length > 0 || !standby)
+      problems.stale = 'the mirror is behind its source, so policies may be skipped';
+    else problems.stale = 'the mirror is still on standby, so nothing is checked while the proxy is unreachable';
   }
   return {
     engine: engine.name,
@@ -67,6 +75,7 @@ function statusOf(pair: Pair, plan: MirrorPlan): SourceStatus {
     name,
     exists: source !== undefined,
     mirrored: mirror !== undefined,
+    inPlace: inPlace !== undefined,
     standby,
     route: skipsProxy(mirror) ? 'covered' : 'all',
     failover: hasFailedOver(mirror),

@@ -4,7 +4,7 @@ import type { FullWebhook } from './source.ts';
 /** A write that takes 34 s fails even under Ignore. The rest is left for other webhooks and for storage. */
 export const BUDGET_SECONDS = 25;
 export const LEASE_SECONDS = 2;
-const LONGEST_SECONDS = 30;
+export const LONGEST_SECONDS = 30;
 
 /** The source's timeout and a second for the proxy, so that the engine keeps all of its time. */
 export function mirrorTimeout(sourceSeconds: number): number {

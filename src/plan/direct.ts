@@ -7,16 +7,17 @@ import type { Entry } from './split.ts';
 import { splitOffConnect } from './webhook-rules.ts';
 
 /** Why a source webhook's requests must all go through the proxy, whatever the route. */
-export function whyNotDirect({ engine, kind }: Pair, webhook: Webhook): string | undefined {
+export function whyNotDirect({ engine, kind, inPlace }: Pair, webhook: Webhook): string | undefined {
   const { service, caBundle } = webhook.clientConfig;
   if (!engine.service || !service) return 'a mirror may call only a Service, and this is called by a URL';
   if (!caBundle) return 'it has no caBundle to copy. Read it from the cluster, once the engine has filled that in';
-  if (kind === 'mutating' && !isParked(webhook)) return 'it is not parked, so each write would be mutated twice';
+  if (kind === 'mutating' && !inPlace && !isParked(webhook))
+    return 'it is not parked, so each write would be mutated twice';
   return undefined;
 }
 
 /**
- * A parked source still mutates an object that has the parking label, so a direct entry must leave those out. The
+ * A source that is parked by label still mutates an object that has it, so a direct entry must leave those out. The
  * object of a CONNECT has no labels, and passes no selector at all.
  */
 export function sparingLabelled(entry: Entry, { objectSelector }: FullWebhook): Entry[] {

@@ -1,14 +1,16 @@
 import { createHash } from 'node:crypto';
 import { coverageOf } from '../admission/coverage.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
-import { isParked } from '../engines/parking.ts';
-import { pathOf, type Requirement, type Selector } from '../objects/webhooks.ts';
+import { isParked, meetsLabelled } from '../engines/parking.ts';
+import { pathOf, type Requirement, type Selector, type Webhook } from '../objects/webhooks.ts';
 import type { ReviewRoute } from '../wire/route.ts';
 import { type Claim, LEASE_SECONDS, mirrorTimeout } from './budget.ts';
 import { failedOver, sparingLabelled, whyNotDirect } from './direct.ts';
-import { LONGEST_NAME } from './names.ts';
+import { halve } from './halves.ts';
+import { inPlaceInfix, LONGEST_NAME } from './names.ts';
 import { mirroredWebhooks } from './restore.ts';
 import { Routes } from './routes.ts';
+import { bytesOfEntry } from './size.ts';
 import { type FullWebhook, normalize, type Pair } from './source.ts';
 import { conditionsFor, type Entry, splitWebhook } from './split.ts';
 
@@ -56,7 +58,7 @@ function draftOf(pair: Pair, source: FullWebhook, entry: Entry, standby: boolean
     budgeted: opens,
     webhook: {
       ...source,
-      name: entryName(entry.prefix, source.name),
+      name: entryName(entry.prefix + (pair.inPlace ? inPlaceInfix(pair.engine.name) : ''), source.name),
       failurePolicy: opens ? 'Ignore' : source.failurePolicy,
       timeoutSeconds: entry.role === 'lease' ? Math.min(seconds, LEASE_SECONDS) : seconds,
       namespaceSelector: inNamespaces(source.namespaceSelector, entry.namespaces),
@@ -67,39 +69,66 @@ function draftOf(pair: Pair, source: FullWebhook, entry: Entry, standby: boolean
   };
 }
 
-interface Drafted {
+export interface Drafted {
   drafts: Draft[];
   /** Why a live webhook has no direct entry, though failover or a route that was set asks for them. */
   detours: string[];
 }
 
-interface Circumstances {
+export interface Circumstances {
   route: EngineConfig['route'];
   mayStandBy: boolean;
   failover: boolean;
   namespaces: readonly string[];
+  /** Splits each webhook by a condition alone. */
+  halved?: boolean;
+  /** How many bytes the entries may take, and the length of the proxy's CA bundle, which is most of each. */
+  room: number;
+  proxyCaLength: number;
 }
 
-export function draftMirror(pair: Pair, config: Config, circumstances: Circumstances): Drafted {
-  const { route, mayStandBy, failover, namespaces } = circumstances;
-  const coverage = coverageOf(config, pair.engine.name);
-  const routes = route === 'covered' ? new Routes(config, pair.engine.name, namespaces) : undefined;
-  const detours: string[] = [];
-  const directAskedFor = failover || config.mirrors.route === 'covered';
+/** In place, an entry's name must hold all of its webhook's. This is more than any prefixes take. */
+const PREFIXES_LENGTH = 50;
+
+function hasRoomForName({ engine, inPlace }: Pair, { name }: Webhook): boolean {
+  return !inPlace || PREFIXES_LENGTH + inPlaceInfix(engine.name).length + name.length <= LONGEST_NAME;
+}
+
+/** `divides` is false for a webhook whose every request must go through the proxy. */
+function entriesPlanner({ engine }: Pair, config: Config, { route, failover, namespaces, halved }: Circumstances) {
+  const coverage = coverageOf(config, engine.name);
+  const routes = route === 'covered' ? new Routes(config, engine.name, namespaces) : undefined;
   // Under strict, a start depends on what the proxy admits, and may be over before a controller can undo a failover.
   const failsOver = ({ role }: Entry): boolean => failover && (role !== 'ordinary' || !config.mirrors.strict);
-  const drafts = mirroredWebhooks(pair).flatMap((raw) => {
-    const source = normalize(raw, pair.kind);
-    const standby = mayStandBy && !isParked(raw);
-    let entries = splitWebhook(source, coverage);
+  return (source: FullWebhook, divides: boolean): Entry[] => {
+    const entries = (halved ? halve : splitWebhook)(source, coverage);
+    if (!divides) return entries;
+    return (routes?.divide(entries) ?? entries).map((entry) => (failsOver(entry) ? failedOver(entry) : entry));
+  };
+}
+
+/** Undefined if the entries do not fit. It gives up as soon as that is clear, so it never holds a plan that is too large. */
+export function draftMirror(pair: Pair, config: Config, circumstances: Circumstances): Drafted | undefined {
+  const { kind, inPlace } = pair;
+  const { mayStandBy, failover, proxyCaLength } = circumstances;
+  const entriesOf = entriesPlanner(pair, config, circumstances);
+  const directAskedFor = failover || config.mirrors.route === 'covered';
+  const drafted: Drafted = { drafts: [], detours: [] };
+  let { room } = circumstances;
+  for (const raw of mirroredWebhooks(pair).filter((each) => hasRoomForName(pair, each))) {
+    const source = normalize(raw, kind);
+    const standby = mayStandBy && !inPlace && !isParked(raw);
     const why = whyNotDirect(pair, raw);
-    // Only the proxy can stand by.
-    if (!standby && !why)
-      entries = (routes?.divide(entries) ?? entries).map((entry) => (failsOver(entry) ? failedOver(entry) : entry));
     if (!standby && why && directAskedFor)
-      detours.push(`${pair.name}: all of webhook ${raw.name} goes through the proxy, because ${why}.`);
-    if (pair.kind === 'mutating') entries = entries.flatMap((entry) => sparingLabelled(entry, source));
-    return entries.map((entry) => draftOf(pair, source, entry, standby));
-  });
-  return { drafts, detours };
+      drafted.detours.push(`${pair.name}: all of webhook ${raw.name} goes through the proxy, because ${why}.`);
+    const spares = kind === 'mutating' && !inPlace && meetsLabelled(raw);
+    // Only the proxy can stand by.
+    const entries = entriesOf(source, !standby && !why).flatMap((each) =>
+      spares ? sparingLabelled(each, source) : each,
+    );
+    room -= entries.reduce((sum, entry) => sum + bytesOfEntry(entry, source, proxyCaLength), 0);
+    if (room < 0) return undefined;
+    drafted.drafts.push(...entries.map((entry) => draftOf(pair, source, entry, standby)));
+  }
+  return drafted;
 }

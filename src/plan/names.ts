@@ -14,6 +14,8 @@ export const ENGINE_CA_ANNOTATION = 'blackstart.io/engine-ca';
 export const EMPTIED_ANNOTATION = 'blackstart.io/emptied-at';
 /** The namespaces that an allowance keeps on the proxy, so that anyone can tell whether the mirror is current. */
 export const ALLOWED_ANNOTATION = 'blackstart.io/allowed';
+/** Of the source's webhooks as the mirror was planned for them, so that any replica can tell that it is behind. */
+export const DIGEST_ANNOTATION = 'blackstart.io/source-digest';
 export const CONDITION_NAME = 'blackstart.io/lifeline';
 /** The controller's test webhook. Its name sorts early, so that no other mutating webhook fails the test first. */
 export const REACH_CONFIGURATION = '0-reach-blackstart';
@@ -24,6 +26,22 @@ export const LIFELINE_PREFIX = 'lifeline.';
 /** These begin the names of entries that call the engine only while the proxy is away. */
 export const FAILOVER_PREFIX = `${DIRECT_PREFIX}failover.`;
 export const LIFELINE_FAILOVER_PREFIX = LIFELINE_PREFIX + DIRECT_PREFIX;
+
+/** In the names of entries that split their webhook by a condition alone, since a finer plan would not fit. */
+export const HALVED_PREFIX = 'halved.';
+/** In the names of those that the API server makes when an owner changes a webhook, until the controller has planned. */
+const INTERIM_PREFIX = `${DIRECT_PREFIX}interim.`;
+
+/** In place, this stands between an entry's prefixes and its webhook's name. The chart's admission policy goes by it. */
+export function inPlaceInfix(engine: string): string {
+  return `by-blackstart.${engine}.`;
+}
+
+/** Undefined unless it is the name of an entry that is registered in place. */
+export function inPlaceParts(name: string): { engine: string; webhook: string } | undefined {
+  const [, engine, webhook = ''] = /(?:^|\.)by-blackstart\.([^.]+)\.(.+)/.exec(name) ?? [];
+  return engine ? { engine, webhook } : undefined;
+}
 
 /** Of a configuration, and of a webhook in it. */
 export const LONGEST_NAME = 253;
@@ -41,11 +59,11 @@ export function sourceName(mirror: string): string | undefined {
 
 /** A webhook's name has at least three parts. */
 const ENTRY_PREFIXES =
-  /^((to-engine|failover|lifeline|leases|system|shared|rest|cluster|drain|covered|anywhere|connect)\.)+(?=[^.]+\.[^.]+\.)/;
+  /^((to-engine|failover|lifeline|leases|system|shared|rest|cluster|drain|covered|anywhere|connect|halved)\.)+(?=[^.]+\.[^.]+\.)/;
 
 /** The name of an entry's source webhook, or less if that itself begins like an entry's. */
 export function webhookNameIn(entry: string): string {
-  return entry.replace(ENTRY_PREFIXES, '');
+  return inPlaceParts(entry)?.webhook ?? entry.replace(ENTRY_PREFIXES, '');
 }
 
 /** Whether an entry calls the engine itself, by its route or by failover. */
@@ -54,7 +72,14 @@ export function isDirect({ name }: Pick<Webhook, 'name'>): boolean {
 }
 
 function isFailedOver({ name }: Webhook): boolean {
+  if (name.startsWith(LIFELINE_PREFIX + INTERIM_PREFIX)) return false;
   return name.startsWith(FAILOVER_PREFIX) || name.startsWith(LIFELINE_FAILOVER_PREFIX);
+}
+
+/** Whether only lifeline rules apply to a mirror's requests, because all others go straight to the engine. */
+export function isHalved(mirror: WebhookConfiguration | undefined): boolean {
+  const prefixes = [DIRECT_PREFIX + HALVED_PREFIX, INTERIM_PREFIX];
+  return mirror?.webhooks?.some(({ name }) => prefixes.some((each) => name.startsWith(each))) ?? false;
 }
 
 export function hasFailedOver(mirror: WebhookConfiguration | undefined): boolean {
@@ -108,3 +133,5 @@ export function isManaged({ metadata }: KubeObject): boolean {
 
 /** Of the controller's Deployment, account and Lease. */
 export const CONTROLLER_NAME = 'blackstart-controller';
+/** Of the chart's MutatingAdmissionPolicy, and of its binding. */
+export const POLICY_NAME = 'blackstart-in-place';

@@ -6,7 +6,7 @@ import { CONDITION_NAME } from './names.ts';
 
 const NEVER: Matcher = { matches: () => false, mayMatchIn: () => false };
 
-/** Nothing carries the parking label, so a parked webhook matches nothing. */
+/** A parked webhook matches nothing, since nothing carries the parking label. */
 export function registered(webhook: Webhook, facts?: ClusterFacts, route?: ProxyRoute): RegisteredWebhook {
   // After its first line, an entry's own condition is never true, and only passes on the errors of the others.
   const matchConditions = webhook.matchConditions?.map(({ name, expression }) => ({

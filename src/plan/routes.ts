@@ -2,7 +2,7 @@ import { unique } from '../collections.ts';
 import type { Config } from '../config/config.ts';
 import { canonical, NAMESPACE_NAME_LABEL, named, type Webhook, type WebhookRule } from '../objects/webhooks.ts';
 import { appliesToEngine, compileGlobs, isGlob, type Rule } from '../verdict/rule.ts';
-import { DIRECT_PREFIX } from './names.ts';
+import { DIRECT_PREFIX, HALVED_PREFIX } from './names.ts';
 import { DRAIN_PREFIX, type Entry, REST_PREFIX, TENANTS_PREFIX } from './split.ts';
 import { partition, splitOff, touches, withinScope, withoutOverlap } from './webhook-rules.ts';
 
@@ -44,6 +44,7 @@ export class Routes {
   divide(entries: readonly Entry[]): Entry[] {
     return entries
       .flatMap((entry) => {
+        if (entry.prefix === HALVED_PREFIX) return direct(entry, entry.rules);
         const stem = entry.prefix.startsWith(DRAIN_PREFIX) ? DRAIN_PREFIX : '';
         const rules = this.rulesFor(stem === DRAIN_PREFIX);
         if (entry.prefix === stem + TENANTS_PREFIX) return this.#divideTenants(entry, rules);

@@ -1,18 +1,22 @@
+import { createHash } from 'node:crypto';
 import { unique } from '../collections.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
-import { isParked, withParking } from '../engines/parking.ts';
+import { anyParked, isParked, withParking } from '../engines/parking.ts';
 import type { KnownWebhook } from '../engines/prober.ts';
 import { fromBase64 } from '../objects/kinds.ts';
 import {
   type Configuration,
   type Configurations,
+  canonical,
   pathOf,
   type Webhook,
   type WebhookConfiguration,
 } from '../objects/webhooks.ts';
 import { DEFAULT_TIMEOUT_MS, WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
 import { kindOfResource, type ObjectKind } from '../wire/synthetic.ts';
+import { isEntry, mirrorsInside, sourceIn } from './in-place.ts';
 import {
+  DIGEST_ANNOTATION,
   ENGINE_CA_ANNOTATION,
   ENGINE_LABEL,
   enginePathOf,
@@ -30,6 +34,8 @@ export interface Pair {
   name: string;
   source?: WebhookConfiguration;
   mirror?: WebhookConfiguration;
+  /** Set if the entries go inside the source: the configuration as it is stored, with them. */
+  inPlace?: WebhookConfiguration;
 }
 
 export type FindConfiguration = (kind: WebhookKind, name: string) => WebhookConfiguration | undefined;
@@ -39,21 +45,31 @@ export function isMirror({ metadata }: WebhookConfiguration): boolean {
   return Boolean(metadata.labels?.[ENGINE_LABEL] || metadata.annotations?.[SOURCE_ANNOTATION]);
 }
 
-/** A source and its mirror are paired by kind and name alone, since the proxy watches them by name. */
-export function mirrorOf(kind: WebhookKind, source: string, find: FindConfiguration): WebhookConfiguration | undefined {
+/** A source and a mirror that is an object of its own are paired by kind and name, since the proxy watches them by name. */
+export function mirrorBeside(
+  kind: WebhookKind,
+  source: string,
+  find: FindConfiguration,
+): WebhookConfiguration | undefined {
   const found = find(kind, mirrorName(source));
   return found && isMirror(found) ? found : undefined;
 }
 
+/** Inside the source, of whichever engine, or else beside it. */
+export function mirrorOf(kind: WebhookKind, source: string, find: FindConfiguration): WebhookConfiguration | undefined {
+  const stored = find(kind, source);
+  const [inside] = stored ? mirrorsInside(stored).values() : [];
+  return inside ?? mirrorBeside(kind, source, find);
+}
+
 export function pairsOf(engine: EngineConfig, find: FindConfiguration): Pair[] {
   return WEBHOOK_KINDS.flatMap((kind) =>
-    engine.configurations[kind].map((name) => ({
-      engine,
-      kind,
-      name,
-      source: find(kind, name),
-      mirror: mirrorOf(kind, name, find),
-    })),
+    engine.configurations[kind].map((name): Pair => {
+      const stored = find(kind, name);
+      const inside = stored && mirrorsInside(stored).get(engine.name);
+      const mirror = inside ?? mirrorBeside(kind, name, find);
+      return { engine, kind, name, source: stored && sourceIn(stored), mirror, inPlace: inside && stored };
+    }),
   );
 }
 
@@ -65,6 +81,8 @@ export function allPairs({ engines }: Config, find: FindConfiguration): Pair[] {
 export interface FoundMirror extends Configuration {
   engine?: string;
   source?: WebhookConfiguration;
+  /** Set if it is inside its source, and so no object. */
+  inPlace?: boolean;
 }
 
 export function asMirror({ kind, object }: Configuration, find: FindConfiguration): FoundMirror | undefined {
@@ -76,7 +94,22 @@ export function asMirror({ kind, object }: Configuration, find: FindConfiguratio
 }
 
 export function mirrorsIn({ all, find }: Configurations): FoundMirror[] {
-  return all.flatMap((configuration) => asMirror(configuration, find) ?? []);
+  return all.flatMap(({ kind, object: stored }) => {
+    const inside = [...mirrorsInside(stored)];
+    const inPlace = inside.map(([engine, object]) => ({
+      kind,
+      object,
+      engine,
+      source: sourceIn(stored),
+      inPlace: true,
+    }));
+    return asMirror({ kind, object: stored }, find) ?? inPlace;
+  });
+}
+
+/** The object that holds a mirror's entries. */
+export function storedAs({ kind, object, source, inPlace }: FoundMirror): Configuration {
+  return { kind, object: (inPlace && source) || object };
 }
 
 /** The source's webhooks that the config has not set aside. */
@@ -84,13 +117,34 @@ export function managedWebhooks({ engine, source }: Pair): Webhook[] {
   return (source?.webhooks ?? []).filter(({ name }) => !engine.exceptWebhooks.includes(name));
 }
 
-/** The parked webhooks for which the mirror has no entry, so that nothing enforces them. */
+/** The parked webhooks that have no entry, in the mirror or beside them, so that nothing enforces them. */
 export function unmirroredWebhooks(source?: WebhookConfiguration, mirror?: WebhookConfiguration): Webhook[] {
-  const entries = mirror?.webhooks ?? [];
+  const entries = [...(mirror?.webhooks ?? []), ...(source?.webhooks?.filter(isEntry) ?? [])];
   // Kyverno's paths change with its policies, and its names with their selectors, so either will do.
   const hasEntry = (webhook: Webhook): boolean =>
     entries.some((entry) => `.${entry.name}`.endsWith(`.${webhook.name}`) || enginePathOf(entry) === pathOf(webhook));
   return (source?.webhooks ?? []).filter((webhook) => isParked(webhook) && webhook.rules?.length && !hasEntry(webhook));
+}
+
+/** Whether a source is parked, and not by entries inside it, so that only a mirror can enforce its policies. */
+export function needsMirror({ source }: Pick<Pair, 'source'>): boolean {
+  return source !== undefined && anyParked(source) && mirrorsInside(source).size === 0;
+}
+
+export function sourceDigest({ webhooks = [] }: WebhookConfiguration): string {
+  return createHash('sha256').update(canonical(webhooks)).digest('hex').slice(0, 16);
+}
+
+/** Whether a source has changed since a controller wrote its mirror. In place, the API server follows by itself. */
+export function isBehind({ source, mirror }: Pair): boolean {
+  const digest = mirror?.metadata.annotations?.[DIGEST_ANNOTATION];
+  return source !== undefined && digest !== undefined && digest !== sourceDigest(source);
+}
+
+/** Whether some policy may be skipped, because what is parked is not what was mirrored. */
+export function skipsPolicy(pair: Pair): boolean {
+  const { source, mirror, inPlace } = pair;
+  return (anyParked(source) && isBehind(pair)) || unmirroredWebhooks(inPlace ?? source, mirror).length > 0;
 }
 
 /** A webhook that calls some other Service cannot go through the proxy, which would hand it to the wrong server. */

@@ -5,6 +5,7 @@ import { toBase64 } from '../objects/kinds.ts';
 import type { Configurations, Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
 import { ADMIN_SUBJECT, type PathKey, secretFor } from '../wire/secret.ts';
 import { TARGET_ANNOTATION } from './names.ts';
+import { mirrorsIn } from './source.ts';
 
 /** How the API server reaches the proxy. `caBundle` is base64. Without a key, paths carry no secret. */
 export type ProxyTarget = { caBundle: string; key?: PathKey } & ({ service: ServiceRef } | { url: string });
@@ -27,8 +28,8 @@ export function targetOf(mirror: WebhookConfiguration | undefined): ProxyTarget 
 }
 
 /** The keys that sign the paths of these configurations, the newest first. */
-export function keysIn({ all }: Configurations): PathKey[] {
-  return all
+export function keysIn(configurations: Configurations): PathKey[] {
+  return mirrorsIn(configurations)
     .flatMap(({ object }) => targetOf(object)?.key ?? [])
     .filter(({ serial, value }) => Number.isSafeInteger(serial) && typeof value === 'string')
     .sort((a, b) => b.serial - a.serial);

@@ -1,10 +1,10 @@
 import type { Config } from '../config/config.ts';
 import { typeOfSource } from '../engines/kinds.ts';
-import { anyParked, isParked } from '../engines/parking.ts';
+import { anyParked, isParked, PARKED_KEY } from '../engines/parking.ts';
 import type { Configurations, Webhook } from '../objects/webhooks.ts';
 import type { WebhookKind } from '../wire/route.ts';
 import { isManaged, isOnStandby, proxiedEntries, routeOf, sourceName } from './names.ts';
-import { callsEngine, type FoundMirror, isMirror, mirrorOf, mirrorsIn } from './source.ts';
+import { callsEngine, type FoundMirror, isMirror, mirrorOf, mirrorsIn, storedAs } from './source.ts';
 import { targetOf } from './target.ts';
 
 /** A source that has a mirror or is parked. Both outlive Blackstart's namespace and its config. */
@@ -32,9 +32,9 @@ export function adoptedSourcesIn(configurations: Configurations): AdoptedSource[
   return [...mirrored, ...parked];
 }
 
-export function releaseCommand(configurations: Configurations, kind: WebhookKind, source: string): string {
-  const trace = adoptedSourcesIn(configurations).find((each) => each.kind === kind && each.name === source);
-  return `blackstart release ${trace?.engine ?? source}`;
+/** The name under which commands take a source's engine. */
+export function engineOf(configurations: Configurations, kind: WebhookKind, source: string): string {
+  return adoptedSourcesIn(configurations).find((each) => each.kind === kind && each.name === source)?.engine ?? source;
 }
 
 /** Where the mirrors say that Blackstart runs. Undefined if there are none. */
@@ -63,7 +63,10 @@ function wrongAddress({ object }: FoundMirror, { namespace, listen, mirrors }: C
   return undefined;
 }
 
-function leftOut({ kind, object, source, engine: name }: FoundMirror, { engines }: Config): string | undefined {
+function leftOut(
+  { kind, object, source, inPlace, engine: name }: FoundMirror,
+  { engines }: Config,
+): string | undefined {
   const advice = `Keep it, or run \`blackstart release ${name}\` first`;
   const called = [name, ...(object.webhooks ?? []).map((entry) => routeOf(entry)?.engine)];
   const dropped = called.find((each) => each && !engines.some((engine) => engine.name === each));
@@ -72,6 +75,8 @@ function leftOut({ kind, object, source, engine: name }: FoundMirror, { engines 
   if (!engine || !isManaged(object)) return undefined;
   if (!engine.configurations[kind].includes(sourceName(object.metadata.name) ?? ''))
     return `stands in for a source that the new config drops. ${advice}`;
+  // In place, a webhook that loses its entries is unparked in the same write.
+  if (inPlace) return undefined;
   const lost = source?.webhooks?.find(
     (webhook) => isParked(webhook) && (engine.exceptWebhooks.includes(webhook.name) || !callsEngine(engine, webhook)),
   );
@@ -81,9 +86,16 @@ function leftOut({ kind, object, source, engine: name }: FoundMirror, { engines 
 /** Why a config must not replace the one that these mirrors were made for: each would refuse writes, or enforce nothing. */
 export function strandedBy(config: Config, configurations: Configurations): string[] {
   return mirrorsIn(configurations)
-    .filter(({ object, source }) => anyParked(source) || !isOnStandby(object))
+    .filter(({ object, source, inPlace }) => inPlace || anyParked(source) || !isOnStandby(object))
     .flatMap((mirror) => {
       const why = leftOut(mirror, config) ?? wrongAddress(mirror, config);
-      return why ? `${mirror.object.metadata.name} ${why}.` : [];
+      return why ? `${storedAs(mirror).object.metadata.name} ${why}.` : [];
     });
+}
+
+export const TAKE_OUT_PARKING = `Take the expression with the key ${PARKED_KEY} out of the engine's values`;
+
+/** Follows "NAME is". */
+export function parkedInValues(engine: string): string {
+  return `parked by its engine's values, which turn policy off wherever Blackstart is missing. ${TAKE_OUT_PARKING}, and it stays protected. If it is not in them, run \`blackstart adopt ${engine} --force\`.`;
 }

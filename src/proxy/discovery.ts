@@ -1,6 +1,6 @@
 import type { TlsMaterial } from '../certificates/read.ts';
 import type { EngineConfig } from '../config/config.ts';
-import { isParked } from '../engines/parking.ts';
+import { isParked, meetsLabelled } from '../engines/parking.ts';
 import type { KnownWebhook } from '../engines/prober.ts';
 import type { ServiceRef } from '../engines/types.ts';
 import type { KubeApi } from '../kube/api.ts';
@@ -63,12 +63,18 @@ export class Discovery {
 
   #see(): SeenSources | undefined {
     if ([...this.#configurations.values()].some((watch) => !watch.current)) return undefined;
-    const pairs = this.#pairs();
+    // In place, no request meets both a webhook and its entries.
+    const pairs = this.#pairs().filter(({ inPlace }) => !inPlace);
     this.#liveUntil = pairs.some(({ mirror }) => mirror && !isOnStandby(mirror))
       ? Number.POSITIVE_INFINITY
       : Math.min(this.#liveUntil, performance.now() + LIVE_ENTRIES_LINGER_MS);
     const webhooks = pairs.flatMap((pair) =>
-      proxiedWebhooks(pair).map((webhook) => ({ kind: pair.kind, path: pathOf(webhook), parked: isParked(webhook) })),
+      proxiedWebhooks(pair).map((webhook) => ({
+        kind: pair.kind,
+        path: pathOf(webhook),
+        parked: isParked(webhook),
+        meetsLabelled: meetsLabelled(webhook),
+      })),
     );
     return new SeenSources(webhooks, this.#liveUntil);
   }

@@ -1,5 +1,6 @@
 import { type KubeApi, METADATA_ONLY } from '../kube/api.ts';
 import { unlessStatus } from '../kube/errors.ts';
+import { eventAbout } from '../objects/events.ts';
 import { type KubeObject, resourcePath } from '../objects/kinds.ts';
 
 export const VERDICTS = ['denied', 'unmutated', 'undetermined'] as const;
@@ -64,17 +65,14 @@ export async function announce(
   api: KubeApi,
   { namespace, pod, uid, rule, verdict, detail }: SweepFinding,
 ): Promise<void> {
-  const now = new Date().toISOString();
-  const event = {
-    metadata: { name: `blackstart-${verdict}-${uid}` },
-    involvedObject: { apiVersion: 'v1', kind: 'Pod', namespace, name: pod, uid },
-    type: 'Warning',
-    reason: EVENT_REASONS[verdict],
-    message: `Created under rule ${rule} while the policy engine was away: ${detail}`,
-    source: { component: 'blackstart' },
-    firstTimestamp: now,
-    lastTimestamp: now,
-    count: 1,
-  };
+  const event = eventAbout(
+    { apiVersion: 'v1', kind: 'Pod', namespace, name: pod, uid },
+    `blackstart-${verdict}-${uid}`,
+    {
+      type: 'Warning',
+      reason: EVENT_REASONS[verdict],
+      message: `Created under rule ${rule} while the policy engine was away: ${detail}`,
+    },
+  );
   await unlessStatus(api.save(resourcePath('events', namespace), event), 409);
 }

@@ -6,8 +6,10 @@ import { Evidence, fluxStallOf, isPassing, type Stall } from '../model/stalled.t
 import { type EndpointSlice, hasReadyEndpoint, type ServiceName, slicesOf } from '../objects/endpoints.ts';
 import { KINDS, type KubeObject, resourcePath } from '../objects/kinds.ts';
 import type { Raw, Resource } from '../objects/schema.ts';
-import type { Configurations } from '../objects/webhooks.ts';
+import type { Configurations, Webhook } from '../objects/webhooks.ts';
+import { isEntry } from '../plan/in-place.ts';
 import { isDirect } from '../plan/names.ts';
+import { isMirror } from '../plan/source.ts';
 
 export const WOKEN_ANNOTATION = 'blackstart.io/woken-at';
 
@@ -82,8 +84,9 @@ export async function findStalledFlux(api: KubeApi): Promise<Stalled[]> {
 export function podWebhookServices(configurations: Configurations): ServiceName[] {
   const services = configurations.all.flatMap(({ kind, object }) => {
     const webhooks = podWebhooksIn(object);
-    // Where a mirror sends tenants' pods straight to the engine, they need not wait for the proxy.
-    return (webhooks.some(isDirect) ? webhooks.filter(isDirect) : webhooks)
+    // Where entries send tenants' pods straight to the engine, they need not wait for the proxy.
+    const isProxied = (webhook: Webhook): boolean => !isDirect(webhook) && (isMirror(object) || isEntry(webhook));
+    return (webhooks.some(isDirect) ? webhooks.filter((each) => !isProxied(each)) : webhooks)
       .filter(({ failurePolicy }) => kind === 'mutating' || failurePolicy !== 'Ignore')
       .flatMap(({ clientConfig }) => clientConfig.service ?? []);
   });

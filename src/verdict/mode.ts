@@ -4,7 +4,7 @@ import type { ReviewRoute, WebhookKind } from '../wire/route.ts';
 export type ReviewMode =
   /** Nothing else checks it. */
   | 'enforce'
-  /** Nothing else checks it, except that a parked source still mutates an object with the parking label. */
+  /** Nothing else checks it, except that a source that is parked by label still mutates an object that has it. */
   | 'enforce-unless-labelled'
   /** The source validates it. The engine is asked too, in case the source was parked a moment ago. */
   | 'overlap'
@@ -17,6 +17,8 @@ export interface SourceWebhook {
   kind: WebhookKind;
   path: string;
   parked: boolean;
+  /** Whether it is still called for an object with the parking label. */
+  meetsLabelled: boolean;
 }
 
 /** How long the API server may go on using a mirror's live entries after they were replaced. */
@@ -46,11 +48,12 @@ export class SeenSources {
 
 const isParked = ({ parked }: SourceWebhook): boolean => parked;
 const mutates = ({ kind }: SourceWebhook): boolean => kind === 'mutating';
+const mutatesLabelled = (webhook: SourceWebhook): boolean => mutates(webhook) && webhook.meetsLabelled;
 
 function onLiveRoute(path: string, seen: SeenSources | undefined, now: number): ReviewMode {
   const webhooks = seen?.at(path);
   if (!seen || !webhooks?.length) return 'enforce';
-  if (webhooks.every(isParked)) return webhooks.every(mutates) ? 'enforce-unless-labelled' : 'enforce';
+  if (webhooks.every(isParked)) return webhooks.every(mutatesLabelled) ? 'enforce-unless-labelled' : 'enforce';
   if (webhooks.some(isParked) || now > seen.liveUntil) return 'enforce';
   return webhooks.every(mutates) ? 'stand-by' : 'overlap';
 }
@@ -60,7 +63,7 @@ function onStandbyRoute(path: string, kind: WebhookKind, seen: SeenSources | und
   // Kyverno's paths change with its policies, and a mirror is behind while no controller runs.
   const webhooks = own.length > 0 ? own : (seen?.ofKind(kind) ?? []);
   if (webhooks.length > 0 && webhooks.every(isParked))
-    return kind === 'mutating' ? 'enforce-unless-labelled' : 'enforce';
+    return webhooks.every(mutatesLabelled) ? 'enforce-unless-labelled' : 'enforce';
   if (kind === 'mutating') return 'stand-by';
   if (webhooks.length === 0 || webhooks.some(isParked)) return 'overlap-unseen';
   // At a path that it has retired, Kyverno denies everything.

@@ -1,10 +1,12 @@
-import { PARKING_EXPRESSION } from '../../src/engines/parking.ts';
+import { PARKED_KEY, withParking } from '../../src/engines/parking.ts';
 import { planMirrors } from '../../src/plan/mirrors.ts';
 import { MANAGED_LABELS, TARGET_ANNOTATION } from '../../src/plan/names.ts';
 import { serviceTarget } from '../../src/plan/target.ts';
 import { configWith } from './config.ts';
 
-export const parked = { objectSelector: { matchExpressions: [PARKING_EXPRESSION] } };
+export const parked = { objectSelector: withParking({}, true) };
+/** As an engine's values hold it. */
+export const parkedByLabel = { objectSelector: { matchExpressions: [{ key: PARKED_KEY, operator: 'Exists' }] } };
 export const everything = { apiGroups: ['*'], apiVersions: ['*'], resources: ['*/*'], operations: ['*'] };
 export const pods = { apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE'] };
 

@@ -22,6 +22,9 @@ config:
   mirrors:
     service: blackstart
     # With `route: all`, tenants' writes go through the proxy too. See docs/routes.md.
+  adopt:
+    # If false, an engine is left alone until `blackstart adopt`.
+    automatic: true
   certificates:
     issue: true
     secret: blackstart-tls

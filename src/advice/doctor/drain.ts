@@ -42,7 +42,7 @@ function stepsFor(hook: Hook, snapshot: Snapshot): string[] {
     const why = whyNotProtectable(hook, snapshot);
     return why
       ? [`Blackstart does not cover it: ${why}.`, "Until then, evict tenants' pods before those of its server."]
-      : ['Put Blackstart in front of it with `drain` among its presets, then run `blackstart adopt`.'];
+      : ['Put Blackstart in front of it with `drain` among its presets.'];
   }
   const steps = [
     ...(config?.mirrors.strict ? ['Set mirrors.strict to false: in a strict mirror, `drain` is no lifeline.'] : []),

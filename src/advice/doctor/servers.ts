@@ -10,8 +10,9 @@ import { hasReadyEndpoint, SERVICE_NAME_LABEL } from '../../objects/endpoints.ts
 import { fromBase64, idOf } from '../../objects/kinds.ts';
 import type { Slim } from '../../objects/schema.ts';
 import { titleOf, type Webhook } from '../../objects/webhooks.ts';
+import { mirrorsInside } from '../../plan/in-place.ts';
 import { hasFailedOver, routeOf } from '../../plan/names.ts';
-import { asMirror, mirrorOf, mirrorsIn } from '../../plan/source.ts';
+import { asMirror, mirrorOf, mirrorsIn, storedAs } from '../../plan/source.ts';
 import { clientConfigFor, targetOf } from '../../plan/target.ts';
 import { commandLine } from '../../text.ts';
 import type { CalledService } from '../engine-entry.ts';
@@ -52,30 +53,36 @@ export function conversionsOf({ customresourcedefinitions }: Snapshot): Conversi
   });
 }
 
-function callerOf(hook: Hook, { configurations }: Snapshot): ServerUser | undefined {
-  const { configuration, webhook, engine, failsClosed } = hook;
-  const { clientConfig } = webhook;
-  if (!isParked(webhook)) {
-    const loss = routeOf(webhook)?.standby && engine ? 'standby' : failsClosed ? 'refused' : 'unchecked';
-    const mirror = engine ? ({ engine, reaches: hook.route ? 'proxy' : 'engine' } as const) : undefined;
-    return { title: titleOf(configuration), clientConfig, loss, mirror };
-  }
-  // The API server no longer calls a parked webhook. The proxy calls its server, for the mirror.
+/** The API server no longer calls a parked webhook. The proxy calls its server, for the entries. */
+function parkedCallerOf(
+  { configuration, webhook, failsClosed }: Hook,
+  { configurations: { find } }: Snapshot,
+): ServerUser | undefined {
   const { kind, object: source } = configuration;
-  const object = mirrorOf(kind, source.metadata.name, configurations.find);
-  const name = object && asMirror({ kind, object }, configurations.find)?.engine;
-  if (!name) return undefined;
+  const object = mirrorOf(kind, source.metadata.name, find);
+  const engine = object && asMirror({ kind, object }, find)?.engine;
+  if (!engine) return undefined;
+  const title = titleOf(mirrorsInside(source).size > 0 ? configuration : { kind, object });
   const loss = failsClosed ? 'uncovered' : 'unchecked';
-  return { title: titleOf({ kind, object }), clientConfig, loss, mirror: { engine: name, reaches: 'engine' } };
+  return { title, clientConfig: webhook.clientConfig, loss, mirror: { engine, reaches: 'engine' } };
+}
+
+function callerOf(hook: Hook, snapshot: Snapshot): ServerUser | undefined {
+  const { configuration, webhook, engine, failsClosed } = hook;
+  if (isParked(webhook)) return parkedCallerOf(hook, snapshot);
+  const loss = routeOf(webhook)?.standby && engine ? 'standby' : failsClosed ? 'refused' : 'unchecked';
+  const mirror = engine ? ({ engine, reaches: hook.route ? 'proxy' : 'engine' } as const) : undefined;
+  return { title: titleOf(configuration), clientConfig: webhook.clientConfig, loss, mirror };
 }
 
 /** A mirror in failover has no entry that calls the proxy, and waits for it all the same. */
 function failoversOf({ configurations }: Snapshot): ServerUser[] {
-  return mirrorsIn(configurations).flatMap(({ kind, object, engine }) => {
+  return mirrorsIn(configurations).flatMap((mirror) => {
+    const { object, engine } = mirror;
     const target = targetOf(object);
     if (!engine || !target || !hasFailedOver(object)) return [];
     const clientConfig = clientConfigFor(target, '/');
-    return { title: titleOf({ kind, object }), clientConfig, loss: 'failover', mirror: { engine, reaches: 'proxy' } };
+    return { title: titleOf(storedAs(mirror)), clientConfig, loss: 'failover', mirror: { engine, reaches: 'proxy' } };
   });
 }
 
@@ -143,7 +150,7 @@ function fixFor(callers: readonly ServerUser[], { fix }: Trouble): string {
   const releases = unique(
     mirrors.map(({ engine }) => `\`${commandLine('blackstart', 'release', engine, '--force')}\``),
   );
-  const wayOut = `run ${releases.join(' and ')}. Do not delete the mirrors: that turns policy off.`;
+  const wayOut = `run ${releases.join(' and ')}. Do not delete its webhook configurations: that turns policy off.`;
   if (mirrors.every(({ reaches }) => reaches === 'engine'))
     return fix ?? `The engine is gone. Install it again, or ${wayOut}`;
   return fix ? `${fix} To do without Blackstart, ${wayOut}` : `Blackstart is gone, so ${wayOut}`;

@@ -82,11 +82,11 @@ export function directStates(request: Attributes): Explanation[] {
 }
 
 const plannerFor = remembering((config: Config) =>
-  memoized((pair: Pair, namespaces: string[]) =>
-    draftMirror(pair, config, { route: pair.engine.route, mayStandBy: false, failover: false, namespaces }).drafts.map(
-      ({ webhook, route }) => registered(webhook, {}, route),
-    ),
-  ),
+  memoized((pair: Pair, namespaces: string[]) => {
+    const how = { route: pair.engine.route, mayStandBy: false, failover: false, namespaces };
+    const drafted = draftMirror(pair, config, { ...how, room: Number.POSITIVE_INFINITY, proxyCaLength: 0 });
+    return (drafted?.drafts ?? []).map(({ webhook, route }) => registered(webhook, {}, route));
+  }),
 );
 
 /** The entries that a source's webhook gets once it is parked. It is taken to fail closed, and its selectors to match. */

@@ -52,7 +52,7 @@ async function adviceOn(refusal: Refusal, api: KubeApi, snapshot: Snapshot, name
   return [`Exempt ${namespace} from Pod Security admission:`, ...commands.map((command) => ({ command }))];
 }
 
-function linesOf(part: Advice[number]): string[] {
+export function linesOf(part: Advice[number]): string[] {
   if (typeof part === 'string') return [`  ${clean(part)}`];
   const text = 'command' in part ? part.command : stringify(part.values, FOR_KUBERNETES).trimEnd();
   return text.split('\n').map((line) => `    ${line}`);

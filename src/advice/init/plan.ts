@@ -11,7 +11,8 @@ import { presetsFound, type Recognised } from '../../model/recognise.ts';
 import { hasNamespace, type Snapshot } from '../../model/snapshot.ts';
 import { type BootWrite, describeWrite } from '../../model/writes.ts';
 import { type Configuration, titleOf } from '../../objects/webhooks.ts';
-import { mirrorOf, mirrorsIn } from '../../plan/source.ts';
+import { inPlaceParts } from '../../plan/names.ts';
+import { mirrorBeside, mirrorsIn } from '../../plan/source.ts';
 import { adoptedSourcesIn } from '../../plan/traces.ts';
 import { freeLabel, printable } from '../../text.ts';
 import { presetRules } from '../../verdict/presets.ts';
@@ -19,6 +20,7 @@ import {
   type CalledService,
   type EngineEntry,
   engineEntry,
+  ONLY_IN_PLACE,
   serviceAddress,
   whyNotProtectable,
 } from '../engine-entry.ts';
@@ -106,11 +108,16 @@ interface Growing {
 /** Whether it was added. */
 function addSource({ hook, because }: Obstacle, { servers, unprotected }: Growing, before: Snapshot): boolean {
   const title = titleOf(hook.configuration);
-  const owner = [...servers.values()].find(({ sources }) => sources.some((each) => titleOf(each) === title));
+  const called = hook.webhook.clientConfig.service;
+  // In place, each server in a configuration is an engine of its own.
+  const rivals = before.inPlace
+    ? [(called && servers.get(serviceAddress(called))) ?? []].flat()
+    : [...servers.values()];
+  const owner = rivals.find(({ sources }) => sources.some((each) => titleOf(each) === title));
   const why = whyNotProtectable(hook, before) ?? (owner && whyNotShared(hook, owner));
   if (why) unprotected.set(title, `webhook "${hook.webhook.name}": ${why}`);
   if (why || owner) return false;
-  const service = hook.webhook.clientConfig.service as CalledService;
+  const service = called as CalledService;
   const server = servers.get(serviceAddress(service)) ?? { service, sources: [], because };
   servers.set(serviceAddress(service), { ...server, sources: [...server.sources, hook.configuration] });
   return true;
@@ -133,9 +140,16 @@ function enginesFor(servers: readonly Server[], seen: Snapshot, before: Snapshot
   const taken = new Set(traces.map(({ engine }) => engine));
   return servers.map(({ service, sources, because }) => {
     const entry = engineEntry(service, sources, before);
-    const known = traces.find(({ kind, name }) =>
+    const traced = traces.filter(({ kind, name }) =>
       sources.some((each) => each.kind === kind && each.object.metadata.name === name),
     );
+    // Several engines can have entries in one configuration.
+    const known =
+      traced.find(({ engine }) =>
+        seen.config?.engines.some(
+          (each) => each.name === engine && each.service && serviceAddress(each.service) === serviceAddress(service),
+        ),
+      ) ?? traced[0];
     const wanted = known?.engine.replace(/[^-a-z0-9]/g, '-');
     if (known) taken.delete(known.engine);
     return { entry: { ...entry, name: freeLabel(wanted ?? entry.name, taken) }, because };
@@ -166,7 +180,7 @@ function absentNamespaces(presets: readonly Recognised[], snapshot: Snapshot): s
 /** A source has one mirror, and a mirror one engine. */
 function whyNotShared({ webhook }: Hook, owner: Server): string | undefined {
   if (serviceAddress(webhook.clientConfig.service as CalledService) === serviceAddress(owner.service)) return undefined;
-  return `its configuration also calls ${serviceAddress(owner.service)}, and only one server in it can be mirrored. Give it a configuration of its own`;
+  return `its configuration also calls ${serviceAddress(owner.service)}, ${ONLY_IN_PLACE}. Give it a configuration of its own`;
 }
 
 type Choices = Pick<Plan, 'engines' | 'presets' | 'closedNamespaces' | 'rules' | 'network'>;
@@ -186,6 +200,15 @@ export function configValue({ engines, presets, closedNamespaces, rules, network
   };
 }
 
+function isAdopted(
+  { configuration: { kind, object }, webhook }: Hook,
+  { configurations: { find } }: Snapshot,
+): boolean {
+  const { name } = object.metadata;
+  const inPlace = find(kind, name)?.webhooks?.some((each) => inPlaceParts(each.name)?.webhook === webhook.name);
+  return inPlace || mirrorBeside(kind, name, find) !== undefined;
+}
+
 /** Installs Blackstart on paper, and adds what doctor still finds missing, until nothing more can be added. */
 export function planFor(snapshot: Snapshot, namespace: string): Plan {
   const orphan = mirrorsIn(snapshot.configurations).find(({ source }) => !source);
@@ -200,8 +223,8 @@ export function planFor(snapshot: Snapshot, namespace: string): Plan {
     some.filter((each) => !each.hook.engine && addSource(each, chosen, before)).length > 0;
   // Values that dropped an adopted engine would strand its mirrors.
   const adopted = hooksOf(before)
-    .filter(({ configuration: { kind, object } }) => mirrorOf(kind, object.metadata.name, snapshot.configurations.find))
-    .map((hook) => ({ hook, because: 'Has a mirror already. To drop it, first run `blackstart release`' }));
+    .filter((hook) => isAdopted(hook, snapshot))
+    .map((hook) => ({ hook, because: 'Is protected already. To drop it, first run `blackstart release`' }));
   protect([...obstacles, ...adopted]);
   for (;;) {
     const choices = choicesFor(chosen, snapshot, before);

@@ -4,6 +4,7 @@ import { promisify } from 'node:util';
 import { bareHost } from '../../addresses.ts';
 import { type Config, parseConfig } from '../../config/config.ts';
 import { codeOf, type Skipped, UserError } from '../../errors.ts';
+import { policyVersion } from '../../installation/in-place.ts';
 import { CONFIG_KEY, CONFIG_MAP, readKey } from '../../installation/records.ts';
 import type { KubeApi, Query } from '../../kube/api.ts';
 import type { ApiGroup } from '../../kube/discovery.ts';
@@ -104,6 +105,11 @@ const QUERIES: Partial<Record<SnapshotResource, Query>> = {
   customresourcedefinitions: { limit: '50' },
 };
 
+/** A failure of discovery is reported apart. */
+async function servesPolicies(api: KubeApi): Promise<boolean> {
+  return typeof (await orApiError(policyVersion(api))) === 'string';
+}
+
 async function readConfigurations(api: KubeApi, snapshot: Snapshot): Promise<void> {
   const all: Configuration[] = [];
   for (const kind of WEBHOOK_KINDS) {
@@ -157,6 +163,7 @@ export async function snapshotOfCluster(api: KubeApi, reading: ClusterReading): 
   reading.progress('reading discovery');
   const preferred = await readDiscovery(api, snapshot);
   await readConfigurations(api, snapshot);
+  snapshot.inPlace = await servesPolicies(api);
   const home = installedIn(snapshot.configurations);
   if (home && !snapshot.config) await attempt(snapshot, "Blackstart's config", readConfig(api, snapshot, home));
   for (const resource of RESOURCES.filter((each) => !FROM_MANIFESTS_ONLY.includes(each))) {

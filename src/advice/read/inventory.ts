@@ -10,6 +10,7 @@ import { groupOf, idOf, isNamespaced, KIND_NAMES, KINDS } from '../../objects/ki
 import type { Slim } from '../../objects/schema.ts';
 import type { Configuration, Webhook } from '../../objects/webhooks.ts';
 import { isRecord } from '../../wire/json.ts';
+import { declaresParking } from './parking.ts';
 import { Installers } from './releases.ts';
 
 export interface FoundConfiguration {
@@ -50,6 +51,8 @@ export class Inventory {
   /** The namespace that a kustomization gives a Service, by the Service's id in its file. */
   readonly movedServices = new Map<string, string>();
   readonly replaced: Omission[] = [];
+  /** The `file:line` of each document that would apply parking. */
+  readonly parked: string[] = [];
   readonly #origins = new Map<string, Origin>();
   readonly #namespace: string;
 
@@ -72,6 +75,7 @@ export class Inventory {
       this.#addConfig(located, namespace);
       this.releases.note(located, namespace);
     }
+    if (declaresParking(object)) this.parked.push(at);
     if (object.kind) this.total++;
   }
 

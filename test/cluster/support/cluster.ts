@@ -16,6 +16,8 @@ const defaults = {
   controllerManager: true,
   scheduler: true,
   audit: true,
+  /** Whether it serves MutatingAdmissionPolicy, so that Blackstart registers in place. */
+  inPlace: process.env.BLACKSTART_IN_PLACE === 'true',
   /** Its namespace and name, if not Calico's. */
   cni: undefined as { namespace: string; name: string } | undefined,
   apiServerFlags: {} as Record<string, string | number | boolean>,

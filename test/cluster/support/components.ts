@@ -39,6 +39,11 @@ export function startEtcd(cluster: Cluster): void {
   cluster.spawn('etcd', 'etcd', settings);
 }
 
+const MUTATING_POLICIES = {
+  'feature-gates': 'MutatingAdmissionPolicy=true',
+  'runtime-config': 'admissionregistration.k8s.io/v1beta1=true',
+};
+
 export async function apiServerFlags(cluster: Cluster): Promise<string[]> {
   const { ca, options } = cluster;
   const hosts = [hostAddress, apiServiceAddress, '127.0.0.1', 'kubernetes.default.svc'];
@@ -74,6 +79,7 @@ export async function apiServerFlags(cluster: Cluster): Promise<string[]> {
     'enable-aggregator-routing': options.aggregatorRouting,
     // Only a controller manager gives a namespace the service account that this plugin demands.
     ...(options.controllerManager ? {} : { 'disable-admission-plugins': 'ServiceAccount' }),
+    ...(options.inPlace ? MUTATING_POLICIES : {}),
     ...(options.audit ? audit : {}),
     ...options.apiServerFlags,
   });

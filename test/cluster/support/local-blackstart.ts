@@ -112,7 +112,11 @@ export class LocalBlackstart {
     const args = [program, command, '--config', this.#writeConfig(adminPort), '--kubeconfig', kubeconfig];
     const daemon = this.#cluster.spawn(`pods/${command}-${adminPort}`, 'node', args);
     const admin = (path: string) => fetch(`http://127.0.0.1:${adminPort}${path}`);
-    await daemon.waitFor(`${command} to be ready`, async () => (await admin('/readyz')).ok);
+    // A controller is not ready before it has protected the engines, which takes a proxy.
+    await daemon.waitFor(`${command} to be ready`, async () => {
+      const reply = await admin('/readyz');
+      return reply.ok || (await reply.text()).includes('is not protected yet');
+    });
     const lines = () => daemon.log().match(/^\{.*\}$/gm) ?? [];
     return {
       ...daemon,

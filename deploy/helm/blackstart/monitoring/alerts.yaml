@@ -137,7 +137,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: The mirror of {{ $labels.source }} is behind its source, so policies may be skipped.
+          summary: The entries of {{ $labels.source }} are out of date. If they are in a mirror, policies may be skipped.
           description: Run `blackstart status`, and read the controller's log.
       - alert: BlackstartSourceNotParked
         expr: max by (engine, source) (blackstart_mirror_problem{problem="unparked"}) == 1
@@ -145,7 +145,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.source }} is not parked, so it can still block a cold start."
-          description: Run `blackstart adopt {{ $labels.engine }}`.
+          description: Run `blackstart status` for why engine {{ $labels.engine }} is not protected.
       # `cold` counts once there has been a proxy for 8 minutes, which by day is at once.
       - alert: BlackstartEngineUnavailable
         expr: |

@@ -12,7 +12,7 @@
 {{/* The names of the objects that the configured engines own, and of their mirrors. Gives JSON. */}}
 {{- define "blackstart.names" -}}
 {{- $types := .Files.Get "engine-types.json" | fromJson -}}
-{{- $names := dict "services" list "addresses" list "files" list "deployments" list "validating" list "mutating" list "mirrors" list "settings" list -}}
+{{- $names := dict "services" list "addresses" list "files" list "deployments" list "validating" list "mutating" list "mirrors" list "settings" list "settingsAt" list -}}
 {{- range $engine := include "blackstart.list" .Values.config.engines | fromJsonArray -}}
   {{- $defaults := get $types ($engine.type | default "generic") -}}
   {{- if not $engine.url -}}
@@ -26,7 +26,9 @@
     {{- $_ := set $names "deployments" (append $names.deployments . | uniq) -}}
   {{- end -}}
   {{- if eq ($engine.type | default "") "kyverno" -}}
-    {{- $_ := set $names "settings" (append $names.settings ($engine.settingsConfigMap | default "kyverno") | uniq) -}}
+    {{- $name := $engine.settingsConfigMap | default "kyverno" -}}
+    {{- $_ := set $names "settings" (append $names.settings $name | uniq) -}}
+    {{- $_ := set $names "settingsAt" (append $names.settingsAt (print (dig "service" "namespace" $defaults.service.namespace $engine) "/" $name)) -}}
   {{- end -}}
   {{- range $kind := list "validating" "mutating" -}}
     {{- $listed := get (ternary $engine.configurations $defaults (hasKey $engine "configurations")) $kind -}}
@@ -58,13 +60,18 @@
 {{- range $kind := list "validating" "mutating" -}}
   {{- range $source := get $names $kind -}}
     {{- $mirror := lookup "admissionregistration.k8s.io/v1" (print (title $kind) "WebhookConfiguration") "" (print $source "-blackstart") -}}
-    {{- range $mirror.webhooks -}}
+    {{- $inPlace := list -}}
+    {{- range (lookup "admissionregistration.k8s.io/v1" (print (title $kind) "WebhookConfiguration") "" $source).webhooks -}}
+      {{- if contains ".by-blackstart." (print "." .name) }}{{ $inPlace = append $inPlace . }}{{ end -}}
+    {{- end -}}
+    {{- $holder := ternary (print $source "-blackstart") $source (empty $inPlace) -}}
+    {{- range $inPlace | default $mirror.webhooks -}}
       {{- with and (not (regexMatch "^(lifeline[.])?to-engine[.]" .name)) .clientConfig.service -}}
         {{- if not (has (float64 .port) $ports) -}}
-          {{- fail (printf "%s-blackstart still calls port %v. Set config.listen.previousPort to it until the mirrors have moved." $source .port) -}}
+          {{- fail (printf "%s still calls port %v. Set config.listen.previousPort to it until the mirrors have moved." $holder .port) -}}
         {{- end -}}
         {{- if ne .name $.Values.config.mirrors.service -}}
-          {{- fail (printf "%s-blackstart still calls the Service %s. Release its engine before you change config.mirrors.service." $source .name) -}}
+          {{- fail (printf "%s still calls the Service %s. Release its engine before you change config.mirrors.service." $holder .name) -}}
         {{- end -}}
       {{- end -}}
     {{- end -}}

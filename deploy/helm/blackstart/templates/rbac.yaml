@@ -27,6 +27,19 @@ cluster:
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: {{ toJson (append $names.mirrors "0-reach-blackstart") }}
     verbs: [update]
+  {{- range $kind := list "validating" "mutating" }}
+  {{- with get $names $kind | uniq }}
+  - { apiGroups: [admissionregistration.k8s.io], resources: [{{ $kind }}webhookconfigurations], resourceNames: {{ toJson . }}, verbs: [get, update, patch] }
+  {{- end }}
+  {{- end }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    resourceNames: [blackstart-in-place]
+    verbs: [get]
+  {{- with $names.settings }}
+  - { apiGroups: [""], resources: [configmaps], resourceNames: {{ toJson . }}, verbs: [get, update] }
+  {{- end }}
+  - { apiGroups: [""], resources: [events], verbs: [create] }
   - { apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies], verbs: [list, watch] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list, watch] }
   - { apiGroups: [""], resources: [nodes], verbs: [list] }
@@ -35,6 +48,9 @@ cluster:
   {{- end }}
   {{- with $names.deployments }}
   - { apiGroups: [apps], resources: [deployments], resourceNames: {{ toJson . }}, verbs: [get] }
+  {{- /* An engine's flags tell how it can be parked, and its pods whether those flags are in force. */}}
+  - { apiGroups: [apps], resources: [deployments], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [pods], verbs: [list] }
   {{- end }}
   {{- if or $config.wake.enabled $config.sweep.enabled }}
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kyverno-health], verbs: [get] }
@@ -52,7 +68,6 @@ cluster:
   {{- end }}
   {{- if $config.sweep.enabled }}
   - { apiGroups: [""], resources: [pods], verbs: [get] }
-  - { apiGroups: [""], resources: [events], verbs: [create] }
   {{- end }}
 namespace:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }

@@ -1,0 +1,166 @@
+{{- /*
+Has the API server keep Blackstart's entries inside the engines' own configurations. It knows nothing of the config but
+their names: the controller leaves the rest in annotations, ENGINE.blackstart.io/KEY.
+
+Each mutation sees what the one before it left. The first and the last always fit in CEL's budget. If the second does not,
+it is ignored, and the owner's webhooks stand as they were written.
+*/ -}}
+{{- $version := "" -}}
+{{- range list "v1beta1" "v1" -}}
+  {{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}{{ $version = . }}{{ end -}}
+{{- end -}}
+{{- $rules := include "blackstart.sourceRules" (list . (list "CREATE" "UPDATE")) | fromJsonArray -}}
+{{- if and $version $rules -}}
+apiVersion: admissionregistration.k8s.io/{{ $version }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: blackstart-in-place
+  labels:
+    {{- include "blackstart.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      {{- toYaml $rules | nindent 6 }}
+  matchConditions:
+    - name: protected
+      expression: >-
+        [object, oldObject].exists(o, o != null && (
+        o.metadata.?annotations.orValue({}).exists(k, k.contains('.blackstart.io/') || k == 'blackstart.io/release') ||
+        o.?webhooks.orValue([]).exists(w, {{ include "blackstart.isEntry" "w" }})))
+  variables:
+    - name: byController
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:blackstart-controller'
+
+    {{- /* For the first mutation. What is created with entries, as from a backup, has stale ones. */}}
+    - name: asked
+      expression: object.metadata.?annotations.orValue({})
+    - name: keeps
+      expression: oldObject != null && !('blackstart.io/release' in variables.asked)
+    - name: kept
+      expression: "variables.keeps ? oldObject.metadata.?annotations.orValue({}).filter(k, k.contains('.blackstart.io/')) : []"
+    - name: was
+      expression: {{ include "blackstart.ownWebhooks" "oldObject" | quote }}
+    - name: now
+      expression: {{ include "blackstart.ownWebhooks" "object" | quote }}
+    - name: same
+      expression: >-
+        {{- include "blackstart.sameWebhooks" "['blackstart.io/replaced']" | nindent 8 }}
+
+    {{- /* For the second. A webhook's engines are those that may halve it. */}}
+    - name: notes
+      expression: object.metadata.?annotations.orValue({})
+    - name: hooks
+      expression: object.?webhooks.orValue([])
+    - name: engines
+      expression: variables.notes.filter(k, k.endsWith('.blackstart.io/ordinary')).map(k, k.split('.')[0])
+    - name: enginesOf
+      expression: >-
+        variables.hooks.map(w, variables.engines.filter(e,
+        w.?rules.orValue([]).size() > 0 && w.name.size() + e.size() <= 188 &&
+        !(w.name in variables.notes[e + '.blackstart.io/except'].split(',')) &&
+        (!has(w.clientConfig.service) || variables.notes[e + '.blackstart.io/service'] in
+        ['', w.clientConfig.service.namespace + '/' + w.clientConfig.service.name]) &&
+        w.?matchConditions.orValue([]).size() < 64 && w.?matchConditions.orValue([]).all(c, c.name != 'blackstart.io/lifeline') &&
+        w.?matchConditions.orValue([]).map(c, c.expression.size()).sum() + variables.notes[e + '.blackstart.io/lifeline'].size() < 90000))
+    - name: mutates
+      expression: request.resource.resource == 'mutatingwebhookconfigurations'
+    {{- /* Entries come last, so those of a mutating webhook would overtake any later one that has none. */}}
+    - name: lastWhole
+      expression: >-
+        ([-1] + variables.hooks.transformList(i, w,
+        variables.mutates && variables.enginesOf[i].size() == 0 && w.?rules.orValue([]).size() > 0, i)).max()
+    - name: halved
+      expression: >-
+        variables.hooks.transformList(i, w, i > variables.lastWhole && variables.enginesOf[i].size() > 0, i)
+    - name: withLeases
+      expression: >-
+        variables.halved.filter(i, variables.hooks[i].rules.exists(r,
+        r.resources.exists(each, each.startsWith('*') || each.startsWith('leases'))))
+    - name: entries
+      expression: >-
+        ['lease', 'lifeline', 'ordinary'].map(role, (role == 'lease' ? variables.withLeases : variables.halved).map(i,
+        {'role': dyn(role), 'at': dyn(i), 'engine': dyn(variables.enginesOf[i].min())}))
+    - name: parts
+      expression: variables.entries[0] + variables.entries[1] + variables.entries[2]
+    - name: paths
+      expression: variables.parts.transformList(i, p, '/webhooks/' + string(variables.hooks.size() + i))
+    {{- /* A write fails after 34 s. Mutating webhooks take turns, unless each is for namespaces of its own. */}}
+    - name: turns
+      expression: >-
+        variables.halved.map(i, variables.hooks[i]).map(w,
+        w.?namespaceSelector.?matchExpressions.orValue([]).exists(e, e.operator == 'In' && e.key == 'kubernetes.io/metadata.name')
+        ? 0 : w.?reinvocationPolicy.orValue('') == 'IfNeeded' ? 2 : 1).sum()
+    - name: seconds
+      expression: "variables.mutates ? [1, 16 / [2, variables.turns].max()].max() : 8"
+    - name: bytes
+      expression: >-
+        variables.hooks.map(w, 600 + 2 * w.name.size() + w.clientConfig.?caBundle.orValue('').size() * 3 / 4 +
+        w.clientConfig.?url.orValue('').size() + w.clientConfig.?service.?path.orValue('').size() +
+        w.?matchConditions.orValue([]).map(c, c.name.size() + 2 * c.expression.size()).sum() +
+        w.?rules.orValue([]).map(r, 20 + (r.apiGroups + r.apiVersions + r.resources + r.operations).join('..').size()).sum() +
+        [w.?namespaceSelector.orValue({}), w.?objectSelector.orValue({})].map(s, 400 * s.?matchLabels.orValue({}).size() +
+        s.?matchExpressions.orValue([]).map(e, 20 + e.key.size() + e.?values.orValue([]).join('..').size()).sum()).sum())
+    {{- /* etcd refuses an object of 1.5 MiB. */}}
+    - name: fits
+      expression: >-
+        variables.bytes.sum() + variables.notes.map(k, k.size() + variables.notes[k].size()).sum() +
+        variables.parts.map(p, variables.bytes[p.at] + variables.notes[p.engine + '.blackstart.io/' + p.role].size()).sum() < 1200000
+
+    {{- /* For the third: the names of the webhooks that have entries. */}}
+    - name: replaced
+      expression: >-
+        object.?webhooks.orValue([]).filter(w, {{ include "blackstart.isEntry" "w" }})
+        .map(w, ('.' + w.name).split('.by-blackstart.', 2)[1].split('.', 2)[1])
+  mutations:
+    {{- /* Only the controller writes entries. They stay for as long as the owner's webhooks are unchanged. */}}
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          variables.byController && variables.keeps ? [] : [
+          JSONPatch{op: 'add', path: '/webhooks', value: variables.keeps && variables.same ? oldObject.?webhooks.orValue([]) : variables.now},
+          JSONPatch{op: 'add', path: '/metadata/annotations', value:
+          variables.asked.transformMap(k, v, !k.contains('.blackstart.io/') && k != 'blackstart.io/release', v)}
+          ] + variables.kept.map(k,
+          JSONPatch{op: 'add', path: '/metadata/annotations/' + jsonpatch.escapeKey(k), value: oldObject.metadata.annotations[k]})
+    {{- /* After a change, each webhook is split by the lifeline's condition, and every part calls the engine. */}}
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          variables.byController || variables.hooks.exists(w, {{ include "blackstart.isEntry" "w" }}) || !variables.fits ? [] :
+          variables.parts.map(p, JSONPatch{op: 'add', path: '/webhooks/-', value: variables.hooks[p.at]}) +
+          variables.parts.transformList(i, p, JSONPatch{op: 'add', path: variables.paths[i] + '/name', value:
+          (p.role == 'ordinary' ? '' : 'lifeline.') + 'to-engine.interim.' + (p.role == 'lease' ? 'leases.' : '') +
+          'by-blackstart.' + p.engine + '.' + variables.hooks[p.at].name}) +
+          variables.parts.transformList(i, p, JSONPatch{op: 'add', path: variables.paths[i] + '/objectSelector/matchExpressions', value:
+          variables.hooks[p.at].?objectSelector.?matchExpressions.orValue([])
+          .filter(e, e.key != 'blackstart.io/replaced' && !(e.key == 'blackstart.io/parked' && e.operator == 'Exists'))}) +
+          variables.parts.transformList(i, p, [variables.hooks[p.at].?matchConditions.orValue([])].map(own,
+          JSONPatch{op: 'add', path: variables.paths[i] + '/matchConditions', value: own + [dyn({'name': 'blackstart.io/lifeline',
+          'expression': string(variables.notes[p.engine + '.blackstart.io/' + p.role]) +
+          (p.role == 'ordinary' && own.size() > 0 && variables.hooks[p.at].failurePolicy == 'Fail'
+          ? '\n|| size([' + own.map(c, '(' + c.expression + '\n)').join(', ') + ']) < 0' : '')})]})[0]) +
+          variables.parts.transformList(i, p, p.role != 'ordinary',
+          JSONPatch{op: 'add', path: variables.paths[i] + '/failurePolicy', value: 'Ignore'}) +
+          variables.parts.transformList(i, p, p.role != 'ordinary',
+          JSONPatch{op: 'add', path: variables.paths[i] + '/timeoutSeconds', value: [int(variables.hooks[p.at].timeoutSeconds),
+          int(variables.seconds), p.role == 'lease' ? 2 : int(variables.notes[p.engine + '.blackstart.io/seconds'])].min()})
+    {{- /* A webhook matches nothing exactly while it has entries. Fields are attributed before this, so the selector stays its owner's. */}}
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          object.?webhooks.orValue([]).transformList(i, w, !{{ include "blackstart.isEntry" "w" }},
+          JSONPatch{op: 'add', path: '/webhooks/' + string(i) + '/objectSelector/matchExpressions', value:
+          w.?objectSelector.?matchExpressions.orValue([]).filter(e, e.key != 'blackstart.io/replaced') +
+          (w.name in variables.replaced ? ['Exists', 'DoesNotExist'].map(op, dyn({'key': 'blackstart.io/replaced', 'operator': op})) : [])})
+---
+apiVersion: admissionregistration.k8s.io/{{ $version }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: blackstart-in-place
+  labels:
+    {{- include "blackstart.labels" . | nindent 4 }}
+spec:
+  policyName: blackstart-in-place
+{{- end }}

@@ -1,0 +1,66 @@
+import { randomUUID } from 'node:crypto';
+import type { EngineConfig } from '../config/config.ts';
+import { messageOf } from '../errors.ts';
+import { eventAbout } from '../objects/events.ts';
+import { KIND_NAMES, resourcePath } from '../objects/kinds.ts';
+import { unparkedWebhooks } from '../plan/assess.ts';
+import { hasFailedOver, hasStandbyEntry } from '../plan/names.ts';
+import { managedWebhooks, type Pair } from '../plan/source.ts';
+import { printable } from '../text.ts';
+import { withoutSecrets } from '../wire/secret.ts';
+import type { Context } from './view.ts';
+
+/** By an Event's reason. */
+const MESSAGES = {
+  Protected: 'A restart cannot deadlock on these webhooks',
+  Unprotected: 'These webhooks are called as they were written, and can block a restart',
+  FailedOver: 'The API server calls the engine itself, and only lifeline rules apply',
+};
+export type Protection = keyof typeof MESSAGES;
+
+/** Undefined while a source has no webhook that could block anything. */
+export function protectionOf(pair: Pair): Protection | undefined {
+  const { mirror } = pair;
+  if (!managedWebhooks(pair).some(({ rules }) => rules?.length)) return undefined;
+  if (!mirror || hasStandbyEntry(mirror) || unparkedWebhooks(pair).length > 0) return 'Unprotected';
+  return hasFailedOver(mirror) ? 'FailedOver' : 'Protected';
+}
+
+/** Nothing waits for it: an Event passes admission, which may be just what is broken. */
+export function announce(
+  { api, log }: Pick<Context, 'api' | 'log'>,
+  pair: Pair,
+  reason: Protection,
+  cause?: string,
+): void {
+  const { kind, name, source, engine } = pair;
+  const about = {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: KIND_NAMES[kind],
+    name,
+    uid: source?.metadata.uid,
+  };
+  const message = `Engine "${engine.name}": ${MESSAGES[reason]}.${cause ? ` The cause: ${withoutSecrets(cause)}` : ''}`;
+  const type = reason === 'Protected' ? 'Normal' : 'Warning';
+  const event = eventAbout(about, `blackstart-${randomUUID()}`, { type, reason, message: printable(message, 1000) });
+  // That is where Events about objects with no namespace go.
+  api.save(resourcePath('events', 'default'), event).catch((error: unknown) => {
+    log.warn({ configuration: name, reason, cause: withoutSecrets(messageOf(error)) }, 'could not record an Event');
+  });
+}
+
+/** Gives a function that announces how sources have changed since its last call. Its first call announces nothing. */
+export function announceChanges(
+  context: Context,
+  causeOf: (engine: EngineConfig, reason: Protection) => string | undefined,
+): () => void {
+  const last = new Map<string, Protection>();
+  return () => {
+    for (const pair of context.view.pairs) {
+      const key = [pair.engine.name, pair.kind, pair.name].join();
+      const [before, now] = [last.get(key), protectionOf(pair)];
+      last.set(key, now ?? before ?? 'Unprotected');
+      if (before && now && now !== before) announce(context, pair, now, causeOf(pair.engine, now));
+    }
+  };
+}

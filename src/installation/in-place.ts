@@ -1,0 +1,43 @@
+import type { KubeApi } from '../kube/api.ts';
+import { unlessStatus } from '../kube/errors.ts';
+import { saveForOwner } from '../kube/ownership.ts';
+import { apiPath, configurationsPath } from '../objects/kinds.ts';
+import type { WebhookConfiguration } from '../objects/webhooks.ts';
+import { RELEASE_ANNOTATION, withoutEntries } from '../plan/in-place.ts';
+import { POLICY_NAME } from '../plan/names.ts';
+import type { WebhookKind } from '../wire/route.ts';
+
+const VERSIONS = ['v1', 'v1beta1'].map((version) => `admissionregistration.k8s.io/${version}`);
+const [POLICIES, BINDINGS] = ['mutatingadmissionpolicies', 'mutatingadmissionpolicybindings'] as const;
+
+/** The group and version in which the cluster serves MutatingAdmissionPolicy, if it does. */
+export async function policyVersion(api: KubeApi): Promise<string | undefined> {
+  for (const version of VERSIONS) {
+    const served = await api.get<{ resources?: { name: string }[] }>(`/apis/${version}`);
+    if (served?.resources?.some(({ name }) => name === POLICIES)) return version;
+  }
+  return undefined;
+}
+
+/** Of the chart's policy, which keeps entries in place. */
+export type PolicyState = 'unserved' | 'missing' | 'present';
+
+export async function readPolicyState(api: KubeApi): Promise<PolicyState> {
+  const version = await policyVersion(api);
+  if (!version) return 'unserved';
+  const paths = [POLICIES, BINDINGS].map((resource) => apiPath(version, resource, undefined, POLICY_NAME));
+  return (await Promise.all(paths.map((path) => unlessStatus(api.get(path), 403)))).every(Boolean)
+    ? 'present'
+    : 'missing';
+}
+
+/** Takes every engine's entries out and unparks the webhooks, in one write, with the chart's policy or without it. */
+export async function takeOutEntries(api: KubeApi, kind: WebhookKind, name: string): Promise<void> {
+  const asked = { metadata: { annotations: { [RELEASE_ANNOTATION]: '' } } };
+  const left = await api.patch<WebhookConfiguration>(configurationsPath(kind, name), asked);
+  const restored = await unlessStatus(
+    saveForOwner(api, configurationsPath(kind), withoutEntries(left)).then(() => true),
+    409,
+  );
+  if (!restored) await takeOutEntries(api, kind, name);
+}
