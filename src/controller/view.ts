@@ -35,12 +35,16 @@ export class View {
   readonly #watches;
   readonly #deployments: Map<string | undefined, Watch<Deployment>>;
   readonly #policyPoll: Loop;
+  /** What `adopt` and `release` have recorded. It outlasts their ConfigMap, which goes when the namespace is deleted. */
+  #choices: Record<string, string> = {};
   readonly #stopped = new AbortController();
 
   constructor(api: KubeApi, config: Config, notify: () => void) {
     const { namespace, certificates, engines } = config;
     let looked = false;
     const changed = (): void => {
+      const [released] = this.#watches.released.items;
+      if (released) this.#choices = released.data ?? {};
       if (!looked && !this.blind) {
         looked = true;
         if (this.pairs.some(skipsPolicy)) this.foundBehindAt = Date.now();
@@ -141,12 +145,12 @@ export class View {
   }
 
   isReleased(engine: string): boolean {
-    return Object.hasOwn(this.#watches.released.items[0]?.data ?? {}, engine);
+    return Object.hasOwn(this.#choices, engine);
   }
 
   /** When `blackstart adopt` was last run for it. */
   adoptedAt(engine: string): string | undefined {
-    return this.#watches.released.items[0]?.data?.[adoptedKey(engine)];
+    return this.#choices[adoptedKey(engine)];
   }
 
   /** Those in the namespace of an engine of a known type. */

@@ -1,22 +1,27 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import type { Json, Reply } from './api.ts';
 import { blackstart, blackstartJson, helmApply, succeeded } from './blackstart.ts';
 import type { Cluster } from './cluster.ts';
 import { type EngineDriver, FORBIDDEN, FORBIDDEN_BY_GENERATED_POLICY } from './driver.ts';
 import { timesMutated, waitForDenial } from './enforcement.ts';
+import { shareCluster } from './fixtures.ts';
 import {
   commit,
+  countProtected,
   deleteNamespace,
   doctorsErrors,
   expectEnforcedAndWritable,
-  follow,
   followAdvice,
   helmUninstall,
   installFor,
   readConfigurations,
+  setReleased,
   valuesFor,
+  waitForProtection,
 } from './handover.ts';
+import { LocalKubelet, withNamespaceController } from './local-kubelet.ts';
 import { pod } from './objects.ts';
+import { installGatekeeperStandIn, installKyvernoStandIn } from './stand-ins.ts';
 import { admitted, keepSubmittingForbiddenPods, keepWriting } from './traffic.ts';
 
 export interface Stage {
@@ -38,20 +43,16 @@ async function create({ api }: Cluster, name: string, labels: Json, dryRun: bool
 
 const isWrong = ({ status, body }: Reply): boolean => status !== 201 || timesMutated(body) !== 1;
 
-/** Applies parking or unparking values under dry runs sent back to back, until the mirrors have followed. */
-async function handOver({ cluster, engine }: Stage, changes: Json[], standby: boolean) {
+/** Has an engine protected or handed back, under dry runs that are sent back to back. */
+async function handOver({ cluster }: Stage, protectedAfter: boolean, act: () => Promise<unknown>) {
   const from = performance.now();
   const samplers = [1, 2].map(() => keepWriting(cluster, () => create(cluster, 'sample', {}, true), 0));
-  await commit(engine, changes);
-  const entries = async () => (await readConfigurations(cluster)).mirrors.flatMap(({ webhooks }) => webhooks);
-  await expect
-    .poll(
-      async () => new Set((await entries()).map(({ clientConfig }) => clientConfig.service.path.includes('standby'))),
-    )
-    .toEqual(new Set([standby]));
+  await act();
+  if (protectedAfter) await waitForProtection(cluster);
+  else await expect.poll(async () => (await readConfigurations(cluster)).mirrors).toEqual([]);
   const soFar = samplers.map(({ replies }) => replies.length);
   await expect
-    .poll(() => samplers.every(({ replies }, index) => replies.length > (soFar[index] as number) + 20))
+    .poll(() => samplers.every(({ replies }, index) => replies.length > (soFar[index] as number) + 10))
     .toBe(true);
   const samples = (await Promise.all(samplers.map((each) => each.stop()))).flat() as Create[];
   expect(samples.filter(({ status }) => status !== 201)).toEqual([]);
@@ -59,7 +60,7 @@ async function handOver({ cluster, engine }: Stage, changes: Json[], standby: bo
   const missed = wrong.filter(({ body }) => timesMutated(body) === 0).length;
   const lengthMs = wrong.length && Math.max(...wrong.map(({ to }) => to)) - Math.min(...wrong.map((each) => each.from));
   const figures = {
-    to: standby ? 'unparked' : 'parked',
+    to: protectedAfter ? 'parked' : 'unparked',
     samples: samples.length,
     missed,
     repeated: wrong.length - missed,
@@ -67,17 +68,48 @@ async function handOver({ cluster, engine }: Stage, changes: Json[], standby: bo
   return { from, to: performance.now(), figures: { ...figures, lengthMs: Math.round(lengthMs) } };
 }
 
-async function printedBy({ cluster, engine }: Stage, ...command: string[]): Promise<Json[]> {
-  return (await blackstartJson(cluster, ...command, engine.name)).changes;
+/** What a configuration's owner can see of it. */
+async function asOwnersSeeThem(cluster: Cluster): Promise<Json[]> {
+  const { mirrors, others } = await readConfigurations(cluster);
+  return [...mirrors, ...others].map(({ metadata: { name, labels, annotations, managedFields }, webhooks }) => ({
+    name,
+    labels,
+    annotations,
+    webhooks,
+    managedByBlackstart: managedFields.some(({ manager }: Json) => manager === 'blackstart'),
+  }));
+}
+
+/** Releases in even rounds and adopts in odd ones. The commands do that once, and then the controller alone. */
+async function toggle({ cluster, engine }: Stage, round: number): Promise<void> {
+  if (round < 2) succeeded(await blackstart(cluster, round === 0 ? 'release' : 'adopt', engine.name));
+  else await setReleased(cluster, engine.name, round % 2 === 0);
+}
+
+function policyKinds({ options }: Cluster): string {
+  const sorts = options.inPlace ? ['validating', 'mutating'] : ['validating'];
+  return sorts.flatMap((sort) => [`${sort}admissionpolicybindings`, `${sort}admissionpolicies`]).join();
+}
+
+/** Gatekeeper is left alone until it no longer copies its webhook's selectors into the policies that it generates. */
+async function takeGatekeepersStep({ cluster, engine }: Stage): Promise<void> {
+  const values = { syncVAPEnforcementScope: false };
+  expect((await blackstartJson(cluster, 'status')).problems.join()).toContain(JSON.stringify(values));
+  expect((await blackstart(cluster, 'init')).stderr).toMatch(/is left alone while .*syncVAPEnforcementScope: false/s);
+  const refusal = await blackstartJson(cluster, 'adopt', engine.name, '--force');
+  expect(refusal).toMatchObject({ code: 1, changes: [{ values }] });
+  expect(await countProtected(cluster)).toBe(0);
+  await commit(engine, refusal.changes);
 }
 
 /**
- * Every way in and out, one after another in a cluster that has the engine and `shop`. Each of `rounds` parks and unparks
- * it once, and prints for how long pods were not mutated exactly once.
+ * Every way in and out, one after another in a cluster that has the engine and `shop`. Each of `rounds` hands it back and
+ * protects it once. In place no pod may be mutated other than once. With mirrors it prints for how long some were.
  */
 export function testHandoverAndLeaving(stage: () => Stage, rounds: number): void {
   test('from before helm install until after helm uninstall, no write fails and no verdict changes', async () => {
     const { cluster, engine } = stage();
+    const before = await asOwnersSeeThem(cluster);
     const forbidden = [keepSubmittingForbiddenPods(cluster, 'shop')];
     const steady = keepWriting(cluster, (index) => create(cluster, `steady-${index}`, {}, false), 100);
     const labelled = keepWriting(cluster, () => create(cluster, 'labelled', { 'blackstart.io/parked': '' }, true), 200);
@@ -87,45 +119,48 @@ export function testHandoverAndLeaving(stage: () => Stage, rounds: number): void
     };
 
     await goesOn();
-    await installFor(cluster, engine);
-    await goesOn();
+    const handovers = [
+      await handOver(stage(), true, async () => {
+        await installFor(cluster, engine);
+        if (engine.name === 'gatekeeper') await takeGatekeepersStep(stage());
+      }),
+    ];
     if (engine.name === 'gatekeeper') {
-      const refusal = await blackstartJson(cluster, 'adopt', engine.name, '--force');
-      expect(refusal).toMatchObject({ code: 1, changes: [{ values: { syncVAPEnforcementScope: false } }] });
-      await commit(engine, refusal.changes);
-      await expect.poll(async () => JSON.stringify(await printedBy(stage(), 'adopt'))).toContain('/parked');
       // Only from here: with or without Blackstart, an audit pod that starts deletes the generated bindings for a moment.
       await waitForDenial(cluster, FORBIDDEN_BY_GENERATED_POLICY, /ValidatingAdmissionPolicy/);
       forbidden.push(keepSubmittingForbiddenPods(cluster, 'shop', FORBIDDEN_BY_GENERATED_POLICY));
     }
-    const handovers = [];
-    for (let round = 0; round < rounds; round++) {
-      handovers.push(await handOver(stage(), await printedBy(stage(), 'adopt'), false));
-      await expect.poll(() => blackstartJson(cluster, 'adopt', engine.name, '--check')).toMatchObject({ code: 0 });
-      await goesOn();
-      handovers.push(await handOver(stage(), await printedBy(stage(), 'release', '--dry-run'), true));
-      await goesOn();
-    }
-    await follow(cluster, engine, 'release');
     await goesOn();
-    succeeded(await helmUninstall(cluster));
+    for (let round = 0; round < 2 * rounds; round++) {
+      handovers.push(await handOver(stage(), round % 2 === 1, () => toggle(stage(), round)));
+      if (!cluster.options.inPlace) await goesOn();
+    }
+    expect(await blackstartJson(cluster, 'adopt', engine.name, '--check')).toMatchObject({ code: 0 });
+    handovers.push(await handOver(stage(), false, async () => succeeded(await helmUninstall(cluster))));
     await goesOn();
 
-    console.table(handovers.map(({ figures }) => figures));
+    const figures = handovers.map((each) => each.figures);
     const creates = [...(await steady.stop()), ...(await labelled.stop())] as Create[];
+    if (cluster.options.inPlace) {
+      console.log(
+        `${handovers.length} handovers under ${figures.reduce((sum, each) => sum + each.samples, creates.length)} creates`,
+      );
+      expect([...figures.filter(({ missed, repeated }) => missed + repeated > 0), ...creates.filter(isWrong)]).toEqual(
+        [],
+      );
+    } else console.table(figures);
     const outside = creates.filter(({ from, to }) => !handovers.some((each) => to > each.from && from < each.to));
     expect(creates.filter(({ status }) => status !== 201)).toEqual([]);
     expect(outside.filter(isWrong)).toEqual([]);
     const refusals = (await Promise.all(forbidden.map((traffic) => traffic.stop()))).flat();
     expect(admitted(refusals)).toEqual([]);
     expect(Math.min(outside.length, refusals.length)).toBeGreaterThan(30);
-    expect(JSON.stringify(await readConfigurations(cluster))).not.toMatch(/blackstart\.io|-blackstart/);
+    expect(await asOwnersSeeThem(cluster)).toEqual(before);
   });
 
   test('an upgrade that drops the adopted engine is refused, and changes nothing', async () => {
     const { cluster, engine } = stage();
     await installFor(cluster, engine);
-    await follow(cluster, engine, 'adopt');
     const other = { name: 'other', service: { namespace: 'other', name: 'other' } };
     expect((await helmApply(cluster, valuesFor(engine, { engines: [other] }))).code).toBe(1);
     expect(await blackstartJson(cluster, 'adopt', engine.name, '--check')).toMatchObject({ code: 0 });
@@ -144,19 +179,55 @@ export function testHandoverAndLeaving(stage: () => Stage, rounds: number): void
 
     const { stdout } = succeeded(await blackstart(cluster, 'uninstall'));
     succeeded(await cluster.kubectl(...stdout.slice(stdout.indexOf('kubectl ')).trim().split(' ').slice(1)));
-    const kinds = 'mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles,clusterrolebindings';
+    const kinds = `mutatingwebhookconfigurations,${policyKinds(cluster)},clusterroles,clusterrolebindings`;
     expect(succeeded(await cluster.kubectl('get', kinds, '--output=name')).stdout).not.toContain('blackstart');
+  });
+
+  test("after all of the chart is deleted by force, tenants' policy is in force, and release restores the rest", async () => {
+    const { cluster, engine } = stage();
+    const before = await asOwnersSeeThem(cluster);
+    await installFor(cluster, engine);
+    const forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
+    await expect.poll(async () => JSON.stringify((await readConfigurations(cluster)).mirrors)).toContain('to-engine.');
+    // First the rights, so that the controller can put nothing back.
+    const kinds = `clusterrolebindings,clusterroles,${policyKinds(cluster)}`;
+    succeeded(await cluster.kubectl('delete', kinds, '--selector=app.kubernetes.io/name=blackstart'));
+    succeeded(
+      await cluster.kubectl('-n', 'blackstart', 'delete', 'deployments,pods', '--all', '--force', '--grace-period=0'),
+    );
+    await deleteNamespace(cluster);
+    await expectEnforcedAndWritable(cluster, engine);
+
+    succeeded(await blackstart(cluster, 'release', engine.name));
+    await waitForDenial(cluster, FORBIDDEN, engine.denial, 'kube-system');
+    succeeded(await blackstart(cluster, 'uninstall'));
+    await expect.poll(() => asOwnersSeeThem(cluster)).toEqual(before);
+    expect(admitted(await forbidden.stop())).toEqual([]);
   });
 
   test('the engine can be uninstalled first', async () => {
     const { cluster, engine } = stage();
     await installFor(cluster, engine);
-    await follow(cluster, engine, 'adopt');
     succeeded(await engine.uninstall());
     await expect.poll(async () => (await readConfigurations(cluster)).mirrors).toEqual([]);
     await expect.poll(async () => (await create(cluster, 'free', FORBIDDEN, true)).status).toBe(201);
     succeeded(await helmUninstall(cluster));
     const left = await cluster.kubectl('get', 'clusterroles,clusterrolebindings', '--output=name');
     expect(succeeded(left).stdout).not.toMatch(new RegExp(`blackstart|${engine.name}(?!.*(hook|crds|label))`));
+  });
+}
+
+export function testHandoverWithStandIns(inPlace: boolean, rounds: number): void {
+  describe.each([
+    ['Kyverno', installKyvernoStandIn],
+    ['Gatekeeper', installGatekeeperStandIn],
+  ])("with %s's habits", (_name, install) => {
+    let stage: Stage;
+    shareCluster({ ...withNamespaceController, inPlace }, async (cluster) => {
+      await cluster.createNamespace('shop');
+      stage = { cluster, engine: await install(cluster) };
+      new LocalKubelet(cluster);
+    });
+    testHandoverAndLeaving(() => stage, rounds);
   });
 }

@@ -11,10 +11,58 @@ export const CONFIGURATIONS = ['mutating', 'validating'].map(
   (kind) => `/apis/admissionregistration.k8s.io/v1/${kind}webhookconfigurations`,
 );
 
+export const isEntry = ({ name }: Json): boolean => name.includes('by-blackstart.');
+
+/** Entries that are in place count as a mirror, and the rest of their configuration is among the others. */
 export async function readConfigurations({ api }: Cluster): Promise<{ mirrors: Json[]; others: Json[] }> {
-  const all = (await Promise.all(CONFIGURATIONS.map((path) => api.list(path)))).flat();
+  const lists = CONFIGURATIONS.map(async (kind) => (await api.list(kind)).map((each) => ({ ...each, kind })));
+  const all = (await Promise.all(lists)).flat();
   const mirrors = all.filter(({ metadata }) => metadata.labels?.['blackstart.io/engine']);
-  return { mirrors, others: all.filter((each) => !mirrors.includes(each)) };
+  const inPlace = all
+    .filter(({ webhooks }) => webhooks?.some(isEntry))
+    .map((each) => ({ ...each, webhooks: each.webhooks.filter(isEntry) }));
+  return { mirrors: [...mirrors, ...inPlace], others: all.filter((each) => !mirrors.includes(each)) };
+}
+
+export const isParked = ({ objectSelector }: Json): boolean =>
+  objectSelector?.matchExpressions?.some(({ key }: Json) => /^blackstart\.io\/(replaced|parked)$/.test(key)) ?? false;
+
+/** How many configurations are parked, with live entries that the controller has planned. */
+export async function countProtected(cluster: Cluster): Promise<number> {
+  const { mirrors, others } = await readConfigurations(cluster);
+  return mirrors.filter(({ metadata, kind, webhooks = [] }) => {
+    const isLive =
+      webhooks.length > 0 &&
+      !/standby|interim/.test(
+        JSON.stringify(webhooks.map(({ name, clientConfig }: Json) => [name, clientConfig.service])),
+      );
+    const name = metadata.name.replace(/-blackstart$/, '');
+    return (
+      isLive &&
+      others.some((each) => each.kind === kind && each.metadata.name === name && each.webhooks?.some(isParked))
+    );
+  }).length;
+}
+
+export async function waitForProtection(cluster: Cluster, count = 2): Promise<void> {
+  await expect.poll(() => countProtected(cluster), { message: 'protected configurations' }).toBe(count);
+}
+
+/** Tells the controller what `release` and `adopt` tell it, once either has run, and leaves the rest to it. */
+export async function setReleased({ api }: Cluster, engine: string, released: boolean): Promise<void> {
+  const path = '/api/v1/namespaces/blackstart/configmaps/blackstart-released';
+  expect((await api.patch(path, { data: { [engine]: released ? 'now' : null } })).status).toBe(200);
+}
+
+export async function controllerWarnings({ api }: Cluster): Promise<string> {
+  const { data } = (await api.get('/api/v1/namespaces/blackstart/configmaps/blackstart-status')).body;
+  return data ? JSON.parse(data['record.json']).warnings.join('\n') : '';
+}
+
+/** The reasons of the Events about a configuration, oldest first. */
+export async function eventsAbout({ api }: Cluster, name: string): Promise<string[]> {
+  const events = await api.list(`/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=${name}`);
+  return events.sort((a, b) => a.metadata.resourceVersion - b.metadata.resourceVersion).map(({ reason }) => reason);
 }
 
 export function valuesFor({ name }: EngineDriver, config: Json = {}): Json {
@@ -30,10 +78,13 @@ export function valuesFor({ name }: EngineDriver, config: Json = {}): Json {
   };
 }
 
-/** Installs the chart for one node, until both mirrors exist. */
+/** Installs the chart for one node, until the engine is protected or the controller says why it is not. */
 export async function installFor(cluster: Cluster, engine: EngineDriver, config: Json = {}): Promise<void> {
   succeeded(await helmApply(cluster, valuesFor(engine, config)));
-  await waitFor('the mirrors', async () => (await readConfigurations(cluster)).mirrors.length === 2);
+  await waitFor('the engine to be protected', async () => {
+    if (config.adopt?.automatic === false) return (await readConfigurations(cluster)).mirrors.length === 2;
+    return (await countProtected(cluster)) === 2 || (await controllerWarnings(cluster)).includes('is not protected');
+  });
 }
 
 export function helmUninstall(cluster: Cluster): Promise<Result> {

@@ -1,0 +1,3 @@
+import { testHandoverWithStandIns } from './support/handover-tests.ts';
+
+testHandoverWithStandIns(true, 25);

@@ -1,0 +1,3 @@
+import { testMishaps } from './support/mishap-tests.ts';
+
+testMishaps(true);
