@@ -1,3 +1,3 @@
 import { testHandoverWithStandIns } from './support/handover-tests.ts';
 
-testHandoverWithStandIns(true, 25);
+testHandoverWithStandIns(true);

@@ -1,3 +1,3 @@
 import { testHandoverWithStandIns } from './support/handover-tests.ts';
 
-testHandoverWithStandIns(false, 1);
+testHandoverWithStandIns(false);

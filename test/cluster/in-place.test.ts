@@ -8,6 +8,7 @@ import { CONFIGURATIONS, controllerWarnings, eventsAbout, isEntry, isParked } fr
 import { startLocalBlackstart } from './support/local-blackstart.ts';
 import { startLocalServer } from './support/local-server.ts';
 import { pod } from './support/objects.ts';
+import { waitFor } from './support/processes.ts';
 
 const [MUTATING, VALIDATING] = CONFIGURATIONS;
 const guardPath = `${VALIDATING}/guard`;
@@ -65,9 +66,9 @@ async function written(reply) {
 }
 
 async function planned(path = guardPath) {
-  await expect
-    .poll(async () => entriesIn(await api.read(path)).some(({ name }) => name.startsWith('lifeline.by-')))
-    .toBe(true);
+  await waitFor("the controller's entries", async () =>
+    (await api.read(path)).webhooks.some(({ name }) => name.startsWith('lifeline.by-')),
+  );
   return api.read(path);
 }
 
@@ -198,6 +199,16 @@ test('the controller may write its entries and nothing else, and nobody else may
   ]);
 });
 
+async function expectNoLoop(writer, wanted) {
+  // The first may change who manages what.
+  const [, settled, again] = [await write(writer, wanted), await write(writer, wanted), await write(writer, wanted)];
+  expect(again.metadata.resourceVersion).toBe(settled.metadata.resourceVersion);
+  expect(again.webhooks.filter((each) => !isEntry(each))).toHaveLength(wanted.webhooks.length);
+  for (const namespace of ['shop', 'kube-system'])
+    await waitForDenial(cluster, FORBIDDEN, /Policy guard failed/, namespace);
+  return entriesIn(again);
+}
+
 describe.each([
   [1, true],
   [40, true],
@@ -206,36 +217,24 @@ describe.each([
   test.each(Object.keys(WRITERS))(
     'no write by %s is refused or loops, with or without a controller',
     async (writer) => {
+      const [first, second] = [5, 6].map((timeoutSeconds) => guarded(count, { timeoutSeconds }));
       await write('update', guarded(1));
       await planned();
       await local.controller.stop('SIGTERM');
       await write('update', guarded(count));
-      for (const timeoutSeconds of [5, 6]) {
-        const wanted = guarded(count, { timeoutSeconds });
-        const changed = await write(writer, wanted);
-        expect(changed.webhooks.filter((each) => !isEntry(each))).toHaveLength(count);
-        if (timeoutSeconds === 5) {
-          expect(entriesIn(changed).filter(isInterim)).toHaveLength(fit ? 2 * count : 0);
-          await local.startController();
-        }
+      expect((await expectNoLoop(writer, first)).filter(isInterim)).toHaveLength(fit ? 2 * count : 0);
+
+      await local.startController();
+      for (const wanted of [first, second]) {
+        await write(writer, wanted);
         if (fit) await planned();
         else
           await expect
             .poll(async () => JSON.stringify((await api.read(guardPath)).metadata.annotations ?? {}))
             .not.toContain('blackstart.io');
-        // The first may change who manages what.
-        const [, settled, again] = [
-          await write(writer, wanted),
-          await write(writer, wanted),
-          await write(writer, wanted),
-        ];
-        expect(again.metadata.resourceVersion).toBe(settled.metadata.resourceVersion);
-        expect(entriesIn(again).filter(isInterim)).toEqual([]);
-        for (const namespace of ['shop', 'kube-system'])
-          await waitForDenial(cluster, FORBIDDEN, /Policy guard failed/, namespace);
+        expect((await expectNoLoop(writer, wanted)).filter(isInterim)).toEqual([]);
       }
-      if (fit) return;
-      await expect.poll(() => controllerWarnings(cluster)).toContain('guard has so many webhooks');
+      if (!fit) await expect.poll(() => controllerWarnings(cluster)).toContain('guard has so many webhooks');
     },
   );
 });

@@ -8,4 +8,4 @@ shareCluster({ audit: false }, async (cluster) => {
   await addNodes(cluster);
   stage = { cluster, engine: await installRealEngine(cluster) };
 });
-testHandoverAndLeaving(() => stage, 5);
+testHandoverAndLeaving(() => stage, process.env.BLACKSTART_IN_PLACE === 'true' ? 25 : 5);

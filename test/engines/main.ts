@@ -41,19 +41,20 @@ const command = new Command('npm run test:engines --')
     (path, earlier: string[] = []) => [...earlier, file(path)],
   )
   .option('--values <file>', "values for the chart, which override the tests' own", file)
+  .option('--in-place', 'has the API server serve MutatingAdmissionPolicy, so that entries go in place')
   .option('-t, --test-name <pattern>', 'runs only the tests whose name matches')
   .showHelpAfterError()
   .parse();
 
 const [name, filters] = command.processedArgs;
-const { chart, image, values, testName } = command.opts();
+const { chart, image, values, testName, inPlace = false } = command.opts();
 const vitest = ['node_modules/.bin/vitest', 'run', '--config', 'test/engines/vitest.config.ts', ...filters];
 if (testName) vitest.push('--testNamePattern', testName);
 const images = image.flatMap((archive: string) => ['--image', archive]);
 
 const sandbox = spawn('bash', [join(import.meta.dirname, '../cluster/run.sh'), ...images, '--exec', ...vitest], {
   stdio: 'inherit',
-  env: { ...process.env, ...environmentFor({ name, chart, values }) },
+  env: { ...process.env, ...environmentFor({ name, chart, values }), BLACKSTART_IN_PLACE: `${inPlace}` },
 });
 // The script has nodes and cgroups to clean up.
 for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => sandbox.kill(signal));

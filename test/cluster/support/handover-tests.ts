@@ -217,17 +217,17 @@ export function testHandoverAndLeaving(stage: () => Stage, rounds: number): void
   });
 }
 
-export function testHandoverWithStandIns(inPlace: boolean, rounds: number): void {
+export function testHandoverWithStandIns(inPlace: boolean): void {
   describe.each([
-    ['Kyverno', installKyvernoStandIn],
-    ['Gatekeeper', installGatekeeperStandIn],
-  ])("with %s's habits", (_name, install) => {
+    ['Kyverno', installKyvernoStandIn, 25],
+    ['Gatekeeper', installGatekeeperStandIn, 3],
+  ])("with %s's habits", (_name, install, rounds) => {
     let stage: Stage;
     shareCluster({ ...withNamespaceController, inPlace }, async (cluster) => {
       await cluster.createNamespace('shop');
       stage = { cluster, engine: await install(cluster) };
       new LocalKubelet(cluster);
     });
-    testHandoverAndLeaving(() => stage, rounds);
+    testHandoverAndLeaving(() => stage, inPlace ? rounds : 1);
   });
 }

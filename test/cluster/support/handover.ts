@@ -45,7 +45,7 @@ export async function countProtected(cluster: Cluster): Promise<number> {
 }
 
 export async function waitForProtection(cluster: Cluster, count = 2): Promise<void> {
-  await expect.poll(() => countProtected(cluster), { message: 'protected configurations' }).toBe(count);
+  await waitFor(`${count} protected configurations`, async () => (await countProtected(cluster)) === count);
 }
 
 /** Tells the controller what `release` and `adopt` tell it, once either has run, and leaves the rest to it. */

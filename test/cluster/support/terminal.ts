@@ -41,7 +41,7 @@ export async function pasteAdvice(type: Terminal, { stdout, stderr }: Result): P
   return commands;
 }
 
-/** The README's five commands, exactly as they stand there. */
+/** The README's commands, exactly as they stand there. */
 export function readmeCommands(): string[] {
   const blocks = readFileSync(join(root, 'README.md'), 'utf8').split('```');
   const block = blocks.find((each) => each.startsWith('sh\n') && each.includes('blackstart drill')) ?? '';
