@@ -23,7 +23,7 @@ test("an engine's missing Service is not blamed on Blackstart", () => {
 
 test('mirrors in failover call no proxy, and still show that Blackstart is gone', () => {
   const target = { service: { namespace: 'blackstart', name: 'blackstart', port: 9743 }, caBundle: '' };
-  const failedOver = mirrors({}, { failsOver: () => true }).map((each) => stamped(each, undefined, target));
+  const failedOver = mirrors({}, { failsOver: () => true }).map((each) => stamped({}, each, target));
   const found = (...more) =>
     findings('webhook-service', [engine(), engineWebhooks({ parked: true }), failedOver, ...more], {
       complete: new Set(['services']),

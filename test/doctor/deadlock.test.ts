@@ -188,7 +188,7 @@ describe('an engine with wildcard policies', () => {
   test('deadlocks without Blackstart', () => {
     const found = deadlocks(engine(), engineWebhooks());
     expect(severities(found)).toEqual(['error', 'error']);
-    expect(found[0].fix).toContain('presets: [core, calico], then');
+    expect(found[0].fix).toContain('presets: [core, calico]; `blackstart init`');
   });
 
   test('holds only evictions with it', () => {

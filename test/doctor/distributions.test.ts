@@ -68,7 +68,7 @@ describe.each(['k3s', 'rke2', 'openshift'])('on %s', (preset) => {
 
   test('a webhook on Nodes is told to take the preset', () => {
     const found = about('deadlock', preset, guard({ rules: on(['nodes', 'nodes/status']) }));
-    expect(found).toMatchObject([{ severity: 'error', fix: expect.stringContaining(`[core, ${preset}], then`) }]);
+    expect(found).toMatchObject([{ severity: 'error', fix: expect.stringContaining(`[core, ${preset}];`) }]);
   });
 
   test('a mirror with only core is a deadlock, and following the advice ends it', () => {
@@ -104,7 +104,7 @@ test("RKE2's Canal writes no IPAM objects", () => {
 test('what RKE2 writes only under the CIS profile is a warning', () => {
   const objects = guard({ rules: on(['serviceaccounts']), namespaceSelector: named('In', 'default') });
   expect(about(undefined, 'rke2', objects)).toMatchObject([
-    { check: 'system-writes', severity: 'warning', fix: expect.stringContaining('[core, rke2], then') },
+    { check: 'system-writes', severity: 'warning', fix: expect.stringContaining('[core, rke2]. Or') },
   ]);
 });
 

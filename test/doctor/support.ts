@@ -63,17 +63,18 @@ export const network = () => [
 
 export const engine = () => [namespace('kyverno'), engineService(), engineDeployment(1, [])];
 
-/** What the stand-in engine registers for wildcard policies. */
+/** What the stand-in engine registers for wildcard policies. Only a cluster's own are parked, so those are dumps. */
 export function engineWebhooks({ parked = false } = {}) {
   const policies = { deny: { deny: {}, wildcard: true }, label: { addLabels: {}, wildcard: true } };
   const settings = { namespaceSelector: named('NotIn', 'kyverno'), objectSelector: withParking({}, parked) };
-  return kinds.map(({ phase, name }) =>
+  const all = kinds.map(({ phase, name }) =>
     configuration(
       name,
       webhooksFor(phase, policies, JSON.stringify(settings), caBundle),
       phase === 'mutate' ? 'Mutating' : 'Validating',
     ),
   );
+  return parked ? all.map((each) => dumped(each)) : all;
 }
 
 export const configText = (settings) =>

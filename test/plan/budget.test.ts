@@ -26,18 +26,20 @@ test.each([
   expect(result.warnings).toEqual(seconds < 11 ? [warning] : []);
 });
 
+// A hundred for everything would not fit in etcd.
 test.each([
-  ["tenants' namespaces", (n) => ({ rules: [pods], ...inNamespace(`tenant-${n}`) })],
+  ["tenants' namespaces", (n) => ({ rules: [pods], ...inNamespace(`tenant-${n}`) }), 100],
   [
     "tenants' namespaces, for everything",
     (n) => ({ rules: [{ ...everything, scope: 'Namespaced' }], ...inNamespace(`t${n}`) }),
+    30,
   ],
-  ['resources', (n) => ({ rules: [{ ...pods, resources: [`things${n}`] }] })],
-  ['API groups', (n) => ({ rules: [{ ...everything, apiGroups: [`${n}.io`] }] })],
-  ['namespace labels', (n) => ({ namespaceSelector: { matchLabels: { team: `${n}` } }, rules: [pods] })],
-  ['object labels', (n) => ({ objectSelector: { matchLabels: { app: `${n}` } } })],
-])('a hundred webhooks for different %s take no time from one for all pods', (_name, more) => {
-  const result = mirrored([webhook({ name: 'all.a.io' }), ...many(100, more)], { kind: 'mutating' });
+  ['resources', (n) => ({ rules: [{ ...pods, resources: [`things${n}`] }] }), 100],
+  ['API groups', (n) => ({ rules: [{ ...everything, apiGroups: [`${n}.io`] }] }), 100],
+  ['namespace labels', (n) => ({ namespaceSelector: { matchLabels: { team: `${n}` } }, rules: [pods] }), 100],
+  ['object labels', (n) => ({ objectSelector: { matchLabels: { app: `${n}` } } }), 30],
+])('many webhooks for different %s take no time from one for all pods', (_name, more, count) => {
+  const result = mirrored([webhook({ name: 'all.a.io' }), ...many(count, more)], { kind: 'mutating' });
   expect(timeouts(result, /^lifeline\.(?!.*leases)/)).toEqual([11]);
   expect(result).toMatchObject({ warnings: [], problem: undefined });
 });

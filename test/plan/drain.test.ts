@@ -4,7 +4,7 @@ import { explain } from '../../src/advice/explain/explain.ts';
 import { isDirect } from '../../src/plan/names.ts';
 import { seeded } from '../support/generated.ts';
 import { attributes } from '../support/reviews.ts';
-import { everything, mirrored, parked, pods, webhook } from '../support/webhooks.ts';
+import { everything, mirrored, parked, parkedByLabel, pods, webhook } from '../support/webhooks.ts';
 import { configMaps, controller, KUBELET, meeting, sourcesFor } from './support.ts';
 
 const NAME = 'validate.kyverno.svc';
@@ -142,18 +142,13 @@ test('under covered, the guard calls the proxy where another rule may match', ()
   expect(prefixesFor({ namespace: 'storage' })).toEqual(['covered.']);
 });
 
-test('a direct mutating guard leaves labelled objects to the source', () => {
-  const [entry] = planned([classic], 'covered', { kind: 'mutating' }).met({ operation: 'UPDATE' });
-  expect(entry.objectSelector).toEqual({
-    matchExpressions: [{ key: 'blackstart.io/parked', operator: 'DoesNotExist' }],
-  });
-});
-
-test("the lifelines that a kubelet's delete meets in turn share the budget", () => {
-  const webhooks = ['a', 'b', 'c'].map((name) => webhook({ name: `${name}.example.com`, rules: [classic], ...parked }));
-  const { entries } = mirrored(webhooks, { kind: 'mutating', presets: ['drain'] });
-  const seconds = (request) =>
-    meeting(entries, attributes({ namespace: 'shop', ...request })).map(({ timeoutSeconds }) => timeoutSeconds);
-  expect(seconds(removal)).toEqual([8, 8, 8]);
-  expect(seconds({ operation: 'DELETE' })).toEqual([11, 11, 11]);
+test('a direct mutating guard leaves labelled objects only to a source that is parked by label', () => {
+  const selectorsWith = (fields) =>
+    planned([classic], 'covered', { kind: 'mutating', fields })
+      .met({ operation: 'UPDATE' })
+      .map(({ objectSelector }) => objectSelector);
+  expect(selectorsWith(parkedByLabel)).toEqual([
+    { matchExpressions: [{ key: 'blackstart.io/parked', operator: 'DoesNotExist' }] },
+  ]);
+  expect(selectorsWith(parked)).toEqual([{}]);
 });

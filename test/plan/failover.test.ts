@@ -10,7 +10,7 @@ import { installedIn, strandedBy } from '../../src/plan/traces.ts';
 import { configWith } from '../support/config.ts';
 import { seeded } from '../support/generated.ts';
 import { attributes } from '../support/reviews.ts';
-import { configuration, everything, parked, webhook } from '../support/webhooks.ts';
+import { configuration, everything, parked, parkedByLabel, webhook } from '../support/webhooks.ts';
 import { anyConfig, anyRequest, meeting, NAMESPACES, sourcesFor } from './support.ts';
 
 const service = { namespace: 'kyverno', name: 'kyverno-svc', port: 443, path: '/validate/fail' };
@@ -25,7 +25,7 @@ function written(config, pair, { failover = false, allowed = [] } = {}) {
     allowed,
     failsOver: () => failover,
   });
-  return stamped(plan.mirrorOf(whole, target), pair.mirror, target);
+  return stamped(whole, plan.mirrorOf(whole, target), target);
 }
 
 const sourceOf = (...webhooks) =>
@@ -141,6 +141,14 @@ describe('with its source gone, a mirror', () => {
       );
       expect(matchConditions[0]).toEqual(own.matchConditions[0]);
     }
+  });
+
+  test('spares no labelled object, since nothing else would mutate it', () => {
+    const selectorsOf = ({ webhooks }) =>
+      webhooks.flatMap(({ objectSelector }) => objectSelector.matchExpressions ?? []);
+    const mirror = written(configWith(), { kind: 'mutating', source: sourceOf(parkedByLabel) }, { failover: true });
+    expect(selectorsOf(mirror)).not.toEqual([]);
+    expect(selectorsOf(written(configWith(), { kind: 'mutating', mirror }, { failover: true }))).toEqual([]);
   });
 
   test('stays on standby', () => {

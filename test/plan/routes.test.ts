@@ -13,7 +13,15 @@ import { RuleSet } from '../../src/verdict/match.ts';
 import { configWith } from '../support/config.ts';
 import { seeded } from '../support/generated.ts';
 import { attributes } from '../support/reviews.ts';
-import { configuration, everything, parked, pods, webhook } from '../support/webhooks.ts';
+import {
+  configuration,
+  everything,
+  parked,
+  parkedByLabel,
+  pods,
+  registeredInPlace,
+  webhook,
+} from '../support/webhooks.ts';
 import { anyConfig, anyRequest, configMaps, meeting, NAMESPACES, sourcesFor } from './support.ts';
 
 const service = { namespace: 'kyverno', name: 'kyverno-svc', path: '/validate/fail' };
@@ -116,8 +124,8 @@ test.each([
   });
 });
 
-test('a direct mutating entry leaves labelled objects to the source, but still takes a CONNECT, which has no labels', () => {
-  const { entries } = planned(covered(), { rules: [everything] }, { kind: 'mutating' });
+test('a direct mutating entry leaves labelled objects to a source that is parked by label, but still takes a CONNECT, which has no labels', () => {
+  const { entries } = planned(covered(), { rules: [everything], ...parkedByLabel }, { kind: 'mutating' });
   const selectorsFor = (request) => meeting(entries, attributes(request)).map(({ objectSelector }) => objectSelector);
   const [selector] = selectorsFor({ namespace: 'shop' });
   expect([{}, { 'blackstart.io/parked': '' }].map((labels) => selectorMatches(selector, labels))).toEqual([
@@ -125,6 +133,22 @@ test('a direct mutating entry leaves labelled objects to the source, but still t
     false,
   ]);
   expect(selectorsFor({ namespace: 'shop', resource: 'pods/exec', operation: 'CONNECT' })).toEqual([{}]);
+});
+
+test('no label gets an object past a mutating entry once the controller has parked its source, or in place', () => {
+  const config = covered({ engines: [{ name: 'kyverno', type: 'kyverno', configurations: { mutating: 'source' } }] });
+  const inPlace = (fields) =>
+    registeredInPlace(config, configuration('source', [webhook({ clientConfig, ...fields })]), { kind: 'mutating' });
+  const labels = { 'blackstart.io/parked': '', 'blackstart.io/replaced': '' };
+  const { pair, entries } = planned(config, {}, { kind: 'mutating' });
+  for (const webhooks of [
+    [...pair.source.webhooks, ...entries],
+    inPlace({}).webhooks,
+    inPlace(parkedByLabel).webhooks,
+  ]) {
+    const met = meeting(webhooks, attributes({ namespace: 'shop' }));
+    expect(met.filter(({ objectSelector }) => selectorMatches(objectSelector, labels)).map(isDirect)).toEqual([true]);
+  }
 });
 
 describe('a mirror with direct entries', () => {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { issueCa } from '../../src/certificates/issue.ts';
-import { TARGET_ANNOTATION } from '../../src/plan/names.ts';
+import { SOURCE_ANNOTATION, TARGET_ANNOTATION } from '../../src/plan/names.ts';
 import { Registrations } from '../../src/proxy/registrations.ts';
 import { Callers, REPLACED_LINGER_MS } from '../../src/verdict/callers.ts';
 import { readReachMessage } from '../../src/wire/reply.ts';
@@ -90,7 +90,10 @@ describe('in a cluster', () => {
         ...configuration(name, [webhook({ clientConfig: { url: `https://proxy${path}` } })]),
         metadata: { name, annotations },
       });
-    register('mirror', signed(key), { [TARGET_ANNOTATION]: JSON.stringify({ service: {}, key }) });
+    register('mirror', signed(key), {
+      [SOURCE_ANNOTATION]: 'source',
+      [TARGET_ANNOTATION]: JSON.stringify({ service: {}, key }),
+    });
     if (intercept) server.intercept = intercept;
     const api = await server.connect();
     const followRegistrations = (callers) => new Registrations(api, callers);

@@ -5,22 +5,26 @@ import { Discovery } from '../../src/proxy/discovery.ts';
 import { modeOf, SeenSources } from '../../src/verdict/mode.ts';
 import { parseRoute } from '../../src/wire/route.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
+import { configWith } from '../support/config.ts';
 import { denies, FAULTS, onlyPoison, startEngine } from '../support/engine.ts';
 import { ca } from '../support/pki.ts';
 import { startProxy } from '../support/proxy.ts';
 import { review, reviewOfSize } from '../support/reviews.ts';
-import { configuration, webhook } from '../support/webhooks.ts';
+import { configuration, parkedByLabel, registeredInPlace, webhook } from '../support/webhooks.ts';
 
 const ROUTES = {
   mutating: { live: '/policy/fail/mutating', standby: '/policy/fail.standby.mutating/mutating' },
   validating: { live: '/policy/fail/validating', standby: '/policy/fail.standby.validating/validating' },
 };
 
-const seen = (parked, liveUntil = Number.POSITIVE_INFINITY) =>
+const seen = (parked, liveUntil = Number.POSITIVE_INFINITY, meetsLabelled = false) =>
   new SeenSources(
-    ['mutating', 'validating'].flatMap((kind) => [kind, 'both'].map((name) => ({ kind, path: `/${name}`, parked }))),
+    ['mutating', 'validating'].flatMap((kind) =>
+      [kind, 'both'].map((name) => ({ kind, path: `/${name}`, parked, meetsLabelled })),
+    ),
     liveUntil,
   );
+const byLabel = seen(true, undefined, true);
 const half = new SeenSources(
   [true, false].map((parked) => ({ kind: 'mutating', path: '/mutating', parked })),
   Number.POSITIVE_INFINITY,
@@ -36,12 +40,18 @@ test.each([
   ['unparked', '/policy/fail.standby.validating/retired', 'stand-by', seen(false)],
   ['unparked', '/policy/fail/retired', 'enforce', seen(false)],
   ['unparked in a view that is behind the route', ROUTES.mutating.live, 'enforce', seen(false, -1)],
-  ['parked', ROUTES.mutating.standby, 'enforce-unless-labelled', seen(true)],
-  ['parked', ROUTES.mutating.live, 'enforce-unless-labelled', seen(true)],
+  ['parked by label', ROUTES.mutating.standby, 'enforce-unless-labelled', byLabel],
+  ['parked by label', ROUTES.mutating.live, 'enforce-unless-labelled', byLabel],
+  ['parked by label', ROUTES.validating.standby, 'enforce', byLabel],
+  ['parked by label', ROUTES.validating.live, 'enforce', byLabel],
+  ['parked by label', '/policy/fail/both', 'enforce', byLabel],
+  ['parked by label', '/policy/fail.standby.mutating/retired', 'enforce-unless-labelled', byLabel],
+  ['parked', ROUTES.mutating.standby, 'enforce', seen(true)],
+  ['parked', ROUTES.mutating.live, 'enforce', seen(true)],
   ['parked', ROUTES.validating.standby, 'enforce', seen(true)],
   ['parked', ROUTES.validating.live, 'enforce', seen(true)],
   ['parked', '/policy/fail/both', 'enforce', seen(true)],
-  ['parked', '/policy/fail.standby.mutating/retired', 'enforce-unless-labelled', seen(true)],
+  ['parked', '/policy/fail.standby.mutating/retired', 'enforce', seen(true)],
   ['half parked', ROUTES.mutating.standby, 'stand-by', half],
   ['half parked', ROUTES.mutating.live, 'enforce', half],
   ['out of sight', ROUTES.mutating.standby, 'stand-by', undefined],
@@ -53,7 +63,7 @@ test.each([
 });
 
 /** A proxy that follows one source of each kind, with no controller. */
-async function startWatching({ parked, behave, config }) {
+async function startWatching({ parked, behave, config, form = {}, stored = (source) => source }) {
   const [server, engine] = await Promise.all([startApiServer(), startEngine({ behave })]);
   const service = { namespace: 'policy', name: 'policy' };
   server.store.put('services', { metadata: service, spec: { ports: [{ port: 443 }] } });
@@ -63,8 +73,8 @@ async function startWatching({ parked, behave, config }) {
   const park = (wanted) => {
     for (const kind of Object.keys(ROUTES)) {
       const clientConfig = { service: { ...service, path: `/${kind}` }, caBundle: toBase64(ca.cert) };
-      const hook = webhook({ clientConfig, objectSelector: withParking({}, wanted) });
-      server.store.put(`${kind}webhookconfigurations`, configuration('source', [hook]));
+      const hook = webhook({ clientConfig, objectSelector: withParking({}, wanted), ...form });
+      server.store.put(`${kind}webhookconfigurations`, stored(configuration('source', [hook]), kind));
     }
   };
   park(parked);
@@ -119,8 +129,8 @@ describe('on real sockets', () => {
     await expect.poll(verdicts).toEqual([false, false]);
   });
 
-  test('an object with the parking label is left to the source to mutate, and is still validated', async () => {
-    const { reaches } = await startWatching({ parked: true });
+  test('an object with the parking label is left to a source that it reaches to mutate, and is still validated', async () => {
+    const { reaches } = await startWatching({ parked: true, form: parkedByLabel });
     const marked = { 'blackstart.io/parked': '' };
     const labelled = { metadata: { labels: marked } };
     expect(await reaches(ROUTES.mutating.live, review({ object: labelled }))).toBe(false);
@@ -128,6 +138,26 @@ describe('on real sockets', () => {
     expect(await reaches(ROUTES.validating.live, review({ object: labelled }))).toBe(true);
     for (const object of [{ metadata: { annotations: marked } }, { spec: { template: labelled } }])
       expect(await reaches(ROUTES.mutating.live, review({ object }))).toBe(true);
+  });
+
+  const inPlace = (source, kind) => {
+    const engine = {
+      name: 'policy',
+      service: { namespace: 'policy', name: 'policy' },
+      configurations: { [kind]: 'source' },
+    };
+    return registeredInPlace(configWith({ engines: [engine] }), source, { kind });
+  };
+
+  test.each([
+    ['the controller has parked the source', { parked: true }],
+    ['the entries are in place', { parked: false, stored: inPlace }],
+    ['the entries are in place, beside parking by label', { parked: true, form: parkedByLabel, stored: inPlace }],
+  ])('no label spares an object its mutation where %s', async (_name, how) => {
+    const { reaches } = await startWatching(how);
+    const labelled = { metadata: { labels: { 'blackstart.io/parked': '', 'blackstart.io/replaced': '' } } };
+    expect(await reaches(ROUTES.mutating.live, review({ object: labelled }))).toBe(true);
+    expect(await reaches(ROUTES.mutating.live, review({ operation: 'UPDATE', oldObject: labelled }))).toBe(true);
   });
 
   test('where the source cannot be seen, the route decides, and an unchecked validation is on record', async () => {

@@ -46,14 +46,25 @@ class Store {
     const stored = { ...object, metadata };
     const key = `${resource}/${metadata.namespace ?? ''}/${metadata.name}`;
     this.#objects.set(key, stored);
-    this.#history.push({ key, object: stored });
+    return this.#announce('MODIFIED', key, stored);
+  }
+
+  #delete(resource, object) {
+    const key = `${resource}/${object.metadata.namespace ?? ''}/${object.metadata.name}`;
+    this.#objects.delete(key);
+    const metadata = { ...object.metadata, resourceVersion: `${this.#history.length + 1}` };
+    return this.#announce('DELETED', key, { ...object, metadata });
+  }
+
+  #announce(type, key, object) {
+    this.#history.push({ type, key, object });
     for (const watcher of this.#watchers) watcher(this.#history.at(-1));
-    return stored;
+    return object;
   }
 
   watch(call, response) {
-    const send = ({ key, object }) => {
-      if (this.#inList(call, key, object)) response.write(`${JSON.stringify({ type: 'MODIFIED', object })}\n`);
+    const send = ({ type, key, object }) => {
+      if (this.#inList(call, key, object)) response.write(`${JSON.stringify({ type, object })}\n`);
     };
     response.flushHeaders();
     this.#history.slice(Number(call.query.get('resourceVersion'))).forEach(send);
@@ -72,6 +83,7 @@ class Store {
     const current = this.get(resource, name ?? body.metadata.name, namespace);
     if (name && !current) return refusal(404, 'not found');
     if (method === 'GET') return { body: current };
+    if (method === 'DELETE') return { body: this.#delete(resource, current) };
     if (!['POST', 'PUT'].includes(method)) return refusal(405, `${method} is not supported`);
     if (current?.metadata.resourceVersion !== body.metadata.resourceVersion) return refusal(409, 'conflict');
     return { body: this.put(resource, { ...body, metadata: { ...body.metadata, namespace } }) };
@@ -108,7 +120,7 @@ export async function startApiServer() {
     const call = { user, method: request.method, resource, namespace, name, query, body: sent && JSON.parse(sent) };
     if (query.has('watch')) return store.watch(call, response);
     response.on('close', () => Object.assign(call, { closed: true }));
-    fake.calls.push(call);
+    fake.calls.push(Object.assign(call, { at: performance.now() }));
     const { status = 200, headers, body } = await fake.intercept(call, () => store.answer(call));
     response.writeHead(status, headers).end(JSON.stringify(body));
   });

@@ -1,6 +1,9 @@
+import { stamped } from '../../src/controller/write.ts';
 import { PARKED_KEY, withParking } from '../../src/engines/parking.ts';
+import { asStored, withEntries } from '../../src/plan/in-place.ts';
 import { planMirrors } from '../../src/plan/mirrors.ts';
 import { MANAGED_LABELS, TARGET_ANNOTATION } from '../../src/plan/names.ts';
+import { allPairs } from '../../src/plan/source.ts';
 import { serviceTarget } from '../../src/plan/target.ts';
 import { configWith } from './config.ts';
 
@@ -43,4 +46,18 @@ export function mirrored(webhooks, { kind = 'validating', standby = false, byHan
     mirror.metadata.annotations[TARGET_ANNOTATION] = JSON.stringify(target);
   }
   return { ...pair, config, mirror, entries: mirror.webhooks, problem, warnings };
+}
+
+/** A configuration as it is stored once the controller has put each engine's entries inside it. */
+export function registeredInPlace(config, source, { kind = 'validating', key, ...state } = {}) {
+  const pairs = allPairs(config, (wanted, name) =>
+    wanted === kind && name === source.metadata.name ? source : undefined,
+  )
+    .filter((pair) => pair.source)
+    .map((pair) => ({ ...pair, inPlace: source }));
+  const { mirrorOf } = planMirrors(pairs, config, undefined, state);
+  const target = { ...serviceTarget(config, 'CA'), key };
+  const add = (stored, pair) =>
+    withEntries(kind, stored, pair.engine.name, stamped(pair, mirrorOf(pair, target), target));
+  return asStored(pairs.reduce(add, source));
 }
