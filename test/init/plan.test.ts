@@ -122,6 +122,31 @@ describe('engines', () => {
   });
 });
 
+describe('where entries go in place', () => {
+  const shared = webhook('shared');
+  shared.webhooks = ['a', 'b'].map((name) => calling(name, { namespace: name, name }));
+  const capsule = { ownerReferences: [{ kind: 'CapsuleConfiguration', name: 'default', controller: true }] };
+  const kubewarden = { labels: { 'app.kubernetes.io/part-of': 'kubewarden' } };
+  const except = (name, other) => ({ name, exceptWebhooks: [`${other}.example.com`] });
+
+  test.each([
+    ['that Kubewarden rewrites', withMetadata(guard({}), kubewarden), [{ name: 'guard' }]],
+    ['that an operator rewrites', withMetadata(mutating(guard({})), capsule), [{ name: 'guard' }]],
+    ['that two servers share', [shared, server('a'), server('b')], [except('a', 'b'), except('b', 'a')]],
+  ])('a configuration %s is protected, and elsewhere it is told why not', (_name, objects, engines) => {
+    const { values, shortfalls, restart, risks, after } = init([network(), ...objects], { inPlace: true });
+    expect(values.config.engines).toMatchObject(engines);
+    expect({ shortfalls, restart, risks }).toEqual({ shortfalls: [], restart: 'safe', risks: [] });
+    expect(after.configurations.all).toHaveLength(1);
+    const again = planFor(after, 'blackstart').engines.map(({ entry }) => entry);
+    expect(again, 'a second init changes nothing').toEqual(values.config.engines);
+
+    const older = init([network(), ...objects]);
+    expect(older.restart).toBe('deadlock');
+    expect(older.shortfalls[0]).toMatch(/^Cannot protect .*only on a cluster that serves MutatingAdmissionPolicy/);
+  });
+});
+
 describe('what cannot be protected', () => {
   const operator = { ownerReferences: [{ kind: 'Mesh', name: 'main', controller: true }] };
   test.each([

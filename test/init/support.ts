@@ -14,6 +14,7 @@ import { planMirrors } from '../../src/plan/mirrors.ts';
 import { allPairs, isMirror, mirrorsIn } from '../../src/plan/source.ts';
 import { serviceTarget } from '../../src/plan/target.ts';
 import { snapshotOf } from '../support/snapshot.ts';
+import { registeredInPlace } from '../support/webhooks.ts';
 
 const chartFile = (name) => readFileSync(`deploy/helm/blackstart/${name}`, 'utf8');
 const chartObjects = await readManifests(['deploy/manifests/namespace.yaml', 'deploy/manifests/blackstart.yaml']);
@@ -52,6 +53,15 @@ export function applied(objects, config) {
   return [...all, ...chartObjects.map(({ object }) => object), ...mirrors];
 }
 
+/** The same, on a cluster that serves MutatingAdmissionPolicy. */
+function appliedInPlace(objects, config) {
+  const kindOf = ({ kind }) => (kind.startsWith('Mutating') ? 'mutating' : 'validating');
+  const all = objects
+    .flat(2)
+    .map((each) => (each.webhooks ? registeredInPlace(config, each, { kind: kindOf(each) }) : each));
+  return [...all, ...chartObjects.map(({ object }) => object)];
+}
+
 export const isRisk = ({ check }) => ['deadlock', 'timeouts', 'drain'].includes(check);
 
 /** What `init` prints for these objects, and what doctor finds once that is applied. */
@@ -60,7 +70,9 @@ export function init(objects, live = {}) {
   const plan = planFor(snapshot, 'blackstart');
   const text = plan.engines.length > 0 ? valuesText(plan) : undefined;
   const config = text && expectValid(text);
-  const after = config ? snapshotOf(applied(objects, config), { ...live, config }) : snapshot;
+  const after = config
+    ? snapshotOf((live.inPlace ? appliedInPlace : applied)(objects, config), { ...live, config })
+    : snapshot;
   const report = diagnose(after);
   return {
     text,
