@@ -4,7 +4,7 @@ import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { against } from './scenarios/against.ts';
-import { apiServer } from './scenarios/api-server.ts';
+import { apiServer, inPlace } from './scenarios/api-server.ts';
 import { load, roundTrip } from './scenarios/beside-rivals.ts';
 import { bodySize } from './scenarios/body-size.ts';
 import { doctor } from './scenarios/doctor.ts';
@@ -32,7 +32,15 @@ const LOCAL: Record<string, Scenario> = {
   'body-size': bodySize,
   against,
 };
-const IN_CLUSTER: Record<string, Scenario> = { 'api-server': apiServer, replicas, memory, wake, doctor, history };
+const IN_CLUSTER: Record<string, Scenario> = {
+  'api-server': apiServer,
+  'in-place': inPlace,
+  replicas,
+  memory,
+  wake,
+  doctor,
+  history,
+};
 /** `idle` calls the cluster harness itself, once for each build. */
 const NEED_ROOT = { ...IN_CLUSTER, idle };
 const SCENARIOS: Record<string, Scenario> = { ...LOCAL, ...NEED_ROOT };

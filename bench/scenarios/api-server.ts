@@ -27,48 +27,53 @@ function inYardsticks(times: Timed[]): number {
  * A round is one phase of each kind. The second direct phase shows what the method makes of no difference. A phase and its
  * switch fit into the second between two loadings of the API server's policies.
  */
-export const apiServer: Scenario = (rig, { rounds = 50, seconds = 0.6 }) =>
-  withCluster({}, async (cluster) => {
-    const installation = await Installation.start(rig, cluster);
-    await installation.timeCreates('all', WARM_UP_SECONDS);
-    const taken: Record<Phase, Timed[][]> = { direct: [], again: [], covered: [], all: [] };
-    for (let round = 0; round < rounds; round++) {
-      for (const phase of shuffled(PHASES)) {
-        const way: Way = phase === 'again' ? 'direct' : phase;
-        await installation.switchTo(way);
-        await installation.timeCreates(way, SETTLE_SECONDS);
-        taken[phase].push(await installation.timeCreates(way, seconds));
+const podCreates =
+  (inPlace: boolean): Scenario =>
+  (rig, { rounds = 50, seconds = 0.6 }) =>
+    withCluster({ inPlace }, async (cluster) => {
+      const installation = await Installation.start(rig, cluster);
+      await installation.timeCreates('all', WARM_UP_SECONDS);
+      const taken: Record<Phase, Timed[][]> = { direct: [], again: [], covered: [], all: [] };
+      for (let round = 0; round < rounds; round++) {
+        for (const phase of shuffled(PHASES)) {
+          const way: Way = phase === 'again' ? 'direct' : phase;
+          await installation.switchTo(way);
+          await installation.timeCreates(way, SETTLE_SECONDS);
+          taken[phase].push(await installation.timeCreates(way, seconds));
+        }
       }
-    }
 
-    const plainP50 = (phase: Phase): number => median(taken[phase].flat().map(({ podMs }) => podMs * 1000));
-    const direct = plainP50('direct');
-    const baseline = taken.direct.map(inYardsticks);
-    const compared = (phase: Phase): { ratio: number; margin: number } => {
-      const differences = taken[phase].map((times, round) => inYardsticks(times) - (baseline[round] as number));
-      const { value, margin } = estimate(differences);
-      return { ratio: Math.exp(value), margin: Math.exp(value) * margin };
-    };
-    const target = (phase: Phase, limit?: number): Target => {
-      const { ratio, margin } = compared(phase);
-      return {
-        measure: `A tenant's dry-run pod create, registered ${REGISTERED[phase]}`,
-        target: limit ? `at most ${limit} × a direct registration's` : 'none: this is the noise',
-        figure: `${ratio.toFixed(3)} × ± ${margin.toFixed(3)} (${(plainP50(phase) / direct).toFixed(3)} × without the yardstick)`,
-        met: limit ? ratio <= limit : undefined,
+      const plainP50 = (phase: Phase): number => median(taken[phase].flat().map(({ podMs }) => podMs * 1000));
+      const direct = plainP50('direct');
+      const baseline = taken.direct.map(inYardsticks);
+      const compared = (phase: Phase): { ratio: number; margin: number } => {
+        const differences = taken[phase].map((times, round) => inYardsticks(times) - (baseline[round] as number));
+        const { value, margin } = estimate(differences);
+        return { ratio: Math.exp(value), margin: Math.exp(value) * margin };
       };
-    };
-    return {
-      rows: PHASES.map((phase) => {
+      const target = (phase: Phase, limit?: number): Target => {
         const { ratio, margin } = compared(phase);
         return {
-          'Engine registered': REGISTERED[phase],
-          [COLUMNS.p50]: Math.round(direct * ratio),
-          [COLUMNS.addedP50]: Math.round(direct * (ratio - 1)),
-          'Give or take, µs': Math.round(direct * margin),
+          measure: `A tenant's dry-run pod create, registered ${REGISTERED[phase]}${inPlace ? ', in place' : ''}`,
+          target: limit ? `at most ${limit} × a direct registration's` : 'none: this is the noise',
+          figure: `${ratio.toFixed(3)} × ± ${margin.toFixed(3)} (${(plainP50(phase) / direct).toFixed(3)} × without the yardstick)`,
+          met: limit ? ratio <= limit : undefined,
         };
-      }),
-      targets: [target('covered', 1.02), target('all', 1.15), target('again')],
-      notes: rounds < FEWEST_ROUNDS ? ['With so few rounds, the interval is too narrow.'] : [],
-    };
-  });
+      };
+      return {
+        rows: PHASES.map((phase) => {
+          const { ratio, margin } = compared(phase);
+          return {
+            'Engine registered': REGISTERED[phase],
+            [COLUMNS.p50]: Math.round(direct * ratio),
+            [COLUMNS.addedP50]: Math.round(direct * (ratio - 1)),
+            'Give or take, µs': Math.round(direct * margin),
+          };
+        }),
+        targets: [target('covered', 1.02), target('all', 1.15), target('again')],
+        notes: rounds < FEWEST_ROUNDS ? ['With so few rounds, the interval is too narrow.'] : [],
+      };
+    });
+
+export const apiServer = podCreates(false);
+export const inPlace = podCreates(true);

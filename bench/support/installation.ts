@@ -1,19 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { configurationsPath } from '../../src/objects/kinds.ts';
+import { RELEASE_ANNOTATION } from '../../src/plan/in-place.ts';
 import { REACH_CONFIGURATION } from '../../src/plan/names.ts';
 import type { Json } from '../../test/cluster/support/api.ts';
 import type { Cluster } from '../../test/cluster/support/cluster.ts';
+import { waitForProtection } from '../../test/cluster/support/handover.ts';
 import { type LocalProcess, startLocalBlackstart } from '../../test/cluster/support/local-blackstart.ts';
 import { hostAddress } from '../../test/cluster/support/network.ts';
 import { localService } from '../../test/cluster/support/objects.ts';
 import { waitFor } from '../../test/cluster/support/processes.ts';
-import { type Registrations, readRegistrations, register } from './registrations.ts';
+import { CONTROLLER, type Registrations, readRegistrations, register } from './registrations.ts';
 import { pod } from './reviews.ts';
 import type { Engine, Rig } from './rig.ts';
 
 const SERVICE = { namespace: 'policy', name: 'policy' };
 const [TENANT, SYSTEM] = ['shop', 'kube-system'];
-const CONTROLLER = 'system:serviceaccount:blackstart:blackstart-controller';
 /** One mutating and one validating. */
 const WEBHOOKS = 2;
 /** The API server renews a Lease of its own now and then, which meets the webhooks too. */
@@ -41,7 +42,7 @@ const YARDSTICK = {
 export type Timed = Record<'podMs' | 'yardstickMs', number>;
 
 /** Webhooks that catch every write, which is what gives a mirror the most entries. */
-function sources(rig: Rig, matchExpressions: object[]): Json[] {
+function sources(rig: Rig): Json[] {
   return ['Mutating', 'Validating'].map((kind) => ({
     apiVersion: 'admissionregistration.k8s.io/v1',
     kind: `${kind}WebhookConfiguration`,
@@ -51,7 +52,6 @@ function sources(rig: Rig, matchExpressions: object[]): Json[] {
         name: `${kind.toLowerCase()}.policy.example`,
         clientConfig: { caBundle: btoa(rig.ca.cert), service: { ...SERVICE, path: '/echo' } },
         rules: [{ apiGroups: ['*'], apiVersions: ['*'], resources: ['*'], operations: ['CREATE', 'UPDATE'] }],
-        objectSelector: { matchExpressions },
         failurePolicy: 'Fail',
         sideEffects: 'None',
         admissionReviewVersions: ['v1'],
@@ -82,9 +82,8 @@ export class Installation {
   static async start(rig: Rig, cluster: Cluster): Promise<Installation> {
     for (const name of [SERVICE.namespace, TENANT]) await cluster.createNamespace(name);
     const engine = await rig.engine({ host: hostAddress });
-    await cluster.apply(localService({ ...SERVICE, targetPorts: [engine.port] }), sources(rig, []));
+    await cluster.apply(localService({ ...SERVICE, targetPorts: [engine.port] }), sources(rig));
     const direct = await readRegistrations(cluster.api);
-    await cluster.apply(sources(rig, [{ key: 'blackstart.io/parked', operator: 'Exists' }]));
     const chart = await startLocalBlackstart(cluster, configFor('covered'));
     const installation = new Installation(cluster, engine, chart.proxy);
     installation.#recorded.set('direct', direct);
@@ -99,7 +98,7 @@ export class Installation {
   async switchTo(way: Way): Promise<void> {
     await register(this.#cluster.api, this.#recorded.get(way) as Registrations);
     // The API server loads policies once a second, and `waitFor` would often miss the moment.
-    for (const deadline = performance.now() + 5000; (await this.#confined()) !== (way !== 'direct'); await sleep(20)) {
+    for (const deadline = performance.now() + 5000; !(await this.#policiesAre(way !== 'direct')); await sleep(20)) {
       if (performance.now() > deadline) throw new Error(`the admission policies did not follow the switch to ${way}`);
     }
     await this.#routed(way);
@@ -120,6 +119,7 @@ export class Installation {
   }
 
   async #record(way: Way): Promise<void> {
+    await waitForProtection(this.#cluster);
     await this.#routed(way);
     await this.#cluster.api.read(configurationsPath('mutating', REACH_CONFIGURATION));
     this.#recorded.set(way, await readRegistrations(this.#cluster.api));
@@ -140,11 +140,16 @@ export class Installation {
     });
   }
 
-  /** Whether the chart's admission policies are in force, of which one keeps the controller to its own ConfigMaps. */
-  async #confined(): Promise<boolean> {
+  /** One of the chart's admission policies keeps the controller to its own ConfigMaps, and another consumes this annotation. */
+  async #policiesAre(inForce: boolean): Promise<boolean> {
+    const { api, options } = this.#cluster;
     const foreign = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: 'blackstart', name: 'foreign' } };
-    const { body } = await this.#cluster.api.as(CONTROLLER, ['system:masters']).create(foreign, { dryRun: true });
-    return String(body.message).includes('ValidatingAdmissionPolicy');
+    const { body } = await api.as(CONTROLLER, ['system:masters']).create(foreign, { dryRun: true });
+    if (String(body.message).includes('ValidatingAdmissionPolicy') !== inForce) return false;
+    if (!options.inPlace) return true;
+    const asked = { metadata: { annotations: { [RELEASE_ANNOTATION]: '' } } };
+    const { metadata } = (await api.patch(`${configurationsPath('validating', 'policy')}?dryRun=All`, asked)).body;
+    return RELEASE_ANNOTATION in (metadata.annotations ?? {}) !== inForce;
   }
 
   async #create(object: Json): Promise<number> {

@@ -75,16 +75,21 @@ function unparsed(path: string, { at, reason: detail }: ManifestError, text: str
 const keyOf = ({ kind, metadata }: Fields): string => `${kind}/${isRecord(metadata) ? metadata.name : ''}`;
 const reasonOf = (error: unknown): string => (error instanceof ManifestError ? error.reason : messageOf(error));
 
+/** Gets each document that is not taken, such as a chart's values. */
+type PassOver = (located: Located) => void;
+
 class InputReader {
   readonly omissions: Omission[] = [];
   /** The files of which some object was taken. */
   readonly used = new Set<string>();
   readonly #wholeObjects = new Set<string>();
   readonly #take: Take;
+  readonly #passOver: PassOver;
   readonly #kustomizations: Kustomizations;
 
-  constructor(take: Take, kustomizations: Kustomizations) {
+  constructor(take: Take, passOver: PassOver, kustomizations: Kustomizations) {
     this.#take = take;
+    this.#passOver = passOver;
     this.#kustomizations = kustomizations;
   }
 
@@ -127,7 +132,9 @@ class InputReader {
     }
   }
 
-  #omit({ object, at }: Located, { path }: Origin, reason: Reason, detail?: string): void {
+  #omit(located: Located, { path }: Origin, reason: Reason, detail?: string): void {
+    this.#passOver(located);
+    const { object, at } = located;
     const { kind, webhooks, items } = object;
     const webhook = showsWebhooks(`kind: ${kind}\n${JSON.stringify({ webhooks, items })}`);
     this.omissions.push({ path, at, reason, detail, webhook });
@@ -163,7 +170,12 @@ class InputReader {
 }
 
 /** Each path is a file, a folder to search, or `-` for standard input. No object is held once `take` has had it. */
-export async function readInput(paths: readonly string[], take: Take, exclude: string[] = []): Promise<InputSurvey> {
+export async function readInput(
+  paths: readonly string[],
+  take: Take,
+  exclude: string[] = [],
+  passOver: PassOver = () => undefined,
+): Promise<InputSurvey> {
   const exclusions = new Exclusions(exclude);
   const sources = paths.map((path) =>
     path !== '-' && statOf(path)?.isDirectory() ? searchFolder(path, exclusions) : path,
@@ -171,7 +183,7 @@ export async function readInput(paths: readonly string[], take: Take, exclude: s
   const folders = sources.filter((source) => typeof source !== 'string');
   const files = sources.flatMap((source) => (typeof source === 'string' ? source : source.files));
   const kustomizations = new Kustomizations(files.filter((file) => file !== '-'));
-  const reader = new InputReader(take, kustomizations);
+  const reader = new InputReader(take, passOver, kustomizations);
   for (const source of sources) await (typeof source === 'string' ? reader.file(source) : reader.folder(source));
   const unmatched = exclusions.unmatched.map((each): Omission => ({ path: `--exclude ${each}`, reason: 'unmatched' }));
   return {

@@ -20,16 +20,16 @@ const CHART_KINDS = [
 ];
 const IN_PLACE_KINDS = ['mutatingadmissionpolicybindings', 'mutatingadmissionpolicies'];
 
-interface Release {
+interface ReleaseJob {
   job: Job;
   configured: boolean;
 }
 
 /** Of each engine that the config names or the cluster shows. It refuses before any is released. */
-async function releasesFor(basis: Omit<Job, 'engine'>, config: Config | undefined): Promise<Release[]> {
+async function releasesFor(basis: Omit<Job, 'engine'>, config: Config | undefined): Promise<ReleaseJob[]> {
   const configurations = await basis.api.configurations();
   const traced = adoptedSourcesIn(configurations).map(({ engine }) => engine);
-  const releases: Release[] = [];
+  const releases: ReleaseJob[] = [];
   for (const name of unique([...traced, ...(config?.engines ?? []).map((each) => each.name)])) {
     const check = async (): Promise<string | undefined> => {
       const { engine, configured } = await findEngine(basis.api, name, configurations, config);

@@ -4,7 +4,7 @@ import { canonical, pathOf, type Webhook } from '../objects/webhooks.ts';
 import type { WebhookKind } from '../wire/route.ts';
 import { keptByController, type MirrorPlan, planMirrors } from './mirrors.ts';
 import { hasFailedOver, hasStandbyEntry, isDirect, skipsProxy } from './names.ts';
-import { managedWebhooks, normalize, type Pair, unmirroredWebhooks } from './source.ts';
+import { managedWebhooks, normalize, type Pair, unenforcedWebhooks } from './source.ts';
 import { targetOf } from './target.ts';
 
 export const SOURCE_PROBLEMS = ['unparked', 'unmirrored', 'stale'] as const;
@@ -56,7 +56,7 @@ export function unparkedWebhooks(pair: Pair): Webhook[] {
 function statusOf(pair: Pair, plan: MirrorPlan): SourceStatus {
   const { engine, kind, name, source, mirror, inPlace } = pair;
   const unparked = unparkedWebhooks(pair);
-  const uncovered = unmirroredWebhooks(inPlace ?? source, mirror);
+  const uncovered = unenforcedWebhooks(pair);
   const standby = hasStandbyEntry(mirror);
   const problems: SourceStatus['problems'] = {};
   if (unparked.length > 0) problems.unparked = `not parked, so it can still block a cold start: ${names(unparked)}`;

@@ -122,13 +122,13 @@ export function draftMirror(pair: Pair, config: Config, circumstances: Circumsta
     if (!standby && why && directAskedFor)
       drafted.detours.push(`${pair.name}: all of webhook ${raw.name} goes through the proxy, because ${why}.`);
     const spares = kind === 'mutating' && !inPlace && meetsLabelled(raw);
+    const spared = (some: Entry[]): Entry[] => (spares ? some.flatMap((each) => sparingLabelled(each, source)) : some);
     // Only the proxy can stand by.
-    const entries = entriesOf(source, !standby && !why).flatMap((each) =>
-      spares ? sparingLabelled(each, source) : each,
-    );
-    room -= entries.reduce((sum, entry) => sum + bytesOfEntry(entry, source, proxyCaLength), 0);
+    const entries = entriesOf(source, !standby && !why);
+    // As in failover, when the most entries are direct.
+    room -= spared(entries.map(failedOver)).reduce((sum, entry) => sum + bytesOfEntry(entry, source, proxyCaLength), 0);
     if (room < 0) return undefined;
-    drafted.drafts.push(...entries.map((entry) => draftOf(pair, source, entry, standby)));
+    drafted.drafts.push(...spared(entries).map((entry) => draftOf(pair, source, entry, standby)));
   }
   return drafted;
 }

@@ -141,10 +141,15 @@ export function isBehind({ source, mirror }: Pair): boolean {
   return source !== undefined && digest !== undefined && digest !== sourceDigest(source);
 }
 
+/** Of one engine's. In a configuration that has only another engine's entries, what is parked is that one's. */
+export function unenforcedWebhooks(pair: Pair): Webhook[] {
+  const { source, mirror, inPlace } = pair;
+  return inPlace || needsMirror(pair) ? unmirroredWebhooks(inPlace ?? source, mirror) : [];
+}
+
 /** Whether some policy may be skipped, because what is parked is not what was mirrored. */
 export function skipsPolicy(pair: Pair): boolean {
-  const { source, mirror, inPlace } = pair;
-  return (anyParked(source) && isBehind(pair)) || unmirroredWebhooks(inPlace ?? source, mirror).length > 0;
+  return (anyParked(pair.source) && isBehind(pair)) || unenforcedWebhooks(pair).length > 0;
 }
 
 /** A webhook that calls some other Service cannot go through the proxy, which would hand it to the wrong server. */

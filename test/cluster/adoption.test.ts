@@ -18,12 +18,14 @@ import { denyForbidden, setPolicies, startLocalEngine, waitForEnforcement } from
 import { apiServerOnly, clusterForTest, shareCluster } from './support/fixtures.ts';
 import {
   commit,
+  controllerWarnings,
   expectEnforcedAndWritable,
   follow,
   helmUninstall,
   installFor,
   readConfigurations,
   valuesFor,
+  waitForProtection,
 } from './support/handover.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
 import { LocalKubelet } from './support/local-kubelet.ts';
@@ -33,6 +35,7 @@ import { openTerminal } from './support/terminal.ts';
 import { keepWriting } from './support/traffic.ts';
 
 const parked = { matchExpressions: [{ key: 'blackstart.io/parked', operator: 'Exists' }] };
+const byHand = { adopt: { automatic: false } };
 const tryPod = ({ api }, namespace = 'shop', labels = {}) =>
   api.create(pod(namespace, 'trial', { labels }), { dryRun: true });
 const volumesOf = ({ body }) => body.message ?? body.spec.volumes?.map(({ name }) => name);
@@ -50,11 +53,11 @@ describe('a Kyverno that appends a volume, and whose CA is an intermediate', () 
     kubelet = new LocalKubelet(cluster);
   });
 
-  test('is not disturbed by an install, even once the proxy is dead', async () => {
+  test('is not disturbed by an install that adopts nothing, even once the proxy is dead', async () => {
     const writes = keepWriting(cluster, () => tryPod(cluster));
     const goOn = async (soFar = writes.replies.length) =>
       expect.poll(() => writes.replies.length).toBeGreaterThan(soFar + 5);
-    await installFor(cluster, engine);
+    await installFor(cluster, engine, byHand);
     const { blackstart: local } = kubelet;
     await expect.poll(() => local.proxy.metric('blackstart_requests_total', { outcome: 'standby' })).toBeGreaterThan(5);
     await local.proxy.stop();
@@ -63,18 +66,12 @@ describe('a Kyverno that appends a volume, and whose CA is an intermediate', () 
     expect(new Set((await writes.stop()).map((reply) => String(volumesOf(reply))))).toEqual(new Set(['scratch']));
   });
 
-  test('--check tells the state by its exit code, and --wait lasts until the values are applied', async () => {
+  test('--check tells the state by its exit code, and adopt needs no values though Helm manages the engine', async () => {
     expect(await run('adopt', '--check')).toMatchObject({ code: 1, done: false, changes: [] });
     expect(await blackstartJson(cluster, 'adopt', '--all', '--check')).toMatchObject({ code: 1, done: false });
     expect(await blackstartJson(cluster, 'adopt', 'kyvrno', '--check')).toMatchObject({ code: 2, done: false });
-    const { code, changes } = await run('adopt', '--wait', '--timeout=3s');
-    expect({ code, changes }).toMatchObject({ code: 1, changes: [{ owner: 'Helm', applied: false }] });
-
-    const args = [program, 'adopt', 'kyverno', '--wait', '--kubeconfig', cluster.kubeconfig];
-    const waiting = cluster.spawn('adopt', 'node', args);
-    await waiting.waitFor('the values', () => waiting.log().includes('Waiting for the values'));
-    succeeded(await openTerminal(cluster)(changes[0].command));
-    await expect.poll(waiting.log).toContain('is adopted');
+    const { code, changes } = await run('adopt');
+    expect([code, changes.filter(({ owner, applied }) => owner || !applied)]).toEqual([0, []]);
     expect(await run('adopt', '--check')).toMatchObject({ code: 0, done: true, problems: [] });
     const all = { code: 0, done: true, engines: [{ engine: 'kyverno', done: true }] };
     expect(await blackstartJson(cluster, 'adopt', '--all')).toMatchObject(all);
@@ -122,15 +119,15 @@ describe('a Kyverno that appends a volume, and whose CA is an intermediate', () 
     expect(await run('adopt', '--check')).toMatchObject({ code: 0 });
   });
 
-  test('with the controller dead, the proxy follows unparking and parking alone', async () => {
+  test("with the controller dead, the proxy follows unparking and parking in the engine's values alone", async () => {
     const { blackstart: local } = kubelet;
     // An entry that calls the engine cannot stand by.
-    succeeded(await helmApply(cluster, valuesFor(engine, { mirrors: { route: 'all' } })));
+    succeeded(await helmApply(cluster, valuesFor(engine, { ...byHand, mirrors: { route: 'all' } })));
     await waitForRoute(cluster, 'all');
     const settles = async (wanted) => {
       await commit(engine, [{ values: { config: { webhooks: { objectSelector: wanted } } } }]);
       const isParked = async () =>
-        JSON.stringify((await cluster.api.read(sourcePaths.mutating)).webhooks).includes('/parked');
+        JSON.stringify((await cluster.api.read(sourcePaths.mutating)).webhooks).includes('blackstart.io/');
       await expect.poll(isParked).toBe(wanted === parked);
       // Whoever mutates now, the engine is called once, and the proxy's counter says by whom.
       await expect
@@ -142,6 +139,7 @@ describe('a Kyverno that appends a volume, and whose CA is an intermediate', () 
         .toEqual([['scratch'], wanted !== parked]);
     };
     await local.controller.stop('SIGTERM');
+    await cluster.api.delete('/api/v1/namespaces/blackstart/configmaps/blackstart-released');
     await settles({ matchExpressions: [] });
     await local.startController();
     await expect
@@ -153,7 +151,7 @@ describe('a Kyverno that appends a volume, and whose CA is an intermediate', () 
     await local.startController();
   });
 
-  test('helm uninstall is refused while it is parked and has no policy to show it', async () => {
+  test('helm uninstall is refused while its values park it, though it has no policy to show that', async () => {
     await setPolicies(cluster, {});
     await expect
       .poll(async () => (await readConfigurations(cluster)).mirrors.map(({ webhooks }) => webhooks))
@@ -162,8 +160,19 @@ describe('a Kyverno that appends a volume, and whose CA is an intermediate', () 
     expect(kubelet.hookOutput).toContain('ConfigMap kyverno/kyverno is parked');
   });
 
+  test('release --wait lasts until the values are applied', async () => {
+    const { code, changes } = await run('release', '--wait', '--timeout=3s');
+    expect({ code, changes }).toMatchObject({ code: 1, changes: [{ owner: 'Helm', applied: false }] });
+    const args = [program, 'release', 'kyverno', '--wait', '--kubeconfig', cluster.kubeconfig];
+    const waiting = cluster.spawn('release', 'node', args);
+    await waiting.waitFor('the values', () => waiting.log().includes('Waiting for the values'));
+    succeeded(await openTerminal(cluster)(changes[0].command));
+    await expect.poll(waiting.log).toContain('is released');
+  });
+
   test('once it is uninstalled, release needs no --force and no controller', async () => {
     await setPolicies(cluster, engine.policies);
+    expect(await run('adopt')).toMatchObject({ code: 0, done: true });
     await expectEnforcedAndWritable(cluster, engine);
     await kubelet.blackstart.controller.stop('SIGTERM');
     succeeded(await engine.uninstall());
@@ -206,14 +215,28 @@ test('a Kyverno that never updates its configurations is parked by patching them
     values: { features: { autoUpdateWebhooks: { enabled: false } } },
   });
   await startLocalBlackstart(cluster);
-  const patched = { what: expect.stringContaining('WebhookConfiguration'), applied: true };
-  for (const command of ['adopt', 'release']) {
-    expect(await blackstartJson(cluster, command, 'kyverno')).toMatchObject({
-      done: true,
-      changes: [patched, patched],
-    });
-    await expectEnforcedAndWritable(cluster, engine);
-  }
+  await waitForProtection(cluster);
+  await expectEnforcedAndWritable(cluster, engine);
+  expect((await cluster.api.read('/api/v1/namespaces/kyverno/configmaps/kyverno')).data.webhooks).not.toContain(
+    'blackstart',
+  );
+  expect(await blackstartJson(cluster, 'release', 'kyverno')).toMatchObject({ done: true });
+  await expectEnforcedAndWritable(cluster, engine);
+});
+
+test.each([
+  ['in place', true],
+  ['with mirrors', false],
+])('%s, Gatekeeper is handed back when an upgrade would turn its generated policy off', async (_way, inPlace) => {
+  const cluster = await clusterForTest({ ...apiServerOnly, inPlace });
+  await cluster.createNamespace('shop');
+  const engine = await installGatekeeperStandIn(cluster, { values: { syncVAPEnforcementScope: false } });
+  await startLocalBlackstart(cluster, { engines: [{ name: 'gatekeeper', type: 'gatekeeper' }] });
+  await waitForProtection(cluster);
+  await commit(engine, [{ values: { syncVAPEnforcementScope: true } }]);
+  await expect.poll(() => controllerWarnings(cluster)).toContain('{"syncVAPEnforcementScope":false}');
+  await waitForProtection(cluster, 0);
+  await expectEnforcedAndWritable(cluster, engine);
 });
 
 test("Gatekeeper's generated policy, once parked by hand, is reported, and adopt's values mend it", async () => {

@@ -1,6 +1,6 @@
 // What `init` and `drill` learn from real admission, and whether the advice that they print works.
 import { expect, test } from 'vitest';
-import { anyParked, PARKING_EXPRESSION } from '../../src/engines/parking.ts';
+import { anyParked, PARKED_KEY } from '../../src/engines/parking.ts';
 import { blackstartJson, sourcePaths, succeeded } from './support/blackstart.ts';
 import { waitForDenial, waitForHostPod } from './support/enforcement.ts';
 import { engineNames, setPolicies } from './support/engine.ts';
@@ -156,7 +156,7 @@ test('nothing is sent to a Kyverno that would act on a dry run, and nothing was 
 });
 
 test('the Helm command that release prints unparks', async () => {
-  const objectSelector = { matchExpressions: [PARKING_EXPRESSION] };
+  const objectSelector = { matchExpressions: [{ key: PARKED_KEY, operator: 'Exists' }] };
   const isParked = async () => anyParked(await api.read(sourcePaths.validating));
   succeeded(await engine.upgrade({ config: { webhooks: { objectSelector } } }));
   await expect.poll(isParked).toBe(true);

@@ -1,4 +1,5 @@
 // The chart's admission policies, as the owners of a webhook configuration and the controller meet them.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { blackstart, blackstartJson, succeeded } from './support/blackstart.ts';
 import { APPENDED_VARIABLE, FORBIDDEN } from './support/driver.ts';
@@ -201,8 +202,11 @@ test('the controller may write its entries and nothing else, and nobody else may
 
 async function expectNoLoop(writer, wanted) {
   // The first may change who manages what.
-  const [, settled, again] = [await write(writer, wanted), await write(writer, wanted), await write(writer, wanted)];
-  expect(again.metadata.resourceVersion).toBe(settled.metadata.resourceVersion);
+  const [, settled] = [await write(writer, wanted), await write(writer, wanted)];
+  // A manager's time is in whole seconds, and a write that only renews it must not count as a change.
+  await sleep(1000 - (Date.now() % 1000));
+  const again = await write(writer, wanted);
+  expect(again).toEqual(settled);
   expect(again.webhooks.filter((each) => !isEntry(each))).toHaveLength(wanted.webhooks.length);
   for (const namespace of ['shop', 'kube-system'])
     await waitForDenial(cluster, FORBIDDEN, /Policy guard failed/, namespace);

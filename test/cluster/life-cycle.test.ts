@@ -31,6 +31,7 @@ const policies = { 'deny-forbidden': denyForbidden, 'add-label': addLabel };
 const settings = '/api/v1/namespaces/kyverno/configmaps/kyverno';
 /** So that a tenant's write fails whenever the API server cannot use the proxy. */
 const mirrors = { route: 'all' };
+const byHand = { automatic: false };
 
 // One installation, from its first moment to its last. Each test starts where the one before it ended.
 describe('an installation', () => {
@@ -39,7 +40,7 @@ describe('an installation', () => {
   const problem = (name) => local.proxy.metric('blackstart_mirror_problem', { problem: name, kind: 'validating' });
   const mirror = () => api.read(mirrorPaths.validating);
   const tenantEntry = async () => (await mirror()).webhooks[0];
-  const isParked = async () => JSON.stringify((await api.read(sourcePaths.validating)).webhooks).includes('/parked');
+  const isParked = async () => JSON.stringify((await api.read(sourcePaths.validating)).webhooks).includes('/replaced');
   const allowedPod = (namespace = 'shop') => api.create(pod(namespace, 'allowed'), { dryRun: true });
 
   shareCluster(apiServerOnly, async (started) => {
@@ -50,7 +51,7 @@ describe('an installation', () => {
     await waitForEnforcement(cluster);
     forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
     local = new LocalBlackstart(cluster);
-    await local.configure({ mirrors });
+    await local.configure({ mirrors, adopt: byHand });
     await local.startController();
     await local.startProxy();
   });
@@ -77,17 +78,12 @@ describe('an installation', () => {
     expect(await problems()).toMatch(/not parked/);
   });
 
-  test('adopt prints values for a setting that Helm owns, and changes nothing in a dry run', async () => {
-    await api.patch(settings, { metadata: { labels: { 'app.kubernetes.io/managed-by': 'Helm' } } });
+  test('adopt changes nothing in a dry run', async () => {
     const { resourceVersion } = (await api.read(settings)).metadata;
-    expect((await blackstart(cluster, 'adopt', 'kyverno')).stdout).toMatch(
-      /config:\n {2}webhooks:[^#]*blackstart.io\/parked/,
-    );
-    expect(succeeded(await blackstart(cluster, 'adopt', 'kyverno', '--dry-run', '--force')).stdout).toContain(
+    expect(succeeded(await blackstart(cluster, 'adopt', 'kyverno', '--dry-run')).stdout).toContain(
       'Would change ConfigMap',
     );
     expect((await api.read(settings)).metadata.resourceVersion).toBe(resourceVersion);
-    await api.patch(settings, { metadata: { labels: { 'app.kubernetes.io/managed-by': null } } });
   });
 
   test('adopt parks the source, and can be run twice', async () => {
@@ -167,7 +163,7 @@ describe('an installation', () => {
       code: 1,
       stderr: expect.stringContaining('still calls port 9743'),
     });
-    await local.configure({ mirrors, listen: { port: 9750, previousPort: 9743 } });
+    await local.configure({ mirrors, adopt: byHand, listen: { port: 9750, previousPort: 9743 } });
     await expect.poll(problems).toMatch(/cannot reach the proxy/);
     await waitForRoute(cluster, 'failover');
     expect(JSON.parse((await mirror()).metadata.annotations['blackstart.io/target']).service.port).toBe(9743);
@@ -220,11 +216,7 @@ describe('an installation', () => {
     },
   );
 
-  test('uninstall is refused while a source is parked, and release works with the proxy and the controller dead', async () => {
-    expect(await blackstart(cluster, 'uninstall')).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining('is parked'),
-    });
+  test('release works with the proxy and the controller dead', async () => {
     await Promise.all([local.proxy.stop(), local.controller.stop('SIGTERM')]);
     expect(succeeded(await blackstart(cluster, 'release', 'kyverno', '--dry-run')).stdout).toContain(
       'Would then remove',

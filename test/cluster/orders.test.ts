@@ -19,10 +19,8 @@ import { admitted, keepSubmittingForbiddenPods } from './support/traffic.ts';
 /** What a cluster can hold: whether Blackstart runs, whether the engine is parked, and its mirrors. */
 const STATES = {
   bare: { running: false, parked: false, mirrors: 'none' },
-  standby: { running: true, parked: false, mirrors: 'standby' },
   adopted: { running: true, parked: true, mirrors: 'live' },
   released: { running: true, parked: false, mirrors: 'none' },
-  littered: { running: false, parked: false, mirrors: 'standby' },
   stranded: { running: false, parked: true, mirrors: 'live' },
   blocked: { running: false, parked: false, mirrors: 'live' },
 };
@@ -33,29 +31,24 @@ const REFUSED = undefined;
 /** Where each step leads. No step leads out of the table, so it holds every order, however long. */
 // biome-ignore format: a table
 const NEXT = {
-  bare:     { install: 'standby', adopt: REFUSED,   unpark: 'bare',     release: 'bare',     uninstall: 'bare',  delete: 'bare' },
-  standby:  {                     adopt: 'adopted', unpark: 'standby',  release: 'released', uninstall: 'bare',  delete: 'littered' },
-  adopted:  {                     adopt: 'adopted', unpark: 'standby',  release: 'released', uninstall: REFUSED, delete: 'stranded' },
-  released: {                     adopt: 'adopted', unpark: 'released', release: 'released', uninstall: 'bare',  delete: 'bare' },
-  littered: { install: 'standby', adopt: REFUSED,   unpark: 'littered', release: 'bare',     uninstall: 'bare',  delete: 'littered' },
-  stranded: { install: 'adopted', adopt: REFUSED,   unpark: 'blocked',  release: 'bare',     uninstall: REFUSED, delete: 'stranded' },
-  blocked:  { install: 'standby', adopt: REFUSED,   unpark: 'blocked',  release: 'bare',     uninstall: 'bare',  delete: 'blocked' },
+  bare:     { install: 'adopted', adopt: REFUSED,   upgrade: 'bare',     release: 'bare',     uninstall: 'bare', delete: 'bare' },
+  adopted:  {                     adopt: 'adopted', upgrade: 'adopted',  release: 'released', uninstall: 'bare', delete: 'stranded' },
+  released: {                     adopt: 'adopted', upgrade: 'released', release: 'released', uninstall: 'bare', delete: 'bare' },
+  stranded: { install: 'adopted', adopt: REFUSED,   upgrade: 'blocked',  release: 'bare',     uninstall: 'bare', delete: 'stranded' },
+  blocked:  { install: 'adopted', adopt: REFUSED,   upgrade: 'blocked',  release: 'bare',     uninstall: 'bare', delete: 'blocked' },
 };
 
 /** Each starts on a bare cluster. One that ends in a refusal or with writes refused goes on by the advice given. */
 const ORDERS = [
-  'unpark release uninstall delete adopt',
-  'install unpark release unpark release adopt adopt unpark adopt release uninstall',
-  'install adopt uninstall',
+  'upgrade release uninstall delete adopt',
+  'install upgrade release upgrade release adopt adopt release uninstall',
   'install release delete',
-  'install delete adopt unpark delete install delete uninstall',
+  'install delete adopt delete install delete',
+  'install delete uninstall',
   'install delete release',
-  'install adopt delete adopt delete install delete',
-  'install adopt delete uninstall',
-  'install adopt delete release',
-  'install adopt delete unpark adopt unpark delete install adopt delete unpark',
-  'install adopt delete unpark release',
-  'install adopt delete unpark uninstall',
+  'install delete upgrade adopt upgrade delete install delete upgrade',
+  'install delete upgrade release',
+  'install delete upgrade uninstall',
   'install uninstall',
 ];
 
@@ -92,7 +85,7 @@ describe('on a real API server, with Helm', () => {
   const STEPS = {
     install: async () => succeeded(await helmApply(cluster, valuesFor(engine), '--disable-openapi-validation')),
     adopt: () => follow(cluster, engine, 'adopt'),
-    unpark: () => commit(engine, [{ values: { config: { webhooks: { objectSelector: { matchExpressions: [] } } } } }]),
+    upgrade: () => commit(engine, []),
     release: () => follow(cluster, engine, 'release'),
     delete: () => deleteNamespace(cluster),
     async uninstall() {
@@ -106,9 +99,13 @@ describe('on a real API server, with Helm', () => {
     const { mirrors, others } = await readConfigurations(cluster);
     const paths = mirrors.flatMap(({ webhooks }) => webhooks).map(({ clientConfig }) => clientConfig.service.path);
     const kinds = [...new Set(paths.map((path) => (path.includes('standby') ? 'standby' : 'live')))];
+    const { data } = await cluster.api.read('/api/v1/namespaces/kyverno/configmaps/kyverno');
+    const parked = [data, others.map(({ webhooks }) => webhooks)].map((each) =>
+      JSON.stringify(each).includes('blackstart.io/replaced'),
+    );
     return {
       running: [true, false].find((each) => kubelet.is(each)),
-      parked: JSON.stringify(others.map(({ webhooks }) => webhooks)).includes('blackstart.io/parked'),
+      parked: parked.every((each) => each === parked[0]) ? parked[0] : 'half',
       mirrors: mirrors.length === 1 ? 'half' : kinds.join() || 'none',
     };
   }
@@ -128,11 +125,8 @@ describe('on a real API server, with Helm', () => {
     const steps = walk(order);
     let refusal;
     for (const step of steps) refusal = await take(step);
-    const { step, to } = steps.at(-1);
-    if (refusal && step === 'uninstall') {
-      await followAdvice(cluster, engine, refusal);
-      await STEPS.uninstall();
-    } else if (refusal || BROKEN.includes(to)) {
+    const { to } = steps.at(-1);
+    if (refusal || BROKEN.includes(to)) {
       const errors = await doctorsErrors(cluster);
       expect(errors).toHaveLength(Number(BROKEN.includes(to)));
       for (const { fix } of errors) await followAdvice(cluster, engine, fix);

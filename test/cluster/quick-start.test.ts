@@ -41,7 +41,7 @@ async function expectNewNodeToStick(cluster, reason) {
 }
 
 async function followReadme(cluster, type) {
-  const [doctor, init, install, adopt, drill, ...more] = readmeCommands();
+  const [doctor, init, install, drill, ...more] = readmeCommands();
   expect(more).toEqual([]);
   expect(await type(doctor)).toMatchObject({ code: 1, stdout: expect.stringContaining('A restart can deadlock') });
 
@@ -52,8 +52,7 @@ async function followReadme(cluster, type) {
   expect(advice.stderr).toContain(`Next: ${install.replace('deploy/', `${process.cwd()}/deploy/`)}`);
   expect(await pasteAdvice(type, advice), 'exemptions').toEqual([]);
 
-  expect(succeeded(await type(install)).stdout).toContain(`Next:\n\n  ${adopt}\n`);
-  succeeded(await type(adopt));
+  expect(succeeded(await type(install)).stdout).toContain(`\n\n  ${drill}\n`);
   const { stdout } = succeeded(await type(drill));
   console.log(stdout);
   expect(stdout).toMatch(/√ CREATE pods in fabric +rule fabric +lifeline fabric\n/);
@@ -100,6 +99,7 @@ test("the README's commands alone carry a cluster through a night, and the drill
   await spare(cluster, 'kube-system');
   await waitForHostPod(cluster, cni.namespace, 400);
   await expect.poll(failures).toEqual({ code: 1, restart: 'safe', failed: [[CNI_STEP, 'boot-pod']] });
+  expect((await type(readmeCommands()[1])).stderr).toContain(`First: Admission denies the pod of ${CNI_STEP}`);
   await expectNewNodeToStick(cluster, /sharing the host network/);
   await spare(cluster, 'kube-system', cni.namespace);
   await waitForHostPod(cluster, cni.namespace, 201);

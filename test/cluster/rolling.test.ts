@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:tls';
 import { describe, expect, test } from 'vitest';
-import { adopt, blackstart, helmApply, installBlackstart, podsOf, succeeded } from './support/blackstart.ts';
+import { adopt, helmApply, installBlackstart, podsOf, succeeded } from './support/blackstart.ts';
 import { engineNames, installEngine, waitForEnforcement } from './support/engine.ts';
 import { shareCluster } from './support/fixtures.ts';
 import { addNodes, isReady } from './support/nodes.ts';
@@ -94,14 +94,6 @@ describe('on two nodes', () => {
     }
   });
 
-  test('helm uninstall is refused while the engine is parked', async () => {
-    const refusal = await helm('uninstall', 'blackstart');
-    expect(refusal.code).toBe(1);
-    expect(refusal.stdout + refusal.stderr).toContain('is parked');
-    await waitForEnforcement(cluster);
-    succeeded(await helm('rollback', 'blackstart', '1', '--no-hooks'));
-  });
-
   test('the disruption budget lets the last replica be evicted', async () => {
     for (const { name } of nodes) await api.patch(`/api/v1/nodes/${name}`, { spec: { unschedulable: true } });
     const drain = ['drain', '--pod-selector=app.kubernetes.io/component=proxy', '--timeout=60s'];
@@ -110,12 +102,11 @@ describe('on two nodes', () => {
     for (const { name } of nodes) await api.patch(`/api/v1/nodes/${name}`, { spec: { unschedulable: false } });
   });
 
-  test('after release, helm uninstall leaves no webhook behind, and the engine enforces alone', async () => {
-    succeeded(await blackstart(cluster, 'release', 'kyverno'));
+  test('helm uninstall leaves no webhook behind, and the engine enforces alone', async () => {
     succeeded(await helm('uninstall', 'blackstart'));
     const kinds =
       'validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles';
-    expect(succeeded(await cluster.kubectl('get', kinds, '--output=name')).stdout).not.toContain('blackstart');
+    expect(succeeded(await cluster.kubectl('get', kinds, '--output=yaml')).stdout).not.toContain('blackstart');
     await waitForEnforcement(cluster);
   });
 });

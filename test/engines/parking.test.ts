@@ -16,15 +16,14 @@ async function start() {
 }
 
 test.runIf(chosenEngine().name === 'kyverno')(
-  'a Kyverno that never updates its configurations is parked by patching them, and records nothing of the probes',
+  'a Kyverno that never updates its configurations is protected all the same, and records nothing of the probes',
   async () => {
     const { cluster, engine } = await start();
     succeeded(await engine.upgrade({ features: { autoUpdateWebhooks: { enabled: false } } }));
     await installFor(cluster, engine);
-    const patched = { what: expect.stringContaining('WebhookConfiguration'), applied: true };
-    for (const command of ['adopt', 'release']) {
-      const report = await blackstartJson(cluster, command, engine.name);
-      expect(report).toMatchObject({ done: true, changes: [patched, patched] });
+    await expectEnforcedAndWritable(cluster, engine);
+    for (const command of ['release', 'adopt']) {
+      expect(await blackstartJson(cluster, command, engine.name)).toMatchObject({ done: true });
       await expectEnforcedAndWritable(cluster, engine);
     }
     const events = JSON.stringify(await cluster.api.list('/api/v1/events'));

@@ -15,7 +15,7 @@ import { installRealEngine } from './support/real-engine.ts';
 
 const cni = { namespace: 'fabric', name: 'wires' };
 
-// Only for Kyverno is the parking printed as a command.
+// Its policies and values are Kyverno's.
 test.runIf(chosenEngine().name === 'kyverno')("the README's commands carry a cluster through a night", async () => {
   const cluster = await clusterForTest({ audit: false, cni });
   const type = openTerminal(cluster, chosenEngine().chart);
@@ -27,14 +27,13 @@ test.runIf(chosenEngine().name === 'kyverno')("the README's commands carry a clu
   await waitForHostPod(cluster, 'default', 400);
   const forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
 
-  const [doctor, init, install, adopt, drill] = readmeCommands();
+  const [doctor, init, install, drill] = readmeCommands();
   expect((await type(doctor)).code).toBe(1);
   const advice = succeeded(await type(init));
   console.log((await type('cat values.yaml')).stdout + advice.stderr);
+  expect(advice.stderr).toContain('First: Admission denies the pod of kube-proxy');
   expect(await pasteAdvice(type, advice), 'exemptions').toEqual([]);
   succeeded(await type(install));
-  expect(await pasteAdvice(type, succeeded(await type(adopt)))).toHaveLength(1);
-  succeeded(await type(adopt));
   await waitForHostPod(cluster, 'blackstart', 400);
   // Policy spares the CNI, but not kube-proxy.
   expect(await type(drill)).toMatchObject({

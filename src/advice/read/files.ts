@@ -86,7 +86,12 @@ function presumePorts(snapshot: Snapshot): void {
 /** Each path is a file, a folder to search, or `-` for standard input. */
 export async function snapshotOfPaths(paths: readonly string[], options: FileOptions): Promise<Snapshot> {
   const inventory = new Inventory(options.namespace ?? 'default');
-  const survey = await readInput(paths, (located, origin) => inventory.add(located, origin), options.exclude);
+  const survey = await readInput(
+    paths,
+    (located, origin) => inventory.add(located, origin),
+    options.exclude,
+    (located) => inventory.noteParking(located),
+  );
   return snapshotOfInventory(inventory, survey, options);
 }
 
@@ -99,7 +104,7 @@ export function snapshotOfInventory(inventory: Inventory, survey: InputSurvey, o
   });
   const skipped = summarise([...survey.omissions, ...inventory.replaced]);
   const unread = unreadIn(inventory, survey, options.namespace);
-  if (inventory.total === 0 && unread.length === 0) {
+  if (inventory.total === 0 && unread.length === 0 && inventory.parked.length === 0) {
     const reasons = skipped.map(({ what, reason }) => `. Skipped ${what}: ${reason}`);
     throw new UserError(clean(`the input holds no Kubernetes object${reasons.join('')}`));
   }

@@ -75,8 +75,12 @@ export class Inventory {
       this.#addConfig(located, namespace);
       this.releases.note(located, namespace);
     }
-    if (declaresParking(object)) this.parked.push(at);
+    this.noteParking(located);
     if (object.kind) this.total++;
+  }
+
+  noteParking({ object, at }: Located): void {
+    if (declaresParking(object)) this.parked.push(at);
   }
 
   #addConfiguration(found: FoundConfiguration): void {
