@@ -8,7 +8,16 @@ import { ROOT } from './rig.ts';
 import { summarise } from './summary.ts';
 
 /** The scenarios that the performance page shows, each between `<!-- bench:NAME -->` and `<!-- /bench -->`. */
-export const DOCUMENTED = ['real-traffic', 'api-server', 'in-place', 'idle', 'load', 'round-trip', 'body-size', 'history'];
+export const DOCUMENTED = [
+  'real-traffic',
+  'api-server',
+  'in-place',
+  'idle',
+  'load',
+  'round-trip',
+  'body-size',
+  'history',
+];
 
 const [PAGE, DATA, CHART] = ['md', 'json', 'svg'].map((extension) => join(ROOT, `docs/performance.${extension}`)) as [
   string,

@@ -61,6 +61,10 @@ spec:
         o.?objectSelector.?matchLabels.orValue({}) == w.?objectSelector.?matchLabels.orValue({}) &&
         o.?objectSelector.?matchExpressions.orValue([]).filter(e, !(e.key in ['blackstart.io/replaced'])) ==
         w.?objectSelector.?matchExpressions.orValue([]).filter(e, !(e.key in ['blackstart.io/replaced']))))
+    - name: webhooks
+      expression: "variables.keeps && variables.same ? oldObject.?webhooks.orValue([]) : variables.now"
+    - name: annotations
+      expression: variables.asked.transformMap(k, v, !k.contains('.blackstart.io/') && k != 'blackstart.io/release', v)
     - name: notes
       expression: object.metadata.?annotations.orValue({})
     - name: hooks
@@ -120,16 +124,23 @@ spec:
       expression: >-
         object.?webhooks.orValue([]).filter(w, ('.' + w.name).contains('.by-blackstart.'))
         .map(w, ('.' + w.name).split('.by-blackstart.', 2)[1].split('.', 2)[1])
+    - name: selectors
+      expression: >-
+        object.?webhooks.orValue([]).map(w,
+        w.?objectSelector.?matchExpressions.orValue([]).filter(e, e.key != 'blackstart.io/replaced') +
+        (!('.' + w.name).contains('.by-blackstart.') && w.name in variables.replaced
+        ? ['Exists', 'DoesNotExist'].map(op, dyn({'key': 'blackstart.io/replaced', 'operator': op})) : []))
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
           variables.byController && variables.keeps ? [] : [
-          JSONPatch{op: 'add', path: '/webhooks', value: variables.keeps && variables.same ? oldObject.?webhooks.orValue([]) : variables.now},
-          JSONPatch{op: 'add', path: '/metadata/annotations', value:
-          variables.asked.transformMap(k, v, !k.contains('.blackstart.io/') && k != 'blackstart.io/release', v)}
-          ] + variables.kept.map(k,
-          JSONPatch{op: 'add', path: '/metadata/annotations/' + jsonpatch.escapeKey(k), value: oldObject.metadata.annotations[k]})
+          JSONPatch{op: 'add', path: '/webhooks', value: variables.webhooks},
+          JSONPatch{op: 'add', path: '/metadata/annotations', value: variables.annotations}] +
+          variables.kept.map(k,
+          JSONPatch{op: 'add', path: '/metadata/annotations/' + jsonpatch.escapeKey(k), value: oldObject.metadata.annotations[k]}) +
+          (variables.webhooks.size() > 0 ? [] : [JSONPatch{op: 'remove', path: '/webhooks'}]) +
+          (variables.annotations.size() + variables.kept.size() > 0 ? [] : [JSONPatch{op: 'remove', path: '/metadata/annotations'}])
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
@@ -154,10 +165,9 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          object.?webhooks.orValue([]).transformList(i, w, !('.' + w.name).contains('.by-blackstart.'),
-          JSONPatch{op: 'add', path: '/webhooks/' + string(i) + '/objectSelector/matchExpressions', value:
-          w.?objectSelector.?matchExpressions.orValue([]).filter(e, e.key != 'blackstart.io/replaced') +
-          (w.name in variables.replaced ? ['Exists', 'DoesNotExist'].map(op, dyn({'key': 'blackstart.io/replaced', 'operator': op})) : [])})
+          variables.selectors.transformList(i, s, s != object.webhooks[i].?objectSelector.?matchExpressions.orValue([]), s.size() > 0
+          ? JSONPatch{op: 'add', path: '/webhooks/' + string(i) + '/objectSelector/matchExpressions', value: s}
+          : JSONPatch{op: 'remove', path: '/webhooks/' + string(i) + '/objectSelector/matchExpressions'})
 ---
 # Source: blackstart/templates/in-place.yaml
 apiVersion: admissionregistration.k8s.io/v1

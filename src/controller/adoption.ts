@@ -1,13 +1,13 @@
 import type { EngineConfig } from '../config/config.ts';
 import { ENGINE_KINDS } from '../engines/kinds.ts';
-import { isParked, isParkedByLabel } from '../engines/parking.ts';
+import { isParkedByLabel } from '../engines/parking.ts';
 import type { ParkingHazard, ParkingPlace } from '../engines/types.ts';
 import { declarerOf, isAsWanted, parkingPlaces, setParking, whyNotParkable } from '../installation/parking.ts';
 import { disown } from '../kube/ownership.ts';
 import { assess } from '../plan/assess.ts';
 import { ignoreRuleFor } from '../plan/gitops.ts';
 import { keptByController } from '../plan/mirrors.ts';
-import { managedWebhooks, type Pair } from '../plan/source.ts';
+import { managedWebhooks, needsMirror, type Pair } from '../plan/source.ts';
 import { present } from '../text.ts';
 import type { TermContext } from './enforcement.ts';
 import { type Failed, WorkItems } from './loop.ts';
@@ -18,6 +18,8 @@ const RESYNC_MS = 30_000;
 /** An upgrade undoes parking once. A tool that does so this often is correcting drift. */
 const MOST_PARKINGS = 3;
 const PARKINGS_WITHIN_MS = 3_600_000;
+
+const recent = (times: readonly number[] = []): number[] => times.filter((at) => Date.now() - at < PARKINGS_WITHIN_MS);
 
 /** `hold` neither begins to protect an engine nor stops. */
 export type Intent = 'protect' | 'hold' | 'withdraw';
@@ -34,10 +36,13 @@ interface EngineState {
   hazard?: ParkingHazard | 'unread';
   /** Why it is not parked, if that needs a person. */
   obstacle?: string;
+  /** Whether it was seen parked. It was adopted then, if only by an earlier release. */
   wasParked?: boolean;
   /** When each place was parked, since the last `blackstart adopt`. */
   parkings: Map<string, number[]>;
   adoptedAt?: string;
+  /** Set once it has been given up on, until the next `blackstart adopt`. */
+  contested?: string;
   last?: { basis: string; nextAt: number };
 }
 
@@ -109,7 +114,10 @@ export class Adoption {
 
   #isAskedFor(engine: string): boolean {
     const { config, view } = this.#context;
-    return !view.isReleased(engine) && (config.adopt.automatic || view.adoptedAt(engine) !== undefined);
+    return (
+      !view.isReleased(engine) &&
+      Boolean(config.adopt.automatic || view.adoptedAt(engine) || this.#stateOf(engine).wasParked)
+    );
   }
 
   /** All that the next step depends on, as far as it is watched. */
@@ -135,6 +143,7 @@ export class Adoption {
     const { api, view } = this.#context;
     const state = this.#stateOf(engine.name);
     const before = this.intentFor(engine);
+    state.wasParked ||= pairs.some(needsMirror);
     const hazard = await ENGINE_KINDS[engine.type].parkingHazard?.(api, engine, pairs.flatMap(managedWebhooks));
     state.hazard = hazard;
     const intent = this.intentFor(engine);
@@ -142,7 +151,6 @@ export class Adoption {
 
     const parks = intent === 'protect' && view.policy === 'unserved';
     const places = await parkingPlaces(api, engine, pairs, parks);
-    state.wasParked ||= places.some(({ selectors }) => selectors.some(isParked));
     const due = places.filter((place) => !isAsWanted(place, parks) && this.#mayChange(place, engine, parks));
     state.obstacle = parks && due.length > 0 ? await this.#obstacleTo(engine, due) : undefined;
     for (const place of places) {
@@ -169,14 +177,14 @@ export class Adoption {
   async #obstacleTo(engine: EngineConfig, due: readonly ParkingPlace[]): Promise<string | undefined> {
     const { api, view } = this.#context;
     const state = this.#stateOf(engine.name);
-    if (state.adoptedAt !== view.adoptedAt(engine.name)) state.parkings.clear();
-    state.adoptedAt = view.adoptedAt(engine.name);
+    const adoptedAt = view.adoptedAt(engine.name);
+    if (state.adoptedAt !== adoptedAt) Object.assign(state, { adoptedAt, parkings: new Map(), contested: undefined });
     for (const { what, object } of due) {
       const ignore = ignoreRuleFor(object);
-      if (ignore && (state.parkings.get(what)?.length ?? 0) >= MOST_PARKINGS)
-        return `${ignore.tool} keeps undoing the parking of ${what}. Add ${JSON.stringify(ignore.rule)} to its ${ignore.where}, and run \`blackstart adopt ${engine.name}\``;
+      if (ignore && recent(state.parkings.get(what)).length >= MOST_PARKINGS)
+        state.contested = `${ignore.tool} keeps undoing the parking of ${what}. Add ${JSON.stringify(ignore.rule)} to its ${ignore.where}, and run \`blackstart adopt ${engine.name}\``;
     }
-    return whyNotParkable(api, engine, view.configurations);
+    return state.contested ?? whyNotParkable(api, engine, view.configurations);
   }
 
   async #change(engine: EngineConfig, place: ParkingPlace, parks: boolean): Promise<void> {
@@ -185,7 +193,6 @@ export class Adoption {
     await setParking(api, place, parks);
     log.info({ engine: engine.name, object: place.what }, parks ? 'parked' : 'unparked');
     if (!parks || place.selectors.some(isParkedByLabel)) return;
-    const recent = (parkings.get(place.what) ?? []).filter((at) => Date.now() - at < PARKINGS_WITHIN_MS);
-    parkings.set(place.what, [...recent, Date.now()]);
+    parkings.set(place.what, [...recent(parkings.get(place.what)), Date.now()]);
   }
 }

@@ -1,17 +1,15 @@
 import { ENGINE_KINDS } from '../engines/kinds.ts';
 import { UserError } from '../errors.ts';
-import { takeOutEntries } from '../installation/in-place.ts';
+import { NO_POLICY, takeOutEntries } from '../installation/in-place.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { configurationsPath } from '../objects/kinds.ts';
 import { canonical, type WebhookConfiguration } from '../objects/webhooks.ts';
 import { isParkedAsItShouldBe, mirrorsInside, withEntries } from '../plan/in-place.ts';
-import { inPlaceInfix, isManaged, isOnStandby, POLICY_NAME } from '../plan/names.ts';
+import { inPlaceInfix, isManaged, isOnStandby } from '../plan/names.ts';
 import { mirrorBeside, type Pair } from '../plan/source.ts';
 import type { Intent } from './adoption.ts';
 import type { Context } from './view.ts';
 import { removeMirror, writeConfiguration } from './write.ts';
-
-export const NO_POLICY = `the chart's MutatingAdmissionPolicy ${POLICY_NAME} is not in force. Upgrade the chart, or with plain manifests apply in-place.yaml`;
 
 /** Writes an engine's entries into its configuration if they differ, and nothing else. */
 export async function writeEntries(

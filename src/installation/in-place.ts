@@ -22,6 +22,8 @@ export async function policyVersion(api: KubeApi): Promise<string | undefined> {
 /** Of the chart's policy, which keeps entries in place. */
 export type PolicyState = 'unserved' | 'missing' | 'present';
 
+export const NO_POLICY = `the chart's MutatingAdmissionPolicy ${POLICY_NAME} is not in force. Upgrade the chart, or with plain manifests apply in-place.yaml`;
+
 export async function readPolicyState(api: KubeApi): Promise<PolicyState> {
   const version = await policyVersion(api);
   if (!version) return 'unserved';

@@ -119,7 +119,9 @@ export class Watch<Item extends KubeObject> {
     }
     let partial = '';
     for await (const chunk of response.setEncoding('utf8')) {
-      const lines = (partial + chunk).split('\n');
+      // Only the chunk is searched: a large object comes in hundreds, and each would copy all before it.
+      const lines = chunk.split('\n');
+      lines[0] = partial + lines[0];
       partial = lines.pop() as string;
       for (const line of lines) this.#version = this.#apply(JSON.parse(line));
     }

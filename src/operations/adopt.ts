@@ -3,10 +3,10 @@ import { ENGINE_KINDS } from '../engines/kinds.ts';
 import { isParked } from '../engines/parking.ts';
 import type { ParkingHazard, ParkingPlace } from '../engines/types.ts';
 import { UserError } from '../errors.ts';
-import { policyVersion } from '../installation/in-place.ts';
+import { NO_POLICY, policyVersion, readPolicyState } from '../installation/in-place.ts';
 import { declarerOf, whyNotParkable } from '../installation/parking.ts';
 import { testReach } from '../installation/reach.ts';
-import { adoptedKey, CONFIG_MAP, setKeys } from '../installation/records.ts';
+import { adoptedKey, CONFIG_MAP, readKey, setKeys } from '../installation/records.ts';
 import type { Configurations } from '../objects/webhooks.ts';
 import { assess, type SourceStatus } from '../plan/assess.ts';
 import { keptByController } from '../plan/mirrors.ts';
@@ -98,20 +98,37 @@ export async function whyNotAdopted(job: Job, config: Config): Promise<string[]>
   return present(unparked, (await parkingHazard(job))?.cause);
 }
 
+/** Resolves once the entries are current. If they never are, a controller that waits to be asked goes on waiting. */
+async function askController(job: Job, config: Config): Promise<void> {
+  const { api, engine } = job;
+  const [{ namespace }, key] = [config, adoptedKey(engine.name)];
+  const before = await readKey(api, namespace, CONFIG_MAP.released, key);
+  await setKeys(api, namespace, CONFIG_MAP.released, { [engine.name]: null, [key]: new Date().toISOString() });
+  await handBack(job);
+  try {
+    await until(job.timeoutMs, 'Nothing was parked. `blackstart status` says more.', () => whyNotMirrored(job, config));
+  } catch (error) {
+    await setKeys(api, namespace, CONFIG_MAP.released, { [key]: before ?? null });
+    throw error;
+  }
+}
+
 /** Entries first, parking second. Stopped at any point, it leaves requests validated once or twice, but never not at all. */
 export async function adopt(job: Job, config: Config): Promise<void> {
   const { api, engine, say } = job;
   const inPlace = await goesInPlace(job);
   await refuseUnprotectable(job, inPlace);
+  if (inPlace && (await readPolicyState(api)) === 'missing') {
+    // Unparking would leave it with no protection at all.
+    if ((await sourceProblems(job, config)).length > 0 || job.force) throw new UserError(`${NO_POLICY}.`);
+    return say(`Engine "${engine.name}" is adopted, and keeps its mirrors.`);
+  }
   await awaitSafeParking(job);
   if (job.dryRun) {
     const obstacle = await whyNotMirrored(job, config);
     say(obstacle ? `Would first wait, because ${obstacle}.` : 'The entries are current.');
   } else {
-    const keys = { [engine.name]: null, [adoptedKey(engine.name)]: new Date().toISOString() };
-    await setKeys(api, config.namespace, CONFIG_MAP.released, keys);
-    await handBack(job);
-    await until(job.timeoutMs, 'Nothing was parked. `blackstart status` says more.', () => whyNotMirrored(job, config));
+    await askController(job, config);
     say('The entries are current.');
   }
   await carryOut(job, !inPlace, () => placesToChange(job, inPlace));

@@ -104,8 +104,14 @@ export function counter(registry: Registry, name: string, help: string, series: 
 export function registerSourceMetrics(registry: Registry, sources: () => SourceStatus[]): void {
   const help = '1 while a source webhook configuration or its mirror has this problem.';
   sampledGauge(registry, 'blackstart_mirror_problem', help, ['engine', 'kind', 'source', 'problem'], () =>
-    sources().flatMap(({ engine, kind, name, problems }) =>
-      SOURCE_PROBLEMS.map((problem): Sample => [{ engine, kind, source: name, problem }, problem in problems]),
+    sources().flatMap(({ engine, kind, name, inPlace, problems }) =>
+      // In place, stale entries skip no policy.
+      SOURCE_PROBLEMS.map(
+        (problem): Sample => [
+          { engine, kind, source: name, problem },
+          problem in problems && !(inPlace && problem === 'stale'),
+        ],
+      ),
     ),
   );
   const direct = '1 while a mirror has entries that call the engine itself, whose requests the proxy never sees.';

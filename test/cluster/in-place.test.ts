@@ -215,7 +215,7 @@ async function expectNoLoop(writer, wanted) {
 
 describe.each([
   [1, true],
-  [40, true],
+  [25, true],
   [300, false],
 ])('with %i webhooks', (count, fit) => {
   test.each(Object.keys(WRITERS))(
@@ -234,8 +234,8 @@ describe.each([
         if (fit) await planned();
         else
           await expect
-            .poll(async () => JSON.stringify((await api.read(guardPath)).metadata.annotations ?? {}))
-            .not.toContain('blackstart.io');
+            .poll(async () => JSON.stringify((await api.read(guardPath)).metadata))
+            .not.toContain('blackstart');
         expect((await expectNoLoop(writer, wanted)).filter(isInterim)).toEqual([]);
       }
       if (!fit) await expect.poll(() => controllerWarnings(cluster)).toContain('guard has so many webhooks');

@@ -29,9 +29,9 @@ const peakMiB = ({ pid }) => Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${
 
 // Each test starts where the one before it ended.
 describe.each([
-  ['in place', true],
-  ['with mirrors', false],
-])(`%s, among ${NAMESPACES} namespaces that a rule's glob matches`, (_way, inPlace) => {
+  ['in place', true, 150],
+  ['with mirrors', false, 200],
+])(`%s, among ${NAMESPACES} namespaces that a rule's glob matches`, (_way, inPlace, halved) => {
   let cluster, engine, local, forbidden;
   const validating = async () =>
     (await readConfigurations(cluster)).mirrors.find(({ metadata }) => metadata.name.includes('validating'))
@@ -78,16 +78,22 @@ describe.each([
     expect(JSON.stringify(await validating())).not.toMatch(/team-with|halved/);
   });
 
-  test('150 are split by a condition alone, and still let the CNI in while the engine is down', async () => {
+  test('150 are protected', async () => {
     await grow(150);
-    await expect.poll(async () => (await validating()).filter(({ name }) => name.includes('halved.')).length).toBe(300);
+    await waitForProtection(cluster);
+  });
+
+  test(`${halved} are split by a condition alone, and still let the CNI in while the engine is down`, async () => {
+    await grow(halved);
+    await expect
+      .poll(async () => (await validating()).filter(({ name }) => name.includes('halved.')).length)
+      .toBe(2 * halved);
     expect((await blackstartJson(cluster, 'status')).problems.join()).toContain('split by a condition alone');
     await engine.engine.stop();
     const create = async (name) =>
-      (await cluster.api.create(pod(name, 'trial', { labels: { 'of-150': '1' } }), { dryRun: true })).status;
+      (await cluster.api.create(pod(name, 'trial', { labels: { [`of-${halved}`]: '1' } }), { dryRun: true })).status;
     await expect.poll(async () => [await create('kube-system'), await create('shop')]).toEqual([201, 500]);
     await engine.engine.start();
-    console.log(`At 150 webhooks the controller has peaked at ${Math.round(peakMiB(local.controller))} MiB`);
   });
 
   test('300 are handed back to the engine, and protected again once there are fewer', async () => {

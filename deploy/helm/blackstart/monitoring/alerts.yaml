@@ -137,7 +137,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: The entries of {{ $labels.source }} are out of date. If they are in a mirror, policies may be skipped.
+          summary: The mirror of {{ $labels.source }} is behind its source, so policies may be skipped.
           description: Run `blackstart status`, and read the controller's log.
       - alert: BlackstartSourceNotParked
         expr: max by (engine, source) (blackstart_mirror_problem{problem="unparked"}) == 1

@@ -4,6 +4,9 @@ their names: the controller leaves the rest in annotations, ENGINE.blackstart.io
 
 Each mutation sees what the one before it left. The first and the last always fit in CEL's budget. If the second does not,
 it is ignored, and the owner's webhooks stand as they were written.
+
+None may leave an empty list or map where the stored object has none. The API server takes that for a change, so an owner
+that writes whenever its object changes would never stop.
 */ -}}
 {{- $version := "" -}}
 {{- range list "v1beta1" "v1" -}}
@@ -47,6 +50,10 @@ spec:
     - name: same
       expression: >-
         {{- include "blackstart.sameWebhooks" "['blackstart.io/replaced']" | nindent 8 }}
+    - name: webhooks
+      expression: "variables.keeps && variables.same ? oldObject.?webhooks.orValue([]) : variables.now"
+    - name: annotations
+      expression: variables.asked.transformMap(k, v, !k.contains('.blackstart.io/') && k != 'blackstart.io/release', v)
 
     {{- /* For the second. A webhook's engines are those that may halve it. */}}
     - name: notes
@@ -108,22 +115,29 @@ spec:
         variables.bytes.sum() + variables.notes.map(k, k.size() + variables.notes[k].size()).sum() +
         variables.parts.map(p, variables.bytes[p.at] + variables.notes[p.engine + '.blackstart.io/' + p.role].size()).sum() < 1200000
 
-    {{- /* For the third: the names of the webhooks that have entries. */}}
+    {{- /* For the third: the names of the webhooks that have entries, and what each webhook's selector must hold. */}}
     - name: replaced
       expression: >-
         object.?webhooks.orValue([]).filter(w, {{ include "blackstart.isEntry" "w" }})
         .map(w, ('.' + w.name).split('.by-blackstart.', 2)[1].split('.', 2)[1])
+    - name: selectors
+      expression: >-
+        object.?webhooks.orValue([]).map(w,
+        w.?objectSelector.?matchExpressions.orValue([]).filter(e, e.key != 'blackstart.io/replaced') +
+        (!{{ include "blackstart.isEntry" "w" }} && w.name in variables.replaced
+        ? ['Exists', 'DoesNotExist'].map(op, dyn({'key': 'blackstart.io/replaced', 'operator': op})) : []))
   mutations:
     {{- /* Only the controller writes entries. They stay for as long as the owner's webhooks are unchanged. */}}
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
           variables.byController && variables.keeps ? [] : [
-          JSONPatch{op: 'add', path: '/webhooks', value: variables.keeps && variables.same ? oldObject.?webhooks.orValue([]) : variables.now},
-          JSONPatch{op: 'add', path: '/metadata/annotations', value:
-          variables.asked.transformMap(k, v, !k.contains('.blackstart.io/') && k != 'blackstart.io/release', v)}
-          ] + variables.kept.map(k,
-          JSONPatch{op: 'add', path: '/metadata/annotations/' + jsonpatch.escapeKey(k), value: oldObject.metadata.annotations[k]})
+          JSONPatch{op: 'add', path: '/webhooks', value: variables.webhooks},
+          JSONPatch{op: 'add', path: '/metadata/annotations', value: variables.annotations}] +
+          variables.kept.map(k,
+          JSONPatch{op: 'add', path: '/metadata/annotations/' + jsonpatch.escapeKey(k), value: oldObject.metadata.annotations[k]}) +
+          (variables.webhooks.size() > 0 ? [] : [JSONPatch{op: 'remove', path: '/webhooks'}]) +
+          (variables.annotations.size() + variables.kept.size() > 0 ? [] : [JSONPatch{op: 'remove', path: '/metadata/annotations'}])
     {{- /* After a change, each webhook is split by the lifeline's condition, and every part calls the engine. */}}
     - patchType: JSONPatch
       jsonPatch:
@@ -150,10 +164,9 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          object.?webhooks.orValue([]).transformList(i, w, !{{ include "blackstart.isEntry" "w" }},
-          JSONPatch{op: 'add', path: '/webhooks/' + string(i) + '/objectSelector/matchExpressions', value:
-          w.?objectSelector.?matchExpressions.orValue([]).filter(e, e.key != 'blackstart.io/replaced') +
-          (w.name in variables.replaced ? ['Exists', 'DoesNotExist'].map(op, dyn({'key': 'blackstart.io/replaced', 'operator': op})) : [])})
+          variables.selectors.transformList(i, s, s != object.webhooks[i].?objectSelector.?matchExpressions.orValue([]), s.size() > 0
+          ? JSONPatch{op: 'add', path: '/webhooks/' + string(i) + '/objectSelector/matchExpressions', value: s}
+          : JSONPatch{op: 'remove', path: '/webhooks/' + string(i) + '/objectSelector/matchExpressions'})
 ---
 apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicyBinding
