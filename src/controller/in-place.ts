@@ -105,7 +105,7 @@ export class InPlaceKeeper {
     this.#planned.delete(keyOf(pair));
     if (!inside.has(pair.engine.name)) return;
     if (view.policy === 'present' && inside.size > 1) await writeEntries(api, pair, stored, undefined);
-    else await takeOutEntries(api, pair.kind, pair.name);
+    else await takeOutEntries(api, pair.kind, pair.name, stored.metadata.resourceVersion);
     log.info({ source: pair.name, engine: pair.engine.name }, 'took the entries out');
   }
 }

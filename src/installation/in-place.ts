@@ -1,6 +1,6 @@
 import type { KubeApi } from '../kube/api.ts';
 import { unlessStatus } from '../kube/errors.ts';
-import { saveForOwner } from '../kube/ownership.ts';
+import { disown, saveForOwner } from '../kube/ownership.ts';
 import { apiPath, configurationsPath } from '../objects/kinds.ts';
 import type { WebhookConfiguration } from '../objects/webhooks.ts';
 import { RELEASE_ANNOTATION, withoutEntries } from '../plan/in-place.ts';
@@ -33,13 +33,20 @@ export async function readPolicyState(api: KubeApi): Promise<PolicyState> {
     : 'missing';
 }
 
-/** Takes every engine's entries out and unparks the webhooks, in one write, with the chart's policy or without it. */
-export async function takeOutEntries(api: KubeApi, kind: WebhookKind, name: string): Promise<void> {
-  const asked = { metadata: { annotations: { [RELEASE_ANNOTATION]: '' } } };
+/**
+ * Takes every engine's entries out and unparks the webhooks, in one write, with the chart's policy or without it. With a
+ * `resourceVersion`, it is refused if the configuration has changed since.
+ */
+export async function takeOutEntries(
+  api: KubeApi,
+  kind: WebhookKind,
+  name: string,
+  resourceVersion?: string | null,
+): Promise<void> {
+  const asked = { metadata: { resourceVersion, annotations: { [RELEASE_ANNOTATION]: '' } } };
   const left = await api.patch<WebhookConfiguration>(configurationsPath(kind, name), asked);
-  const restored = await unlessStatus(
-    saveForOwner(api, configurationsPath(kind), withoutEntries(left)).then(() => true),
-    409,
-  );
-  if (!restored) await takeOutEntries(api, kind, name);
+  // The policy consumes the annotation.
+  if (left.metadata.annotations?.[RELEASE_ANNOTATION] === undefined) return disown(api, configurationsPath(kind), left);
+  const restoring = saveForOwner(api, configurationsPath(kind), withoutEntries(left)).then(() => true);
+  if (!(await unlessStatus(restoring, 409))) await takeOutEntries(api, kind, name);
 }

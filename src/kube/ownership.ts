@@ -7,7 +7,7 @@ const MANAGER = 'blackstart';
 
 type Managers = KubeObject['metadata']['managedFields'];
 
-export function ownsFields({ metadata }: KubeObject): boolean {
+function ownsFields({ metadata }: KubeObject): boolean {
   return metadata.managedFields?.some(({ manager }) => manager === MANAGER) ?? false;
 }
 
@@ -17,9 +17,19 @@ function withManagers<Body extends KubeObject>(object: Body, managers: Managers 
   return { ...object, metadata: { ...object.metadata, managedFields: others.length > 0 ? others : [{}] } };
 }
 
-/** Gives up the fields that Blackstart manages. Nobody's apply conflicts with a field that has no manager. */
-export async function disown(api: KubeApi, collection: string, object: KubeObject): Promise<void> {
-  if (ownsFields(object)) await api.save(collection, withManagers(object, object.metadata.managedFields));
+/**
+ * Gives up the fields that Blackstart manages, to these managers. If the object has changed meanwhile they go to nobody,
+ * which is as good: no apply conflicts with a field that has no manager.
+ */
+export async function disown(
+  api: KubeApi,
+  collection: string,
+  object: KubeObject,
+  managers = object.metadata.managedFields,
+): Promise<void> {
+  if (!ownsFields(object) || (await unlessStatus(api.save(collection, withManagers(object, managers)), 409))) return;
+  const latest = await api.get<KubeObject>(`${collection}/${encodeURIComponent(object.metadata.name)}`);
+  if (latest) await disown(api, collection, latest);
 }
 
 /**
@@ -27,9 +37,5 @@ export async function disown(api: KubeApi, collection: string, object: KubeObjec
  * otherwise fail on a conflict. That takes a second write, since the first one's managers are the API server's to set.
  */
 export async function saveForOwner(api: KubeApi, collection: string, changed: KubeObject): Promise<void> {
-  const saved = await api.save(collection, changed);
-  if (!ownsFields(saved)) return;
-  if (await unlessStatus(api.save(collection, withManagers(saved, changed.metadata.managedFields)), 409)) return;
-  const latest = await api.get<KubeObject>(`${collection}/${encodeURIComponent(saved.metadata.name)}`);
-  if (latest) await disown(api, collection, latest);
+  await disown(api, collection, await api.save(collection, changed), changed.metadata.managedFields ?? []);
 }
