@@ -76,9 +76,19 @@ test("the config reaches the pods whole, and the proxy may only read, and only i
 });
 
 test.each([
-  [{}, ['create events', 'patch daemonsets', 'patch jobs', 'patch replicasets', 'patch statefulsets']],
-  [{ wake: { enabled: false } }, ['create events']],
-  [{ wake: { enabled: false, flux: true }, sweep: { enabled: false } }, []],
+  [
+    {},
+    ['create events', 'patch daemonsets', 'patch jobs', 'patch replicasets', 'patch statefulsets', 'update configmaps'],
+  ],
+  [{ wake: { enabled: false } }, ['create events', 'update configmaps']],
+  [
+    {
+      wake: { enabled: false, flux: true },
+      sweep: { enabled: false },
+      engines: [{ name: 'guard', type: 'gatekeeper' }],
+    },
+    ['create events'],
+  ],
 ])('with %j the controller may write %j beside its own objects', async (config, expected) => {
   const { rules } = find(await render({ config }), 'ClusterRole', 'blackstart-controller');
   const rights = rules.flatMap(({ verbs, resources }) =>

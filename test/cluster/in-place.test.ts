@@ -121,7 +121,9 @@ shareCluster({ ...apiServerOnly, inPlace: true }, async (started) => {
   const shared = injectors.map((each) => webhook(`${each.service.name}.example.com`, each));
   await cluster.apply(
     configuration('Mutating', 'shared', shared),
-    configuration('Validating', 'other', [webhook('other.example.com', guard)]),
+    configuration('Validating', 'other', [
+      webhook('other.example.com', guard, { objectSelector: { matchLabels: { other: 'true' } } }),
+    ]),
   );
   await api.create(guarded(1));
   const sharing = ({ service }) => ({
@@ -304,5 +306,5 @@ test('what is restored from a backup has no stale entries, and one annotation ta
   });
   for (const each of [released, restored])
     expect(JSON.stringify([each.webhooks, each.metadata.annotations])).not.toContain('blackstart');
-  expect(await eventsAbout(cluster, 'guard')).toEqual(expect.arrayContaining(['Protected', 'Unprotected']));
+  expect(await eventsAbout(cluster, 'shared')).toEqual(expect.arrayContaining(['Protected', 'Unprotected']));
 });

@@ -82,6 +82,22 @@ function testKyverno(inPlace: boolean): void {
       expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ restart: 'safe' });
     });
 
+    test('has a ConfigMap in which the controller may change one key, and no other of that name', async () => {
+      const controller = cluster.api.as('system:serviceaccount:blackstart:blackstart-controller');
+      await cluster.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: 'shop', name: 'kyverno' } });
+      const change = async (path: string, data: Json) => {
+        const live = await cluster.api.read(path);
+        const { status, body } = await controller.put(`${path}?dryRun=All`, {
+          ...live,
+          data: { ...live.data, ...data },
+        });
+        return status === 200 || body.message;
+      };
+      expect(await change(SETTINGS, { webhooks: '{}' })).toBe(true);
+      expect(await change(SETTINGS, { resourceFilters: '[*/*,*,*]' })).toContain('but the key webhooks');
+      expect(await change(SETTINGS.replace('kyverno', 'shop'), { webhooks: '{}' })).toContain('but the key webhooks');
+    });
+
     test.each(['true', 'false'])(
       'is still protected after an upgrade with its original values, server-side %s',
       async (side) => {
@@ -287,6 +303,16 @@ function testInjector(inPlace: boolean): void {
         .toMatchObject({ code: 0, sources: [{ inPlace }] });
       await expectInjected();
     }
+    const advice = async (metadata: Json) => {
+      await cluster.api.patch(path, { metadata });
+      return (await blackstart(cluster, 'init')).stderr;
+    };
+    expect(await advice({ annotations: { 'argocd.argoproj.io/tracking-id': 'mesh' } })).toMatch(
+      /Argo CD manages .*ignoreDifferences:/s,
+    );
+    expect(
+      /Flux manages .*driftDetection:/s.test(await advice({ labels: { 'helm.toolkit.fluxcd.io/name': 'mesh' } })),
+    ).toBe(!inPlace);
     succeeded(await cluster.helm('rollback', 'mesh', '-n', 'mesh'));
     succeeded(await blackstart(cluster, 'release', 'mesh'));
     const released = await cluster.api.read(path);
