@@ -62,6 +62,10 @@ describe('the route covered', () => {
     const service = `/api/v1/namespaces/${engineNames.namespace}/services/${engineNames.service}`;
     const setPort = (value) => api.patch(service, [{ op: 'replace', path: '/spec/ports/0/port', value }], 'json');
     await setPort(444);
+    // The API server would go on using a connection that it has.
+    await engine.stop();
+    await engine.start();
+    await waitForEnforcement(cluster);
     await expectUndisturbedBy(cluster, async () => {
       await configure('covered');
       await expect
