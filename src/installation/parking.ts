@@ -7,8 +7,9 @@ import type { KubeApi } from '../kube/api.ts';
 import { saveForOwner } from '../kube/ownership.ts';
 import { configurationsPath, KIND_NAMES, ownerOf } from '../objects/kinds.ts';
 import type { Configurations } from '../objects/webhooks.ts';
+import { strangersIn } from '../plan/fidelity.ts';
 import { mirrorsInside } from '../plan/in-place.ts';
-import { callsEngine, managedWebhooks, type Pair, pairsOf } from '../plan/source.ts';
+import { managedWebhooks, type Pair, pairsOf } from '../plan/source.ts';
 import { WEBHOOK_KINDS } from '../wire/route.ts';
 
 // Parking by a write of Blackstart's own, for sources whose entries are in a mirror.
@@ -88,8 +89,7 @@ export async function whyNotParkable(
   engine: EngineConfig,
   configurations: Configurations,
 ): Promise<string | undefined> {
-  const webhooks = pairsOf(engine, configurations.find).flatMap(managedWebhooks);
-  const stranger = webhooks.find((webhook) => !callsEngine(engine, webhook));
+  const [stranger] = pairsOf(engine, configurations.find).flatMap(strangersIn);
   if (stranger)
     return `webhook "${stranger.name}" does not call the Service of engine "${engine.name}", so it cannot be mirrored. Correct the engine's service, or list the webhook in its exceptWebhooks.`;
   const leftOut = leftOutOfMirrors(engine, configurations);

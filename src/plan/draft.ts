@@ -6,6 +6,7 @@ import { pathOf, type Requirement, type Selector, type Webhook } from '../object
 import type { ReviewRoute } from '../wire/route.ts';
 import { type Claim, LEASE_SECONDS, mirrorTimeout } from './budget.ts';
 import { failedOver, sparingLabelled, whyNotDirect } from './direct.ts';
+import { strangersIn } from './fidelity.ts';
 import { halve } from './halves.ts';
 import { inPlaceInfix, LONGEST_NAME } from './names.ts';
 import { mirroredWebhooks } from './restore.ts';
@@ -90,8 +91,14 @@ export interface Circumstances {
 /** In place, an entry's name must hold all of its webhook's. This is more than any prefixes take. */
 const PREFIXES_LENGTH = 50;
 
-function hasRoomForName({ engine, inPlace }: Pair, { name }: Webhook): boolean {
-  return !inPlace || PREFIXES_LENGTH + inPlaceInfix(engine.name).length + name.length <= LONGEST_NAME;
+/** In place, a webhook that gets no entries goes on as it was written. */
+function webhooksToSplit(pair: Pair): Webhook[] {
+  if (!pair.inPlace) return mirroredWebhooks(pair);
+  const [strangers, longest] = [
+    strangersIn(pair),
+    LONGEST_NAME - PREFIXES_LENGTH - inPlaceInfix(pair.engine.name).length,
+  ];
+  return mirroredWebhooks(pair).filter((each) => each.name.length <= longest && !strangers.includes(each));
 }
 
 /** `divides` is false for a webhook whose every request must go through the proxy. */
@@ -115,7 +122,7 @@ export function draftMirror(pair: Pair, config: Config, circumstances: Circumsta
   const directAskedFor = failover || config.mirrors.route === 'covered';
   const drafted: Drafted = { drafts: [], detours: [] };
   let { room } = circumstances;
-  for (const raw of mirroredWebhooks(pair).filter((each) => hasRoomForName(pair, each))) {
+  for (const raw of webhooksToSplit(pair)) {
     const source = normalize(raw, kind);
     const standby = mayStandBy && !inPlace && !isParked(raw);
     const why = whyNotDirect(pair, raw);

@@ -137,6 +137,12 @@ describe('entries in place', () => {
     });
   });
 
+  test("are not made for a URL beside the engine's Service, which the proxy would hand to the wrong server", () => {
+    const stranger = hook('two', 'a', { clientConfig: { url: 'https://elsewhere.example.com' } });
+    const { webhooks } = registeredInPlace(alone, sourceOf(hook('one', 'a'), stranger));
+    expect(webhooks.filter((each) => !isEntry(each)).map(isParked)).toEqual([true, false]);
+  });
+
   test('give their key to the proxy', () => {
     const key = { serial: 7, value: 'seven' };
     expect(keysIn(clusterOf(registeredInPlace(alone, source, { key })))).toEqual([key]);
