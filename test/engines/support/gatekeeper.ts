@@ -52,6 +52,8 @@ export const gatekeeper: Profile = {
     validatingWebhookFailurePolicy: 'Fail',
     mutatingWebhookFailurePolicy: 'Fail',
     enableDeleteOperations: true,
+    // The chart's default never lets the last replica be evicted.
+    pdb: { controllerManager: { minAvailable: 0 } },
     // This hook needs cluster DNS, which test clusters lack.
     postInstall: { probeWebhook: { enabled: false } },
     // The hook's binding takes its subject from `name`, for which the chart of 3.23 has no default.
