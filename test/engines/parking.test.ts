@@ -1,11 +1,12 @@
 import { expect, test } from 'vitest';
-import { blackstartJson, succeeded } from '../cluster/support/blackstart.ts';
+import { blackstartJson, sourcePaths, succeeded } from '../cluster/support/blackstart.ts';
 import { FORBIDDEN_BY_GENERATED_POLICY } from '../cluster/support/driver.ts';
 import { waitForDenial } from '../cluster/support/enforcement.ts';
+import { tryForbiddenPod } from '../cluster/support/engine.ts';
 import { clusterForTest } from '../cluster/support/fixtures.ts';
 import { expectEnforcedAndWritable, follow, installFor } from '../cluster/support/handover.ts';
 import { addNodes } from '../cluster/support/nodes.ts';
-import { admitted, keepSubmittingForbiddenPods } from '../cluster/support/traffic.ts';
+import { admitted, keepSubmittingForbiddenPods, keepWriting } from '../cluster/support/traffic.ts';
 import { chosenEngine } from './support/choice.ts';
 import { installRealEngine } from './support/real-engine.ts';
 
@@ -50,3 +51,20 @@ test.runIf(chosenEngine().name === 'gatekeeper')(
     expect(admitted(await forbidden.stop())).toEqual([]);
   },
 );
+
+test.runIf(chosenEngine().name === 'kyverno')('a Kyverno that is scaled to zero keeps its tenants closed', async () => {
+  const { cluster, engine } = await start();
+  await installFor(cluster, engine);
+  const forbidden = keepWriting(cluster, () => tryForbiddenPod(cluster, 'shop'), 0);
+  const scale = async (replicas) =>
+    succeeded(
+      await cluster.kubectl('-n', engine.namespace, 'scale', 'deployment', engine.deployment, `--replicas=${replicas}`),
+    );
+  await scale(0);
+  await expect.poll(async () => (await cluster.api.get(sourcePaths.validating)).status).toBe(404);
+  await expect.poll(() => cluster.api.list(`/api/v1/namespaces/${engine.namespace}/pods`)).toEqual([]);
+  await scale(1);
+  await expectEnforcedAndWritable(cluster, engine);
+  await expect.poll(() => blackstartJson(cluster, 'status'), { interval: 1000 }).toMatchObject({ problems: [] });
+  expect(admitted(await forbidden.stop())).toEqual([]);
+});
