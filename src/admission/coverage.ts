@@ -7,7 +7,7 @@ import type { Attributes } from '../wire/review.ts';
 export interface MirrorSettings {
   /** Only the proxy's own namespace gets a lifeline. */
   strict: boolean;
-  /** The proxy's own. */
+  /** The proxy's own. Empty where there is no proxy. */
   namespace: string;
 }
 
@@ -40,7 +40,7 @@ export class Coverage {
 
   constructor(rules: readonly Rule[], { strict, namespace }: MirrorSettings) {
     this.ownNamespace = namespace;
-    const own = ownNamespaceRules(namespace);
+    const own = namespace ? ownNamespaceRules(namespace) : [];
     const chosen = strict ? [] : rules.filter((rule) => rule.lifeline && !own.some(({ name }) => name === rule.name));
     const marked = [...chosen, ...own];
     const named = unique(marked.flatMap((rule) => rule.namespaces ?? []));

@@ -19,6 +19,7 @@ export interface EngineEntry {
   settingsConfigMap?: string;
   configurations?: Partial<Record<WebhookKind, string[]>>;
   exceptWebhooks?: string[];
+  failurePolicy?: 'Fail';
 }
 
 export function serviceAddress({ namespace, name, port = 443 }: CalledService): string {

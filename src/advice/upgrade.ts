@@ -7,7 +7,7 @@ import { KubeApi } from '../kube/api.ts';
 import type { ClusterOptions } from '../kube/credentials.ts';
 import { type Located, parseAs, readManifestFile } from '../manifests/manifests.ts';
 import { analyse } from '../model/analysis.ts';
-import { closingOf, isCertain } from '../model/graph.ts';
+import { closingOf, type Edge, isCertain } from '../model/graph.ts';
 import { withBlackstart, withoutBlackstart } from '../model/on-paper.ts';
 import type { Snapshot } from '../model/snapshot.ts';
 import { controller, describeWrite } from '../model/writes.ts';
@@ -42,11 +42,31 @@ function rolloutsIn(manifests: Iterable<Located>): Rollout[] {
     });
 }
 
+/** The edge that closes each certain cycle, once the chart is installed with this config. */
+function deadlocksWith(snapshot: Snapshot, config: Config, proxy: Rollout): Required<Edge>[] {
+  const after = withBlackstart(withoutBlackstart(snapshot), config, proxy.template);
+  return [...analyse(after).cycles.values()].flat().filter(isCertain).map(closingOf);
+}
+
+/** Failing closed must not bring on a deadlock that the webhooks as they were written do not have. */
+function refuseNewDeadlocks(snapshot: Snapshot, config: Config, proxy: Rollout): void {
+  const closing = config.engines.filter(({ failurePolicy }) => failurePolicy).map(({ name }) => name);
+  if (closing.length === 0) return;
+  const asWritten = { ...config, engines: config.engines.map((each) => ({ ...each, failurePolicy: undefined })) };
+  const known = deadlocksWith(snapshot, asWritten, proxy).map(({ from }) => from.title);
+  const added = deadlocksWith(snapshot, config, proxy).find(({ from }) => !known.includes(from.title));
+  if (!added) return;
+  const [write = ''] = added.gate.writes.map(describeWrite);
+  throw new UserError(
+    clean(
+      `with failurePolicy: Fail on ${closing.join(', ')}, a restart would deadlock: no lifeline rule admits ${write}, for ${added.from.title}. \`blackstart init --fail-closed\` writes the rules that it needs.`,
+    ),
+  );
+}
+
 /** A rule that is no lifeline admits nothing until the proxy gets requests, which takes the pod network. */
 function refuseLateRules(snapshot: Snapshot, config: Config, proxy: Rollout): void {
-  const after = withBlackstart(withoutBlackstart(snapshot), config, proxy.template);
-  const cycles = [...analyse(after).cycles.values()].flat().filter(isCertain);
-  for (const { from, gate } of cycles.map(closingOf)) {
+  for (const { from, gate } of deadlocksWith(snapshot, config, proxy)) {
     const [admitted] = gate.writes.flatMap((write) =>
       outcome(write, [gate.hook], { servers: 'cold', config }).calls.flatMap((call) =>
         call.verdict === 'failed_open' && call.by === 'rule' ? { write, rule: call.rule.name } : [],
@@ -95,6 +115,7 @@ async function checkManifests(api: KubeApi, configurations: Configurations, conf
     throw new UserError("--filename holds no Deployment of the proxy. Give it the chart's rendered manifests.");
   const snapshot = await snapshotOfWorkloads(api, configurations);
   if (mirrorsIn(configurations).length > 0) refuseLateRules(snapshot, config, proxy);
+  refuseNewDeadlocks(snapshot, config, proxy);
   await refuseDeniedPods(api, snapshot, config.namespace, rollouts);
   for (const { what, reason } of snapshot.skipped)
     warn(clean(`${what} were not read, so the restart was not fully checked: ${reason}`));

@@ -7,6 +7,7 @@ import { parseImage, valuesText } from '../advice/init/values.ts';
 import { CHART_PATH } from '../chart/files.ts';
 import { label } from '../config/values.ts';
 import { UserError } from '../errors.ts';
+import { failingOpen, hooksOf } from '../model/hooks.ts';
 import type { Snapshot } from '../model/snapshot.ts';
 import { installedIn } from '../plan/traces.ts';
 import { clean, commandLine } from '../text.ts';
@@ -15,10 +16,13 @@ import { type ExaminationOptions, examine } from './examination.ts';
 interface InitFlags extends ExaminationOptions {
   image?: string;
   releaseNamespace?: string;
+  failClosed?: boolean;
 }
 
 const NOTHING_TO_DO =
   'No webhook here can deadlock a restart or hold up a drain, so this cluster does not need Blackstart. A new policy can change that: run `blackstart doctor` after each.';
+const FAILS_OPEN =
+  "A webhook on pods fails open, so after a restart tenants' pods can start without it. Pass --fail-closed to make them wait.";
 const NO_VALUES = 'There are no values to print.';
 const NOT_TRIED = "The proxy's pod was not tried against policy, which takes a live cluster.";
 const NO_IMAGE =
@@ -75,7 +79,8 @@ export async function run(options: InitFlags): Promise<void> {
     refuseBlindness(snapshot);
     const installed = installedIn(snapshot.configurations);
     const namespace = options.releaseNamespace ?? installed ?? 'blackstart';
-    const plan = planFor(snapshot, namespace);
+    const plan = planFor(snapshot, namespace, options.failClosed);
+    if (!options.failClosed && failingOpen(hooksOf(plan.before)).length > 0) say(FAILS_OPEN);
     if (plan.engines.length === 0) return say(sayWhatIsLeft(plan, snapshot) ? NO_VALUES : NOTHING_TO_DO);
     process.stdout.write(valuesText(plan, image));
     sayWhatIsLeft(plan, snapshot);

@@ -77,6 +77,7 @@ const COMMANDS: Record<string, CommandSpec> = {
       ...EXAMINATION,
       flag('--image <reference>', "Blackstart's image, as you have built and pushed it"),
       flag('--release-namespace <name>', 'where Blackstart is to be installed (default: "blackstart")'),
+      flag('--fail-closed', "also make tenants' pods wait for the webhooks that now fail open, such as injectors"),
     ],
     checks: true,
     load: () => import('./init.ts'),

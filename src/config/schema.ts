@@ -82,6 +82,9 @@ const engine = section({
     .optional()
     .describe('The webhook configurations to protect.'),
   exceptWebhooks: list(text).optional().describe('Webhooks of those configurations to leave alone.'),
+  failurePolicy: choice('failure policy', ['Fail'])
+    .optional()
+    .describe("Fails closed even where its webhooks say Ignore. Default: each webhook's own."),
   settingsConfigMap: text
     .optional()
     .describe("Kyverno's ConfigMap, which parks it on older clusters. Default: kyverno."),

@@ -1,8 +1,10 @@
-import type { ClusterFacts } from '../admission/match.ts';
+import { type ClusterFacts, matchesRules, POD_CREATION } from '../admission/match.ts';
 import type { RegisteredWebhook } from '../admission/outcome.ts';
+import { groupBy } from '../collections.ts';
+import { isParked } from '../engines/parking.ts';
 import type { Configuration, Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
 import { sourceIn } from '../plan/in-place.ts';
-import { inPlaceParts, isDirect, REACH_CONFIGURATION, routeOf } from '../plan/names.ts';
+import { inPlaceParts, isDirect, LIFELINE_PREFIX, REACH_CONFIGURATION, routeOf } from '../plan/names.ts';
 import { registered } from '../plan/registered.ts';
 import { asMirror, mirrorOf } from '../plan/source.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -65,4 +67,18 @@ export function hooksOf(snapshot: Snapshot): Hook[] {
         };
       });
     });
+}
+
+/**
+ * The webhooks that let tenants' pods start unseen while their server in the cluster is down. Where a configuration also
+ * fails closed on new pods, as Kyverno's does, each Ignore in it was chosen.
+ */
+export function failingOpen(hooks: readonly Hook[]): Hook[] {
+  const onPods = hooks.filter(({ webhook, engine, route }) => {
+    const isCalled = !isParked(webhook) && !route?.standby && !(engine && webhook.name.startsWith(LIFELINE_PREFIX));
+    return isCalled && webhook.clientConfig.service && matchesRules(webhook, POD_CREATION);
+  });
+  return [...groupBy(onPods, ({ configuration }) => configuration).values()]
+    .filter((own) => !own.some(({ failsClosed }) => failsClosed))
+    .flat();
 }

@@ -40,7 +40,9 @@ function inNamespaces(selector: Selector, namespaces: Requirement): Selector {
   return last ? narrowed(selector, last) : selector;
 }
 
-function draftOf(pair: Pair, source: FullWebhook, entry: Entry, standby: boolean): Draft {
+type Owner = Pick<Pair, 'kind' | 'inPlace'> & { engine: { name: string } };
+
+export function draftOf(pair: Owner, source: FullWebhook, entry: Entry, standby: boolean): Draft {
   const matchConditions = conditionsFor(entry, source);
   const seconds = entry.direct ? source.timeoutSeconds : mirrorTimeout(source.timeoutSeconds);
   // Only these must let a request through however long the proxy is silent.
@@ -116,15 +118,15 @@ function entriesPlanner({ engine }: Pair, config: Config, { route, failover, nam
 
 /** Undefined if the entries do not fit. It gives up as soon as that is clear, so it never holds a plan that is too large. */
 export function draftMirror(pair: Pair, config: Config, circumstances: Circumstances): Drafted | undefined {
-  const { kind, inPlace } = pair;
+  const { engine, kind, inPlace } = pair;
   const { mayStandBy, failover, proxyCaLength } = circumstances;
   const entriesOf = entriesPlanner(pair, config, circumstances);
   const directAskedFor = failover || config.mirrors.route === 'covered';
   const drafted: Drafted = { drafts: [], detours: [] };
   let { room } = circumstances;
   for (const raw of webhooksToSplit(pair)) {
-    const source = normalize(raw, kind);
     const standby = mayStandBy && !inPlace && !isParked(raw);
+    const source = normalize({ ...raw, failurePolicy: (!standby && engine.failurePolicy) || raw.failurePolicy }, kind);
     const why = whyNotDirect(pair, raw);
     if (!standby && why && directAskedFor)
       drafted.detours.push(`${pair.name}: all of webhook ${raw.name} goes through the proxy, because ${why}.`);

@@ -29,7 +29,7 @@ function lifelineCondition({ lifelines, drain }: Coverage, rules: readonly Webho
 /** Of the requests that these rules match, each meets one of the three, but for the controller's own writes. */
 function conditionsOf(coverage: Coverage, rules: readonly WebhookRule[]): Record<Entry['role'], string> {
   const exempt = controllerWrites(coverage.ownNamespace);
-  const notExempt = touches(exempt, rules) ? `!(${rulesToCel([exempt])}) && ` : '';
+  const notExempt = coverage.ownNamespace && touches(exempt, rules) ? `!(${rulesToCel([exempt])}) && ` : '';
   const [leases, isLease] = [onlyLeases(rules), resourcesToCel([LEASES])];
   const isLifeline = lifelineCondition(coverage, rules);
   return {
@@ -59,6 +59,7 @@ export function interimAnnotations(engine: EngineConfig, coverage: Coverage, sec
     'blackstart.io/service': engine.service ? `${engine.service.namespace}/${engine.service.name}` : '',
     'blackstart.io/except': engine.exceptWebhooks.join(),
     'blackstart.io/seconds': `${seconds}`,
+    ...(engine.failurePolicy && { 'blackstart.io/failure-policy': engine.failurePolicy }),
     ...Object.fromEntries(Object.entries(conditions).map(([role, text]) => [`blackstart.io/${role}`, text])),
   };
 }

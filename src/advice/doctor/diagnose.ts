@@ -7,6 +7,7 @@ import { cleanFinding, type Finding, type Problem, SEVERITIES, type Severity } f
 import { clusterIp } from './cluster-ip.ts';
 import { apiServer, discovery, dnsControllerOf, kopsDns, versionSkew } from './control-plane.ts';
 import { drain } from './drain.ts';
+import { failsOpen } from './fails-open.ts';
 import { invalidConfig, mirrors, parking } from './installation.ts';
 import { conversion, deadlock, systemWrites } from './restart.ts';
 import { webhookCa, webhookService } from './servers.ts';
@@ -62,6 +63,7 @@ export const CHECKS: Record<string, DoctorCheck> = {
   flux: check('no Flux Kustomization is stuck', fluxed, flux),
   'version-skew': check('kubectl, the kubelets and kube-proxy are within the supported skew', versioned, versionSkew),
   drain: check('no webhook can hold up a drain', webhooks, drain),
+  'fails-open': check("no webhook lets tenants' pods start without it after a restart", webhooks, failsOpen),
 };
 
 /** Those that decide whether a restart is safe. */

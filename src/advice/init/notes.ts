@@ -61,7 +61,7 @@ export function warningsOn({ before, after, rules, obstacles, network }: Plan, s
   const { config } = after;
   if (!config) return [];
   const installed = installedIn(seen.configurations);
-  const onlyDrains = !installed && obstacles.every(({ victim }) => !victim);
+  const onlyDrains = !installed && obstacles.every(({ victim, closes }) => !victim && !closes);
   return present(
     onlyDrains &&
       'No webhook was seen to deadlock a restart. You need these values only if a drain can evict every pod of an engine.',

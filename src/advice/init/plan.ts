@@ -5,7 +5,7 @@ import { parseConfig } from '../../config/config.ts';
 import { UserError } from '../../errors.ts';
 import { analyse } from '../../model/analysis.ts';
 import { doubtsOf, isGuess } from '../../model/graph.ts';
-import { type Hook, hooksOf } from '../../model/hooks.ts';
+import { failingOpen, type Hook, hooksOf } from '../../model/hooks.ts';
 import { withBlackstart, withoutBlackstart } from '../../model/on-paper.ts';
 import { presetsFound, type Recognised } from '../../model/recognise.ts';
 import { hasNamespace, type Snapshot } from '../../model/snapshot.ts';
@@ -27,12 +27,14 @@ import {
 import { type BootRule, rulesAdmitting } from '../remedy.ts';
 import { type Network, networkFor } from './placement.ts';
 
-/** A webhook that is in the way of a restart or a drain. */
+/** A webhook that is in the way of a restart or a drain, or that a restart would skip. */
 export interface Obstacle {
   hook: Hook;
   /** What cannot start, and the writes of it that are refused. Absent for a drain. */
   victim?: { title: string; writes: BootWrite[] };
   because: string;
+  /** Set if it is to be made to fail closed. */
+  closes?: boolean;
 }
 
 /** The certain ones come first. A component whose very place is a guess is no ground for opening anything. */
@@ -102,6 +104,8 @@ interface Growing {
   servers: Map<string, Server>;
   /** The writes that a mirror refuses for want of a rule. */
   refused: Map<string, { write: BootWrite; component: string }>;
+  /** The addresses of the servers that are to fail closed. */
+  closing: Set<string>;
   unprotected: Plan['unprotected'];
 }
 
@@ -135,11 +139,12 @@ function addRefused(obstacles: readonly Obstacle[], { refused }: Growing, { conf
   return refused.size > size;
 }
 
-function enginesFor(servers: readonly Server[], seen: Snapshot, before: Snapshot): Plan['engines'] {
+function enginesFor({ servers, closing }: Growing, seen: Snapshot, before: Snapshot): Plan['engines'] {
   const traces = adoptedSourcesIn(seen.configurations);
   const taken = new Set(traces.map(({ engine }) => engine));
-  return servers.map(({ service, sources, because }) => {
+  return [...servers].map(([address, { service, sources, because }]) => {
     const entry = engineEntry(service, sources, before);
+    if (closing.has(address)) entry.failurePolicy = 'Fail';
     const traced = traces.filter(({ kind, name }) =>
       sources.some((each) => each.kind === kind && each.object.metadata.name === name),
     );
@@ -164,11 +169,11 @@ function choicesFor(chosen: Growing, seen: Snapshot, before: Snapshot): Choices 
   }));
   const [services, presets] = [servers.map(({ service }) => service), [...ALWAYS, ...presetsFound(seen)]];
   const [network, closedNamespaces] = [networkFor(services, seen), absentNamespaces(presets, seen)];
-  return { engines: enginesFor(servers, seen, before), presets, closedNamespaces, rules, network };
+  return { engines: enginesFor(chosen, seen, before), presets, closedNamespaces, rules, network };
 }
 
 /** A preset names every namespace that its component may use, and whoever created a missing one would go unchecked. */
-function absentNamespaces(presets: readonly Recognised[], snapshot: Snapshot): string[] {
+export function absentNamespaces(presets: readonly Recognised[], snapshot: Snapshot): string[] {
   if (!snapshot.complete.has('namespaces')) return [];
   const named = presets
     .filter(({ preset }) => preset !== 'core')
@@ -210,15 +215,18 @@ function isAdopted(
 }
 
 /** Installs Blackstart on paper, and adds what doctor still finds missing, until nothing more can be added. */
-export function planFor(snapshot: Snapshot, namespace: string): Plan {
+export function planFor(snapshot: Snapshot, namespace: string, failClosed = false): Plan {
   const orphan = mirrorsIn(snapshot.configurations).find(({ source }) => !source);
   if (orphan)
     throw new UserError(
       `${printable(titleOf(orphan))} has no source, as while Kyverno is scaled to zero. Run this again once its engine is up.`,
     );
   const before = withoutBlackstart(snapshot);
-  const obstacles = obstaclesIn(before);
-  const chosen: Growing = { servers: new Map(), refused: new Map(), unprotected: new Map() };
+  const open = failClosed ? failingOpen(hooksOf(before)) : [];
+  const because = "Fails open, so after a restart tenants' pods can start without it";
+  const obstacles: Obstacle[] = [...obstaclesIn(before), ...open.map((hook) => ({ hook, because, closes: true }))];
+  const closing = new Set(open.map(({ webhook }) => serviceAddress(webhook.clientConfig.service as CalledService)));
+  const chosen: Growing = { servers: new Map(), refused: new Map(), closing, unprotected: new Map() };
   const protect = (some: readonly Obstacle[]): boolean =>
     some.filter((each) => !each.hook.engine && addSource(each, chosen, before)).length > 0;
   // Values that dropped an adopted engine would strand its mirrors.

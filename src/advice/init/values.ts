@@ -30,6 +30,7 @@ const KEY_COMMENTS: Record<string, string> = {
   settingsConfigMap: 'Parks it on older clusters. Taken from the name of its Service',
   configurations: 'The webhook configurations to protect',
   exceptWebhooks: 'These call another server, or cannot block a start',
+  failurePolicy: "From --fail-closed. Tenants' writes wait while it is down, whatever its webhooks say",
   namespaces: 'Whoever may write here does so unchecked while an engine is down',
   scope: 'Nothing in any namespace',
   resources: 'What it writes as it starts',

@@ -33,8 +33,11 @@ spec:
         o.metadata.?annotations.orValue({}).exists(k, k.contains('.blackstart.io/') || k == 'blackstart.io/release') ||
         o.?webhooks.orValue([]).exists(w, {{ include "blackstart.isEntry" "w" }})))
   variables:
-    - name: byController
-      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:blackstart-controller'
+    {{- /* Whoever may write a configuration can name that manager, and could as well take its entries out. */}}
+    - name: byBlackstart
+      expression: >-
+        request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:blackstart-controller' ||
+        request.?options.?fieldManager.orValue('') == 'blackstart-rescue'
 
     {{- /* For the first mutation. What is created with entries, as from a backup, has stale ones. */}}
     - name: asked
@@ -91,6 +94,10 @@ spec:
         {'role': dyn(role), 'at': dyn(i), 'engine': dyn(variables.enginesOf[i].min())}))
     - name: parts
       expression: variables.entries[0] + variables.entries[1] + variables.entries[2]
+    - name: policies
+      expression: >-
+        variables.parts.map(p, p.role != 'ordinary' ? 'Ignore' :
+        string(variables.notes[?(string(p.engine) + '.blackstart.io/failure-policy')].orValue(variables.hooks[p.at].failurePolicy)))
     - name: paths
       expression: variables.parts.transformList(i, p, '/webhooks/' + string(variables.hooks.size() + i))
     {{- /* A write fails after 34 s. Mutating webhooks take turns, unless each is for namespaces of its own. */}}
@@ -127,11 +134,11 @@ spec:
         (!{{ include "blackstart.isEntry" "w" }} && w.name in variables.replaced
         ? ['Exists', 'DoesNotExist'].map(op, dyn({'key': 'blackstart.io/replaced', 'operator': op})) : []))
   mutations:
-    {{- /* Only the controller writes entries. They stay for as long as the owner's webhooks are unchanged. */}}
+    {{- /* Only the controller and `blackstart rescue` write entries. They stay for as long as the owner's webhooks are unchanged. */}}
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.byController && variables.keeps ? [] : [
+          variables.byBlackstart && variables.keeps ? [] : [
           JSONPatch{op: 'add', path: '/webhooks', value: variables.webhooks},
           JSONPatch{op: 'add', path: '/metadata/annotations', value: variables.annotations}] +
           variables.kept.map(k,
@@ -142,7 +149,7 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.byController || variables.hooks.exists(w, {{ include "blackstart.isEntry" "w" }}) || !variables.fits ? [] :
+          variables.byBlackstart || variables.hooks.exists(w, {{ include "blackstart.isEntry" "w" }}) || !variables.fits ? [] :
           variables.parts.map(p, JSONPatch{op: 'add', path: '/webhooks/-', value: variables.hooks[p.at]}) +
           variables.parts.transformList(i, p, JSONPatch{op: 'add', path: variables.paths[i] + '/name', value:
           (p.role == 'ordinary' ? '' : 'lifeline.') + 'to-engine.interim.' + (p.role == 'lease' ? 'leases.' : '') +
@@ -153,10 +160,10 @@ spec:
           variables.parts.transformList(i, p, [variables.hooks[p.at].?matchConditions.orValue([])].map(own,
           JSONPatch{op: 'add', path: variables.paths[i] + '/matchConditions', value: own + [dyn({'name': 'blackstart.io/lifeline',
           'expression': string(variables.notes[p.engine + '.blackstart.io/' + p.role]) +
-          (p.role == 'ordinary' && own.size() > 0 && variables.hooks[p.at].failurePolicy == 'Fail'
+          (own.size() > 0 && variables.policies[i] == 'Fail'
           ? '\n|| size([' + own.map(c, '(' + c.expression + '\n)').join(', ') + ']) < 0' : '')})]})[0]) +
-          variables.parts.transformList(i, p, p.role != 'ordinary',
-          JSONPatch{op: 'add', path: variables.paths[i] + '/failurePolicy', value: 'Ignore'}) +
+          variables.parts.transformList(i, p, variables.policies[i] != variables.hooks[p.at].failurePolicy,
+          JSONPatch{op: 'add', path: variables.paths[i] + '/failurePolicy', value: variables.policies[i]}) +
           variables.parts.transformList(i, p, p.role != 'ordinary',
           JSONPatch{op: 'add', path: variables.paths[i] + '/timeoutSeconds', value: [int(variables.hooks[p.at].timeoutSeconds),
           int(variables.seconds), p.role == 'lease' ? 2 : int(variables.notes[p.engine + '.blackstart.io/seconds'])].min()})
