@@ -45,7 +45,15 @@ const ROWS: Record<string, Panel[]> = {
           `(min(blackstart_proxy_reachable{${ENGINE}}) or vector(1)) or vector(0)`,
         ].join(' * '),
       },
-      width: 6,
+      width: 4,
+      stat: { steps: GOOD_AT_ONE, words: ['No', 'Yes'] },
+    },
+    {
+      title: 'Would a restart work?',
+      description:
+        "By the controller's last drill. With no data, it cannot tell. `blackstart status` names the step that does not pass.",
+      queries: { safe: 'min(blackstart_restart_safe)' },
+      width: 4,
       stat: { steps: GOOD_AT_ONE, words: ['No', 'Yes'] },
     },
     {
@@ -53,13 +61,13 @@ const ROWS: Record<string, Panel[]> = {
       description:
         'Totals since each replica started. A rate would hide a cold start, which ends before the first scrape.',
       queries: { '{{rule}} ({{reason}})': `sum by (rule, reason) (blackstart_fail_open_total{${ENGINE}}) > 0` },
-      width: 9,
+      width: 8,
     },
     {
       title: "Failed open in the API server's lifeline",
       description: 'Admitted while the proxy was unreachable. Totals since each API server started. Needs its metrics.',
       queries: { '{{name}}': 'sum by (name) (apiserver_admission_webhook_fail_open_count{name=~"lifeline.*"})' },
-      width: 9,
+      width: 8,
     },
   ],
   'Last outage': [

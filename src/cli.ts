@@ -4,10 +4,11 @@ import { CommanderError } from 'commander';
 import { createProgram } from './cli/program.ts';
 import { UserError } from './errors.ts';
 
-// A reader such as `head` may close the pipe before a report has been written.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') throw error;
-});
+// A reader such as `head` may close the pipe early, and a terminal may hang up while a rescue has webhooks to put back.
+for (const stream of [process.stdout, process.stderr])
+  stream.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE' && error.code !== 'EIO') throw error;
+  });
 
 try {
   const isPlugin = basename(process.argv[1] ?? '').startsWith('kubectl-');

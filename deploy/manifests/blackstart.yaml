@@ -258,27 +258,34 @@ rules:
     - list
   - apiGroups:
     - ""
-    resourceNames:
-    - kyverno-svc
     resources:
     - services
     verbs:
     - get
+    - list
   - apiGroups:
     - apps
-    resourceNames:
-    - kyverno-admission-controller
     resources:
     - deployments
+    - daemonsets
     verbs:
     - get
+    - list
+    - watch
   - apiGroups:
     - apps
     resources:
-    - deployments
+    - statefulsets
     verbs:
+    - get
     - list
-    - watch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
   - apiGroups:
     - ""
     resources:

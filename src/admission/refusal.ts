@@ -42,6 +42,13 @@ export function failedWebhook(message: string): string | undefined {
   return refusal.kind === 'proxy' || refusal.kind === 'unanswered' ? refusal.webhook : undefined;
 }
 
+/** Whether a request through a Service's proxy got no connection to it. A failed TLS handshake had one. */
+export function foundNoServer(message: string): boolean {
+  return /^no endpoints available for service|^error trying to reach service: .*(dial tcp|No agent available)/.test(
+    message,
+  );
+}
+
 export function ranOutOfTime(message: string): boolean {
   return readRefusal(message).kind === 'deadline';
 }

@@ -1,5 +1,5 @@
 import { type Outcome, outcome, type WebhookCall } from '../admission/outcome.ts';
-import { groupBy, unique } from '../collections.ts';
+import { groupBy, remembering, unique } from '../collections.ts';
 import type { Config } from '../config/config.ts';
 import { namespaceWarnings } from '../config/warnings.ts';
 import { timeText } from '../durations.ts';
@@ -140,6 +140,10 @@ function morningStarts(analysis: Analysis): Start[] {
     .map(([{ workload }, step]) => ({ step, workload }));
 }
 
+export const startsOf = remembering((snapshot: Snapshot): Start[] =>
+  snapshot.blind ? [] : morningStarts(analyse(snapshot)),
+);
+
 function typos({ namespaces }: Snapshot, config: Config): Finding[] {
   const existing = namespaces.map(({ metadata }) => metadata.name);
   const evidence = namespaceWarnings(config, existing);
@@ -206,7 +210,7 @@ function resultOf(steps: readonly Step[], { restart }: Report): Drill['result'] 
 /** Without `api` the snapshot is of files, and no pod is tried. */
 export async function drill(snapshot: Snapshot, api?: KubeApi): Promise<Drill> {
   const report = diagnose(snapshot);
-  const starts = snapshot.blind ? [] : morningStarts(analyse(snapshot));
+  const starts = startsOf(snapshot);
   if (api && starts.length > 0) await tryPods(api, snapshot, starts);
   const evening = snapshot.blind ? [] : [eveningStep(analyse(snapshot), report)];
   const all = [...daySteps(snapshot, report), ...evening, ...starts.map(({ step }) => step)];

@@ -6,6 +6,7 @@ import type { KubeApi } from '../kube/api.ts';
 import { ApiError, orApiError } from '../kube/errors.ts';
 import { podCreator } from '../model/chain.ts';
 import type { Snapshot, Workload } from '../model/snapshot.ts';
+import type { Requester } from '../model/writes.ts';
 import { apiPath, idOf, resourcePath } from '../objects/kinds.ts';
 import { isMirror } from '../plan/source.ts';
 import { dryRunHazard } from '../recovery/trial.ts';
@@ -27,7 +28,7 @@ export interface TrialPod {
 }
 
 /** Creates a pod as a dry run, on behalf of the controller that would really create it. */
-export type PodTrial = (pod: TrialPod, creator: string) => Promise<DryRun>;
+export type PodTrial = (pod: TrialPod, creator: Requester) => Promise<DryRun>;
 
 const AS_ONESELF = "it was sent under your own name, since you may not impersonate the pod's controller";
 
@@ -69,7 +70,8 @@ export function knownEngines(snapshot: Snapshot): EngineConfig[] {
 /** Sends nothing where a dry run could change the cluster. */
 export async function podTrial(api: KubeApi, snapshot: Snapshot): Promise<PodTrial> {
   const hazard = await dryRunHazard(api, { engines: knownEngines(snapshot) }, snapshot.configurations);
-  return async (pod, creator) => (hazard ? { verdict: 'undetermined', detail: hazard } : dryRun(api, pod, creator));
+  return async (pod, creator) =>
+    hazard ? { verdict: 'undetermined', detail: hazard } : dryRun(api, pod, creator.user);
 }
 
 /** A snapshot keeps only a few fields of a template, and a policy may read any. */
@@ -103,7 +105,7 @@ export async function tryBootPod(api: KubeApi, trial: PodTrial, workload: Worklo
   const path = apiPath('apps/v1', `${kind.toLowerCase()}s`, metadata.namespace, metadata.name);
   const whole = await orApiError(api.request<WholeWorkload>('GET', path));
   if (whole instanceof ApiError) return { verdict: 'undetermined', detail: whole.message };
-  return trial(podOf(workload, whole.body), podCreator(kind).user);
+  return trial(podOf(workload, whole.body), podCreator(kind));
 }
 
 export function bootPodFindings(title: string, workload: Workload, { verdict, detail = '' }: DryRun): Finding[] {

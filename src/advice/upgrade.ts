@@ -99,7 +99,7 @@ async function refuseDeniedPods(api: KubeApi, snapshot: Snapshot, namespace: str
     if (!(await api.get(apiPath('v1', 'serviceaccounts', namespace, spec.serviceAccountName ?? 'default')))) continue;
     const labels = { ...metadata.labels, ...parked };
     const pod = { metadata: { ...metadata, labels, namespace, generateName: `${name}-` }, spec };
-    const { verdict, detail } = await trial(pod, controller('replicaset').user);
+    const { verdict, detail } = await trial(pod, controller('replicaset'));
     if (verdict === 'undetermined') warn(clean(`cannot tell whether policy admits the pod of ${name}: ${detail}`));
     if (verdict === 'denied')
       throw new UserError(

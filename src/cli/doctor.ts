@@ -31,6 +31,8 @@ function printReport({ restart, findings, checked, skipped, examined }: Report):
   const tally = `${count(errors, 'error')}, ${count(warnings, 'warning')}, ${undetermined} undetermined`;
   const seen = `${count(examined.webhooks, 'webhook')} and ${count(examined.pods, 'pod')}`;
   print(`${styleText(colour, verdict)} ${findings.length > 0 ? tally : 'No findings'} in ${seen}.`);
+  if (findings.some(({ check }) => check === 'stuck'))
+    print(`${styleText('red', 'It is stuck now.')} Run \`blackstart rescue\`.`);
 }
 
 export async function run(

@@ -71,6 +71,19 @@ const COMMANDS: Record<string, CommandSpec> = {
     checks: true,
     load: () => import('./doctor.ts'),
   },
+  rescue: {
+    description: 'free a cluster or a drain that webhooks hold up now, and put them back; needs nothing installed',
+    flags: [
+      ...CLUSTER,
+      flag('-y, --yes', 'do not ask'),
+      flag('--dry-run', 'show what would be opened, and change nothing'),
+      flag('--timeout <duration>', 'how long to wait before putting the webhooks back all the same', '15m'),
+      flag('--undo', 'put back what a rescue that was killed has left'),
+      output(),
+    ],
+    checks: true,
+    load: () => import('./rescue.ts'),
+  },
   init: {
     description: "print the chart's values that a cluster needs",
     flags: [

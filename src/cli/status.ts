@@ -3,7 +3,7 @@ import type { Replica } from '../operations/replicas.ts';
 import { type InstallationStatus, readStatus } from '../operations/status.ts';
 import type { SourceStatus } from '../plan/assess.ts';
 import { printable, someOf } from '../text.ts';
-import { count, type Format, print, printJson, printTable } from './output.ts';
+import { count, type Format, print, printJson, printTable, shortTime } from './output.ts';
 
 const MOST_RULES_NAMED = 20;
 
@@ -27,7 +27,7 @@ function sourceRow(source: SourceStatus): string[] {
   return [name, engine, exists ? parking : 'absent', mirrored ? mirrorState(source) : 'none', mirrored ? route : '-'];
 }
 
-function show({ replicas, sources, problems, warnings, configDigest, findings }: InstallationStatus): void {
+function show({ replicas, sources, problems, warnings, configDigest, findings, controller }: InstallationStatus): void {
   const rows = replicas.flatMap((replica) => replicaRows(replica, configDigest));
   if (rows.length > 0) printTable([['REPLICA', 'ENGINE', 'STATE', 'SINCE', 'CONFIG', 'OPEN RULES'], ...rows]);
   else print('The proxy has no pods.');
@@ -36,9 +36,13 @@ function show({ replicas, sources, problems, warnings, configDigest, findings }:
   if (warnings.length > 0) print('\nWarnings:');
   for (const warning of warnings) print(`- ${printable(warning, 1000)}`);
   if (findings > 0) print(`\nFindings: ${count(findings, 'pod')} admitted unchecked. Run \`blackstart report\`.`);
+  const { result, at = '' } = controller?.drill ?? {};
+  const restart =
+    result === 'passed'
+      ? `The drill passed at ${shortTime(at)}.`
+      : '`blackstart drill` tells whether a restart is safe.';
   if (problems.length > 0) print('\nProblems:');
-  else if (findings === 0)
-    print('\nNo problems with the installation. `blackstart doctor` tells whether its rules cover a restart.');
+  else if (findings === 0) print(`\nNo problems with the installation. ${restart}`);
   for (const problem of problems) print(`- ${printable(problem, 1000)}`);
 }
 

@@ -32,6 +32,7 @@ export class Controller implements AdminSource {
   readonly #election: Election;
   readonly #assess = rememberingAssess();
   readonly #replicas: ReplicaProbe;
+  readonly #drills: Context['drills'] = {};
   readonly #stopped = new AbortController();
   readonly #follower: Loop;
   #settledAt = performance.now() + FIRST_ADOPTION_MS;
@@ -101,7 +102,7 @@ export class Controller implements AdminSource {
 
   get #parts(): Omit<Context, 'signal'> {
     const fixed = { api: this.#api, log: this.#log, metrics: this.#metrics, replicas: this.#replicas };
-    return { ...fixed, config: this.#config, configDigest: this.configDigest, view: this.#view };
+    return { ...fixed, drills: this.#drills, config: this.#config, configDigest: this.configDigest, view: this.#view };
   }
 
   #restartTerm(): void {

@@ -13,6 +13,7 @@ import { TlsTransport, type Transport } from '../engines/transport.ts';
 import { orNothing } from '../errors.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
+import { type Requester, user } from '../model/writes.ts';
 import { type EndpointSlice, type Service, serviceUrls, slicesOf } from '../objects/endpoints.ts';
 import { fromBase64, type KubeObject, resourcePath } from '../objects/kinds.ts';
 import type { Labels } from '../objects/webhooks.ts';
@@ -91,6 +92,7 @@ interface PodEntry extends RegisteredWebhook {
 /** A pod as the entries so far have left it. */
 interface Submission {
   pod: WholePod;
+  by: Requester;
   /** Why a webhook that changed the pod may not apply to it. */
   doubt?: string;
 }
@@ -119,15 +121,15 @@ function doubted(result: TrialResult | undefined, doubt: string | undefined): Tr
 function reviewFor(
   { webhook, matches }: PodEntry,
   pod: WholePod,
-  user: string,
+  { user, groups }: Requester,
 ): { applies: Match; outbound: Outbound } {
   const { admissionReviewVersions = ['v1'], timeoutSeconds = 10 } = webhook;
   const apiVersion = `admission.k8s.io/${admissionReviewVersions.includes('v1') ? 'v1' : 'v1beta1'}` as const;
   const envelope = { apiVersion, uid: randomUUID() };
   const manifest = { ...pod, apiVersion: 'v1', kind: 'Pod' };
-  const review = { ...JSON.parse(reviewOfManifest(manifest, { ...envelope, user })), apiVersion };
+  const review = { ...JSON.parse(reviewOfManifest(manifest, { ...envelope, user, groups })), apiVersion };
   const { namespace = '', labels } = pod.metadata;
-  const request = requestOf({ ...POD_CREATION, namespace, user, groups: [] }, { version: 'v1', labels: labels ?? {} });
+  const request = requestOf({ ...POD_CREATION, namespace, user, groups }, { version: 'v1', labels: labels ?? {} });
   const variables = { request: review.request, object: review.request.object, oldObject: null };
   const path = `${enginePathOf(webhook)}?timeout=${timeoutSeconds}s`;
   const headers = ['content-type', 'application/json', 'user-agent', 'blackstart-sweep'];
@@ -146,12 +148,18 @@ function patched(submission: Submission, { parts }: Answer, doubt: string | unde
   );
 }
 
+interface EngineTrial {
+  /** By default the pod is submitted in the controller's own name. */
+  trial(pod: WholePod, by?: Requester): ReturnType<Trial>;
+  close(): void;
+}
+
 /**
  * Takes a pod through the mirrors' entries as the API server would, and asks the engines itself. A dry run would take
  * the right to create pods, and only an admission policy on every tenant's pod could confine that.
  */
-export function engineTrial(api: KubeApi, config: Config, pairs: readonly Pair[]): { trial: Trial; close(): void } {
-  const user = `system:serviceaccount:${config.namespace}:${CONTROLLER_NAME}`;
+export function engineTrial(api: KubeApi, config: Config, pairs: readonly Pair[]): EngineTrial {
+  const itself = user(`system:serviceaccount:${config.namespace}:${CONTROLLER_NAME}`);
   const labels = new Map<string, Labels>();
   const facts = { labelsOf: (name: string) => labels.get(name), boundsTime: true };
   const [mutating, validating] = [entriesOf(pairs, 'mutating', facts), entriesOf(pairs, 'validating', facts)];
@@ -165,7 +173,7 @@ export function engineTrial(api: KubeApi, config: Config, pairs: readonly Pair[]
 
   async function ask(entry: PodEntry, submission: Submission): Promise<TrialResult | undefined> {
     const { name, timeoutSeconds = 10 } = entry.webhook;
-    const { applies, outbound } = reviewFor(entry, submission.pod, user);
+    const { applies, outbound } = reviewFor(entry, submission.pod, submission.by);
     if (applies === false) return undefined;
     const doubt = applies === true ? undefined : `whether ${name} applies is unknown: ${applies.unknown}`;
     const reply = await (await clientFor(entry.engine))(outbound, timeoutSeconds * 1000);
@@ -195,11 +203,11 @@ export function engineTrial(api: KubeApi, config: Config, pairs: readonly Pair[]
     }
   }
 
-  async function trial(pod: WholePod): Promise<TrialResult | undefined> {
+  async function trial(pod: WholePod, by = itself): Promise<TrialResult | undefined> {
     const { namespace = '' } = pod.metadata;
     const path = resourcePath('namespaces', undefined, namespace);
     if (!labels.has(namespace)) labels.set(namespace, (await api.get<KubeObject>(path))?.metadata.labels ?? {});
-    const submission: Submission = { pod };
+    const submission: Submission = { pod, by };
     const ended =
       (await take(mutating, submission)) ??
       (submission.pod === pod ? undefined : await fillDefaults(submission)) ??

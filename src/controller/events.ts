@@ -5,7 +5,7 @@ import { eventAbout } from '../objects/events.ts';
 import { KIND_NAMES, resourcePath } from '../objects/kinds.ts';
 import { unparkedWebhooks } from '../plan/assess.ts';
 import { hasFailedOver, hasStandbyEntry } from '../plan/names.ts';
-import { managedWebhooks, type Pair } from '../plan/source.ts';
+import { keyOfPair, managedWebhooks, type Pair } from '../plan/source.ts';
 import { printable } from '../text.ts';
 import { withoutSecrets } from '../wire/secret.ts';
 import type { Context } from './view.ts';
@@ -27,12 +27,20 @@ export function protectionOf(pair: Pair): Protection | undefined {
 }
 
 /** Nothing waits for it: an Event passes admission, which may be just what is broken. */
-export function announce(
+export function recordEvent(
   { api, log }: Pick<Context, 'api' | 'log'>,
-  pair: Pair,
-  reason: Protection,
-  cause?: string,
+  about: Parameters<typeof eventAbout>[0],
+  says: Parameters<typeof eventAbout>[2],
 ): void {
+  const event = eventAbout(about, `blackstart-${randomUUID()}`, { ...says, message: printable(says.message, 1000) });
+  // That is where Events about objects with no namespace go.
+  api.save(resourcePath('events', about.namespace ?? 'default'), event).catch((error: unknown) => {
+    const cause = withoutSecrets(messageOf(error));
+    log.warn({ objectName: about.name, reason: says.reason, cause }, 'could not record an Event');
+  });
+}
+
+export function announce(context: Pick<Context, 'api' | 'log'>, pair: Pair, reason: Protection, cause?: string): void {
   const { kind, name, source, engine } = pair;
   const about = {
     apiVersion: 'admissionregistration.k8s.io/v1',
@@ -41,12 +49,7 @@ export function announce(
     uid: source?.metadata.uid,
   };
   const message = `Engine "${engine.name}": ${MESSAGES[reason]}.${cause ? ` The cause: ${withoutSecrets(cause)}` : ''}`;
-  const type = reason === 'Protected' ? 'Normal' : 'Warning';
-  const event = eventAbout(about, `blackstart-${randomUUID()}`, { type, reason, message: printable(message, 1000) });
-  // That is where Events about objects with no namespace go.
-  api.save(resourcePath('events', 'default'), event).catch((error: unknown) => {
-    log.warn({ configuration: name, reason, cause: withoutSecrets(messageOf(error)) }, 'could not record an Event');
-  });
+  recordEvent(context, about, { type: reason === 'Protected' ? 'Normal' : 'Warning', reason, message });
 }
 
 /** Gives a function that announces how sources have changed since its last call. Its first call announces nothing. */
@@ -57,7 +60,7 @@ export function announceChanges(
   const last = new Map<string, Protection>();
   return () => {
     for (const pair of context.view.pairs) {
-      const key = [pair.engine.name, pair.kind, pair.name].join();
+      const key = keyOfPair(pair);
       const [before, now] = [last.get(key), protectionOf(pair)];
       last.set(key, now ?? before ?? 'Unprotected');
       if (before && now && now !== before) announce(context, pair, now, causeOf(pair.engine, now));

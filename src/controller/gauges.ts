@@ -65,6 +65,11 @@ export function registerControllerState(registry: Registry, state: () => Control
   gaugeBy(registry, 'blackstart_proxy_reachable', reachable, 'engine', () =>
     [...(state().tester?.latest ?? [])].map(([engine, { reached }]) => [engine, reached]),
   );
+  const safe = 'Whether the last drill passed. Absent while it cannot tell. From the leader only.';
+  gauge(registry, 'blackstart_restart_safe', safe, () => {
+    const { result = 'undetermined' } = state().drills?.last ?? {};
+    return result === 'undetermined' ? undefined : result === 'passed';
+  });
   const sweep = (): Partial<SweepRecord> => state().records?.sweep ?? {};
   const found = 'Existing pods that were admitted unchecked and need attention.';
   gaugeBy(registry, 'blackstart_sweep_findings', found, 'verdict', () =>

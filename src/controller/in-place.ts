@@ -6,7 +6,7 @@ import { configurationsPath } from '../objects/kinds.ts';
 import { canonical, type WebhookConfiguration } from '../objects/webhooks.ts';
 import { isParkedAsItShouldBe, mirrorsInside, withEntries } from '../plan/in-place.ts';
 import { inPlaceInfix, isManaged, isOnStandby } from '../plan/names.ts';
-import { mirrorBeside, type Pair } from '../plan/source.ts';
+import { keyOfPair, mirrorBeside, type Pair } from '../plan/source.ts';
 import type { Intent } from './adoption.ts';
 import type { Context } from './view.ts';
 import { removeMirror, writeConfiguration } from './write.ts';
@@ -39,8 +39,6 @@ function asStandIn({ engine }: Pair, planned: WebhookConfiguration): WebhookConf
   return { ...planned, webhooks };
 }
 
-const keyOf = ({ engine, kind, name }: Pair): string => [engine.name, kind, name].join();
-
 /**
  * Keeps entries inside their source. An engine that is scaled to zero may delete that, and would let tenants in unchecked,
  * so a mirror then stands in. A validating one is made beforehand. A mutating one would repeat the mutation until then.
@@ -56,7 +54,7 @@ export class InPlaceKeeper {
 
   /** An owner that removes all of its webhooks takes their entries along. */
   lastEntriesOf(pair: Pair): WebhookConfiguration | undefined {
-    return pair.mirror?.webhooks?.length ? pair.mirror : (this.#planned.get(keyOf(pair)) ?? pair.mirror);
+    return pair.mirror?.webhooks?.length ? pair.mirror : (this.#planned.get(keyOfPair(pair)) ?? pair.mirror);
   }
 
   /** Resolves with whether it wrote what is wanted. */
@@ -81,7 +79,7 @@ export class InPlaceKeeper {
       await removeMirror(this.#context, kind, beside, 'its source needs none');
     if (!protects) await this.#withdraw(pair, stored);
     if (!protects || !wanted) return false;
-    this.#planned.set(keyOf(pair), wanted);
+    this.#planned.set(keyOfPair(pair), wanted);
     return writeEntries(api, pair, stored, wanted).catch((error: unknown) => {
       view.readPolicyAgain();
       throw error;
@@ -92,17 +90,17 @@ export class InPlaceKeeper {
   async standInIfLost(pair: Pair): Promise<void> {
     const { api, view } = this.#context;
     const { engine, kind, source, mirror } = pair;
-    const lost = !source && !mirror && this.#planned.get(keyOf(pair));
+    const lost = !source && !mirror && this.#planned.get(keyOfPair(pair));
     if (lost && view.isScaledToZero(engine) && !view.isReleased(engine.name))
       await writeConfiguration(api, kind, asStandIn(pair, lost));
-    this.#planned.delete(keyOf(pair));
+    this.#planned.delete(keyOfPair(pair));
   }
 
   /** Other engines in the same configuration keep their entries, as long as there is a policy to keep them. */
   async #withdraw(pair: Pair, stored: WebhookConfiguration): Promise<void> {
     const { api, view, log } = this.#context;
     const inside = mirrorsInside(stored);
-    this.#planned.delete(keyOf(pair));
+    this.#planned.delete(keyOfPair(pair));
     if (!inside.has(pair.engine.name)) return;
     if (view.policy === 'present' && inside.size > 1) await writeEntries(api, pair, stored, undefined);
     else await takeOutEntries(api, pair.kind, pair.name, stored.metadata.resourceVersion);

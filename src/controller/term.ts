@@ -4,6 +4,7 @@ import { present } from '../text.ts';
 import { withoutSecrets } from '../wire/secret.ts';
 import { Adoption } from './adoption.ts';
 import { keepCertificates } from './certificates.ts';
+import { StandingDrill } from './drill.ts';
 import { Enforcement, type TermContext } from './enforcement.ts';
 import { announceChanges, protectionOf } from './events.ts';
 import { HistoryRecorder } from './history.ts';
@@ -11,10 +12,20 @@ import { type Failed, Loop, type Task } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
 import { ReachTester } from './reach.ts';
 import { sweepAfterOutages } from './sweeper.ts';
-import type { Context } from './view.ts';
+import type { Context, DrillVerdict } from './view.ts';
 import { wakeAfterOutages } from './waker.ts';
 
-export const TASKS = ['certificates', 'reach', 'mirrors', 'adoption', 'wake', 'sweep', 'history', 'status'] as const;
+export const TASKS = [
+  'certificates',
+  'reach',
+  'mirrors',
+  'adoption',
+  'wake',
+  'sweep',
+  'history',
+  'drill',
+  'status',
+] as const;
 type TaskName = (typeof TASKS)[number];
 
 /** What the leader publishes for `blackstart status`. */
@@ -26,6 +37,8 @@ export interface ControllerStatus {
   notes: string[];
   /** Of the config in force, if the controller follows its ConfigMap. */
   configDigest?: string;
+  /** Absent until the first drill has ended. */
+  drill?: DrillVerdict;
 }
 
 export const STATUS_HEARTBEAT_MS = 30_000;
@@ -68,6 +81,7 @@ export class Term {
     });
     if (!view.blind) this.#announce();
     this.#recorder = new HistoryRecorder(context);
+    const drill = new StandingDrill(context);
     const tasks: Record<TaskName, Task | false> = {
       certificates: config.certificates.issue && keepCertificates(context),
       reach: () => tester.run(),
@@ -76,6 +90,7 @@ export class Term {
       wake: config.wake.enabled && wakeAfterOutages(context),
       sweep: config.sweep.enabled && sweepAfterOutages(context),
       history: () => this.#recorder.run(),
+      drill: () => drill.run(),
       status: () => this.#publishStatus(),
     };
     for (const name of TASKS) {
@@ -113,7 +128,7 @@ export class Term {
   }
 
   get status(): Omit<ControllerStatus, 'updatedAt'> {
-    const { view, tester, configDigest } = this.context;
+    const { view, tester, configDigest, drills } = this.context;
     const engines = [...tester.latest].map(([name, { reached, healthy, cause }]) => [
       name,
       { reached, healthy, cause },
@@ -124,6 +139,7 @@ export class Term {
       warnings: present(view.blind, this.#mirrors.warnings, this.#adoption.warnings, errors).map(withoutSecrets),
       notes: [...this.#recorder.problems, ...this.#mirrors.notes],
       configDigest,
+      drill: drills.last,
     };
   }
 

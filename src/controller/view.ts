@@ -173,6 +173,18 @@ export class View {
   }
 }
 
+/** What the standing drill last found. */
+export interface DrillVerdict {
+  result: 'passed' | 'failed' | 'undetermined';
+  /** The first step that did not pass. */
+  step?: string;
+  cause?: string;
+  fix?: string;
+  at: string;
+  /** Of the webhook configurations that it saw. */
+  webhooksVersion: string;
+}
+
 /** What each of the leader's tasks works with. */
 export interface Context {
   /** Makes no call once this replica has stopped leading. */
@@ -181,6 +193,8 @@ export interface Context {
   configDigest?: string;
   view: View;
   replicas: ReplicaProbe;
+  /** Outlasts a change of the config, so that the gauge has no hole. */
+  drills: { last?: DrillVerdict };
   log: Logger;
   metrics: ControllerMetrics;
   /** Aborted when this replica stops leading. */

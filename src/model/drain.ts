@@ -41,6 +41,14 @@ function stepsOf(snapshot: Snapshot): ((pod: Details) => BootWrite)[] {
   ];
 }
 
+/** What must be admitted before a drain is rid of this pod. */
+export function removalWrites({ metadata }: Pod, snapshot: Snapshot): BootWrite[] {
+  const { namespace, labels, ownerReferences } = metadata;
+  const writes = stepsOf(snapshot).map((step) => step({ namespace, labels }));
+  const isJobs = ownerReferences.some(({ kind }) => kind === 'Job');
+  return writes.filter((write) => isJobs || write.user !== controller('job').user);
+}
+
 /** A pod with no labels in each tenant's namespace, and the real ones that opt in to the webhook by theirs. */
 function tenantPods({ webhook, mayMatchIn }: Hook, { namespaces, pods, complete }: Snapshot): Details[] {
   const { namespaceSelector, objectSelector, clientConfig } = webhook;

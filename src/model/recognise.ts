@@ -57,9 +57,16 @@ const WORKLOADS: [PresetName, RegExp][] = [
   ['longhorn', /^longhorn-system\/longhorn-manager$/],
 ];
 
-/** A DaemonSet that selects no node is not in use, unless there are no nodes to select. */
-export function daemonSetsInUse({ daemonsets, nodes }: Snapshot): Workload[] {
-  return daemonsets.filter(({ status }) => status.desiredNumberScheduled !== 0 || nodes.length === 0);
+/**
+ * A DaemonSet that selects no node is not in use, unless there are no nodes to select. One whose pods are refused is,
+ * though its status may be refused too.
+ */
+export function daemonSetsInUse({ daemonsets, nodes, events }: Snapshot): Workload[] {
+  const refused = new Set(events.flatMap((each) => (each.reason === 'FailedCreate' && each.involvedObject.uid) || []));
+  return daemonsets.filter(
+    ({ metadata, status }) =>
+      status.desiredNumberScheduled !== 0 || nodes.length === 0 || refused.has(metadata.uid ?? ''),
+  );
 }
 
 /** A Deployment with no replicas counts: it may be scaled down for the night. */

@@ -51,6 +51,10 @@ function hasRole(role: Role, workload: Workload): boolean {
   return OPENSHIFT_ROLES.get(idOf(workload)) === role || ROLES[role].names?.test(workload.metadata.name) === true;
 }
 
+export function hasAnyRole(workload: Workload): boolean {
+  return ROLE_ORDER.some((role) => hasRole(role, workload));
+}
+
 export function workloadsWithRole(role: Role, snapshot: Snapshot): Workload[] {
   const daemonSets = daemonSetsInUse(snapshot);
   const onEveryNode = role === 'cni' || role === 'kube-proxy';

@@ -75,6 +75,8 @@ export interface Snapshot extends Objects {
   discovery: Map<string, ApiFailure | 'empty'>;
   /** The addresses of the API's host names. */
   addresses: Map<string, string[]>;
+  /** The webhook servers that seem ready, and that the API server could not be shown to reach. By their addresses. */
+  probes: Map<string, 'unreachable' | 'unknown'>;
   /** The last lines of failing pods, by `namespace/name`. */
   logs: Map<string, string>;
   skipped: Skipped[];
@@ -92,6 +94,7 @@ export function emptySnapshot(now: number): Snapshot {
     versions: {},
     discovery: new Map(),
     addresses: new Map(),
+    probes: new Map(),
     logs: new Map(),
     skipped: [],
     unread: [],

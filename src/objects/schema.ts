@@ -184,7 +184,7 @@ export const SCHEMAS = {
   namespaces: z.object({ metadata }),
   nodes: z.object({
     metadata,
-    spec: section({ taints: list(z.object({ key: z.string(), effect: text })) }),
+    spec: section({ unschedulable: flag, taints: list(z.object({ key: z.string(), effect: text })) }),
     status: section({ conditions, nodeInfo: section({ kubeletVersion: text }) }),
   }),
   services: z.object({

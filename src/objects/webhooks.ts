@@ -2,6 +2,7 @@ import { unique } from '../collections.ts';
 import { isRecord } from '../wire/json.ts';
 import { WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
 import { KIND_NAMES } from './kinds.ts';
+import { showsRescue, withoutRescue } from './rescued.ts';
 import type { Raw } from './schema.ts';
 
 export type WebhookConfiguration = Raw<`${WebhookKind}webhookconfigurations`>;
@@ -15,13 +16,21 @@ export interface Configuration {
   object: WebhookConfiguration;
 }
 
-/** Every webhook configuration of a cluster. */
+/** Every webhook configuration of a cluster, as it is without a rescue. So the controller finds nothing to undo in one. */
 export class Configurations {
   readonly all: readonly Configuration[];
+  readonly stored: readonly Configuration[];
+  /** Those in which a rescue has left something, as they are stored. */
+  readonly rescued: readonly Configuration[];
   readonly #byName: Map<string, WebhookConfiguration>;
 
-  constructor(all: readonly Configuration[]) {
+  constructor(stored: readonly Configuration[]) {
+    this.rescued = stored.filter(({ object }) => showsRescue(object));
+    const all = stored.map((each) =>
+      this.rescued.includes(each) ? { kind: each.kind, object: withoutRescue(each.object) } : each,
+    );
     this.all = all;
+    this.stored = stored;
     this.#byName = new Map(all.toReversed().map(({ kind, object }) => [`${kind}/${object.metadata.name}`, object]));
   }
 

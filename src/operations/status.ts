@@ -11,10 +11,11 @@ import { type KubeApi, METADATA_ONLY } from '../kube/api.ts';
 import { ApiError, hasStatus, orApiError, unlessStatus } from '../kube/errors.ts';
 import { type KubeObject, resourcePath } from '../objects/kinds.ts';
 import type { Raw } from '../objects/schema.ts';
+import type { Configurations } from '../objects/webhooks.ts';
 import { assess, type SourceStatus } from '../plan/assess.ts';
 import { keptByController, planMirrors } from '../plan/mirrors.ts';
 import { CONTROLLER_NAME } from '../plan/names.ts';
-import { allPairs } from '../plan/source.ts';
+import { allPairs, versionOfAll } from '../plan/source.ts';
 import { adminSecret } from '../plan/target.ts';
 import { parkedInValues } from '../plan/traces.ts';
 import type { SweepRecord } from '../recovery/findings.ts';
@@ -153,6 +154,20 @@ async function absentNamespaces(api: KubeApi, config: Config): Promise<string[]>
   return names ? namespaceWarnings(config, names) : [];
 }
 
+/** A drill from before the last change of a webhook may no longer hold, and another is on its way. */
+function drillFindings({ drill }: ControllerStatus, configurations: Configurations) {
+  if (!drill || drill.result === 'passed') return { problems: [], warnings: [] };
+  const { result, step, cause, fix, webhooksVersion } = drill;
+  const what = result === 'failed' ? 'a restart is not safe' : 'cannot tell whether a restart is safe';
+  const line = present(what, step && `The drill stops at: ${step}`, cause, fix).join('. ');
+  const isCurrent = webhooksVersion === versionOfAll(configurations);
+  if (isCurrent && result === 'failed') return { problems: [line], warnings: [] };
+  return {
+    problems: [],
+    warnings: [isCurrent ? line : `as of ${drill.at}, before the webhooks last changed, ${line}`],
+  };
+}
+
 export async function readStatus(api: KubeApi, config: Config): Promise<InstallationStatus> {
   // First, since it may wait, and all else is then as new as can be.
   const noLeader = await whyNoLeader(api, config.namespace);
@@ -177,6 +192,7 @@ export async function readStatus(api: KubeApi, config: Config): Promise<Installa
     return own.length > 0 && !own.some(({ exists, mirrored }) => exists || mirrored);
   });
   const down = outages(replicas);
+  const drilled = controller && !noLeader ? drillFindings(controller, configurations) : undefined;
   const problems = [
     ...down.values(),
     ...podProblems(pods, config),
@@ -184,6 +200,7 @@ export async function readStatus(api: KubeApi, config: Config): Promise<Installa
     ...replicas.flatMap(replicaProblems),
     ...sources.flatMap(sourceProblems),
     ...policies.problems,
+    ...(drilled?.problems ?? []),
     ...absent.map(({ name }) => `none of the webhook configurations of engine "${name}" exists`),
   ];
   const configDigest = installed === undefined ? undefined : digestOf(installed);
@@ -196,6 +213,7 @@ export async function readStatus(api: KubeApi, config: Config): Promise<Installa
       .filter(({ source }) => source?.webhooks?.some(isParkedByLabel))
       .map(({ name, engine }) => `${name} is ${parkedInValues(engine.name)}`),
     ...(noLeader ? [] : (controller?.notes ?? [])),
+    ...(drilled?.warnings ?? []),
     ...plan.warnings,
     ...plan.detours,
     ...policies.warnings,

@@ -49,13 +49,14 @@ export const mirrorsInside = remembering((stored: WebhookConfiguration): Map<str
  * Entries come last, since owners patch their webhooks by index. Only a mutating webhook that has none is a reason to
  * put some earlier: it must still be called after those that came before it.
  */
-function inOrder(kind: WebhookKind, originals: readonly Webhook[], entries: readonly Webhook[]): Webhook[] {
-  const byOriginal = groupBy(entries, ({ name }) => inPlaceParts(name)?.webhook);
+export function inOrder(
+  kind: WebhookKind,
+  originals: readonly Webhook[],
+  entriesOf: (original: Webhook) => readonly Webhook[],
+): Webhook[] {
   const waiting: Webhook[] = [];
   const placed = originals.flatMap((original) => {
-    const all = byOriginal.get(original.name) ?? [];
-    // Two engines that claim one webhook would both call it.
-    const own = all.filter((each) => engineOf(each) === engineOf(all[0] as Webhook));
+    const own = entriesOf(original);
     waiting.push(...own);
     return kind === 'mutating' && own.length === 0 ? [...waiting.splice(0), original] : [original];
   });
@@ -76,7 +77,12 @@ export function withEntries(
       .filter(([key]) => key.startsWith('blackstart.io/'))
       .map(([key, value]) => [`${engine}.${key}`, value]),
   ]);
-  const webhooks = inOrder(kind, sourceIn(stored).webhooks ?? [], [...others, ...(mirror?.webhooks ?? [])]);
+  const byOriginal = groupBy([...others, ...(mirror?.webhooks ?? [])], ({ name }) => inPlaceParts(name)?.webhook);
+  const webhooks = inOrder(kind, sourceIn(stored).webhooks ?? [], ({ name }) => {
+    const all = byOriginal.get(name) ?? [];
+    // Two engines that claim one webhook would both call it.
+    return all.filter((each) => engineOf(each) === engineOf(all[0] as Webhook));
+  });
   return { ...stored, metadata: { ...stored.metadata, annotations }, webhooks };
 }
 

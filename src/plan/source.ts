@@ -38,6 +38,11 @@ export interface Pair {
   inPlace?: WebhookConfiguration;
 }
 
+/** The same for a pair however often it is read. */
+export function keyOfPair({ engine, kind, name }: Pair): string {
+  return [engine.name, kind, name].join();
+}
+
 export type FindConfiguration = (kind: WebhookKind, name: string) => WebhookConfiguration | undefined;
 
 /** Either mark will do, so that a mirror which has lost one is still repaired and removed. */
@@ -133,6 +138,12 @@ export function needsMirror({ source }: Pick<Pair, 'source'>): boolean {
 
 export function sourceDigest({ webhooks = [] }: WebhookConfiguration): string {
   return createHash('sha256').update(canonical(webhooks)).digest('hex').slice(0, 16);
+}
+
+/** Changes whenever any webhook configuration does. */
+export function versionOfAll({ all }: Configurations): string {
+  const versions = all.map(({ object }) => object.metadata.resourceVersion).sort();
+  return createHash('sha256').update(versions.join()).digest('hex').slice(0, 16);
 }
 
 /** Whether a source has changed since a controller wrote its mirror. In place, the API server follows by itself. */

@@ -1,3 +1,4 @@
+import type { RuleConfig } from '../admission/coverage.ts';
 import { type ClusterFacts, matchesRules } from '../admission/match.ts';
 import { outcome, type RegisteredWebhook } from '../admission/outcome.ts';
 import { requestOf } from '../admission/request.ts';
@@ -10,6 +11,9 @@ import type { FoundMirror } from '../plan/source.ts';
 import { type Allowance, overlaps, ruleFor } from '../verdict/allowance.ts';
 import { IGNORE_RULE } from '../verdict/decide.ts';
 import type { Attributes } from '../wire/review.ts';
+
+/** As much of a config as tells what could have been admitted. A rescue has no more. */
+export type ExposedConfig = RuleConfig & Pick<Config, 'engines'>;
 
 /** A write as an object's metadata shows it. With no `name` and no `at`, it stands for any object at any time. */
 export interface PastWrite extends Omit<Attributes, 'user' | 'groups' | 'name'> {
@@ -35,14 +39,14 @@ export function pastEntries(mirrors: readonly FoundMirror[], labelsOf?: ClusterF
 }
 
 /** For each engine, an entry that takes every request. */
-export function widestEntries({ engines }: Config): RegisteredWebhook[] {
+export function widestEntries({ engines }: ExposedConfig): RegisteredWebhook[] {
   return engines.map(({ name }) =>
     registered({ name, clientConfig: {}, rules: [EVERYTHING] }, {}, { engine: name, policy: 'fail' }),
   );
 }
 
 /** The controller's own writes meet no entry. It writes its records in every outage. */
-function isControllers({ resource, namespace, name = '' }: PastWrite, config: Config): boolean {
+function isControllers({ resource, namespace, name = '' }: PastWrite, config: ExposedConfig): boolean {
   return (
     resource === 'configmaps' && namespace === config.namespace && /^blackstart-(status|sweep|history-.+)$/.test(name)
   );
@@ -50,7 +54,7 @@ function isControllers({ resource, namespace, name = '' }: PastWrite, config: Co
 
 /** Tells under which rule a write could have been admitted unchecked, if it could. */
 export function exposure(
-  config: Config,
+  config: ExposedConfig,
   entries: readonly RegisteredWebhook[],
   allowances: readonly Allowance[] = [],
 ): (write: PastWrite) => { engine: string; rule: string } | undefined {

@@ -4,19 +4,21 @@ import type { Config } from '../config/config.ts';
 import { type KubeApi, METADATA_ONLY } from '../kube/api.ts';
 import { type KubeObject, resourcePath } from '../objects/kinds.ts';
 import type { Configurations } from '../objects/webhooks.ts';
-import { mirrorsIn } from '../plan/source.ts';
+import { type FoundMirror, mirrorsIn } from '../plan/source.ts';
 import { Backoff } from '../retry.ts';
 import { printable } from '../text.ts';
 import type { Allowance } from '../verdict/allowance.ts';
-import { exposure, pastEntries, widestEntries } from './exposure.ts';
+import { type ExposedConfig, exposure, pastEntries, widestEntries } from './exposure.ts';
 import { fixFor, type SweepFinding } from './findings.ts';
 import { asSubmitted, plainPodBeside, type WholePod } from './replay.ts';
 import { cannotCheck, dryRunHazard, type Trial, type TrialResult } from './trial.ts';
 
 export interface SweepOptions {
-  config: Config;
+  config: ExposedConfig & Partial<Pick<Config, 'allow'>>;
   allowances?: readonly Allowance[];
   configurations: Configurations;
+  /** The entries that admitted the pods, if they are no longer among the configurations. */
+  mirrors?: readonly FoundMirror[];
   /** Pods created between these times are checked. Milliseconds. */
   from: number;
   until: number;
@@ -37,10 +39,11 @@ const LONGEST_DETAIL = 400;
 const MOST_TRIES = 3;
 const FIRST_RETRY_MS = 500;
 
-async function listSuspects(api: KubeApi, { config, allowances, configurations, from, until }: SweepOptions) {
+async function listSuspects(api: KubeApi, options: SweepOptions) {
+  const { config, allowances, configurations, mirrors = mirrorsIn(configurations), from, until } = options;
   // A mirror may have matched more in the outage than it does now.
-  const entries = [...widestEntries(config), ...pastEntries(mirrorsIn(configurations))];
-  const exposed = exposure(config, entries, config.allow.enabled ? allowances : []);
+  const entries = [...widestEntries(config), ...pastEntries(mirrors)];
+  const exposed = exposure(config, entries, config.allow?.enabled ? allowances : []);
   const suspects: Suspect[] = [];
   for await (const { metadata } of api.list<KubeObject>(resourcePath('pods'), { accept: METADATA_ONLY })) {
     const { namespace = '', name, annotations, creationTimestamp = '' } = metadata;

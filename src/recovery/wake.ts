@@ -35,16 +35,17 @@ function stalled(resource: Resource, { metadata }: KubeObject, stall: Stall): St
   return { ...stall, kind: KINDS[resource].kind, namespace, name, path, wokenAt };
 }
 
-async function gatherEvidence(api: KubeApi): Promise<Evidence> {
+async function gatherEvidence(api: KubeApi, namespace?: string): Promise<Evidence> {
   const evidence = new Evidence();
   // A list of metadata holds no phase, so the API server sorts the pods.
   const addPods = async (state: 'live' | 'failed', fieldSelector: string): Promise<void> => {
     const options = { query: { fieldSelector }, accept: METADATA_ONLY };
-    for await (const pod of api.list<KubeObject>(resourcePath('pods'), options)) evidence.addPod(pod, state);
+    for await (const pod of api.list<KubeObject>(resourcePath('pods', namespace), options)) evidence.addPod(pod, state);
   };
   const addEvents = async (): Promise<void> => {
     const query = { fieldSelector: 'reason=FailedCreate' };
-    for await (const event of api.list<Raw<'events'>>(resourcePath('events'), { query })) evidence.addEvent(event);
+    for await (const event of api.list<Raw<'events'>>(resourcePath('events', namespace), { query }))
+      evidence.addEvent(event);
   };
   await Promise.all([
     addPods('live', 'status.phase!=Succeeded,status.phase!=Failed'),
@@ -55,11 +56,11 @@ async function gatherEvidence(api: KubeApi): Promise<Evidence> {
 }
 
 /** Workloads that lack pods, except those known to lack them for some reason other than a webhook. */
-export async function findStalledWorkloads(api: KubeApi): Promise<Stalled[]> {
-  const evidence = await gatherEvidence(api);
+export async function findStalledWorkloads(api: KubeApi, namespace?: string): Promise<Stalled[]> {
+  const evidence = await gatherEvidence(api, namespace);
   const found: Stalled[] = [];
   for (const resource of WORKLOADS) {
-    for await (const workload of api.list<Raw<typeof resource>>(resourcePath(resource))) {
+    for await (const workload of api.list<Raw<typeof resource>>(resourcePath(resource, namespace))) {
       const typed = { ...workload, kind: KINDS[resource].kind };
       const stall = evidence.stallOf(typed, true) ?? evidence.suspicionOf(typed);
       if (stall && (!stall.message || isPassing(stall.message))) found.push(stalled(resource, workload, stall));
@@ -134,7 +135,11 @@ function annotationsFor(kind: string): Record<string, string> {
   };
 }
 
-async function nudge(api: KubeApi, { kind, namespace, name, webhook, timedOut, path }: Stalled, options: WakeOptions) {
+export async function nudge(
+  api: KubeApi,
+  { kind, namespace, name, webhook, timedOut, path }: Stalled,
+  options: Pick<WakeOptions, 'signal' | 'dryRun' | 'woke'>,
+): Promise<void> {
   options.signal?.throwIfAborted();
   const woken = { kind, namespace, name, webhook, timedOut };
   try {

@@ -97,6 +97,8 @@ const CASES = [
   ['a stale mirror', { [problem('stale')]: steady(1) }, ['MirrorStale']],
   ['a mirror that was stale for a moment', { [problem('stale')]: blip(0, 1) }, []],
   ['a source that is not parked', { [problem('unparked')]: steady(1) }, ['SourceNotParked']],
+  ['a drill that fails', { restart_safe: steady(0) }, ['RestartUnsafe']],
+  ['a drill that failed for a moment', { restart_safe: '1x59 0' }, []],
   ['an engine that is down', { 'engine_state{state="down"}': steady(1) }, ['EngineUnavailable']],
   ['refusals', { 'requests_total{outcome="failed_closed"}': rising }, ['RefusingRequests']],
   ['one refusal', { 'requests_total{outcome="failed_closed"}': '0x57 1x2' }, []],

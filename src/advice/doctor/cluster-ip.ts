@@ -9,7 +9,15 @@ import { firstFew, listOf, type Problem } from '../finding.ts';
 /** As Go, and Rust's hyper in Linkerd, word it. */
 const TIMED_OUT = /i\/o timeout|timed out|deadline exceeded|Client\.Timeout|no route to host|network is unreachable/i;
 
-function timedOutPods(snapshot: Snapshot, address: string): { pod: Pod; line: string }[] {
+function apiAddress({ services }: Snapshot): string | undefined {
+  const address = services.find((service) => idOf(service) === 'default/kubernetes')?.spec.clusterIP;
+  return address && /^[\da-f.:]+$/i.test(address) ? address : undefined;
+}
+
+/** Those that fail because they cannot reach the API server's ClusterIP. */
+export function timedOutPods(snapshot: Snapshot): { pod: Pod; line: string }[] {
+  const address = apiAddress(snapshot);
+  if (!address) return [];
   const events = eventsByObject(snapshot);
   const mention = new RegExp(`(?<![\\d.])${address.replaceAll('.', '\\.')}(\\]?:443|/)`);
   return snapshot.pods.filter(isAiling).flatMap((pod) => {
@@ -44,14 +52,13 @@ function gapsOn(nodes: readonly string[], snapshot: Snapshot, refusals: Stalls):
 function fixFor(gaps: readonly NetworkGap[]): string {
   const webhook = gaps.find((gap) => gap.webhook)?.webhook;
   if (webhook)
-    return `Webhook "${webhook}" is the cause. Restore its server or exempt the network's namespaces from it, then run \`blackstart wake\`.`;
+    return `Webhook "${webhook}" is the cause. Run \`blackstart rescue\`, or restore its server and run \`blackstart wake\`.`;
   if (gaps.length > 0) return 'No webhook is the cause. Get those network pods running, and these pods will recover.';
   return "No network pod is seen to be missing there. Check NetworkPolicies, and the firewall between the nodes and the API server's endpoints.";
 }
 
 export function clusterIp({ snapshot, refusals }: Analysis): Problem | undefined {
-  const address = snapshot.services.find((service) => idOf(service) === 'default/kubernetes')?.spec.clusterIP;
-  const victims = address && /^[\da-f.:]+$/i.test(address) ? timedOutPods(snapshot, address) : [];
+  const [address, victims] = [apiAddress(snapshot), timedOutPods(snapshot)];
   if (victims.length === 0) return undefined;
   const lines = victims.map(({ pod, line }) => `Pod ${idOf(pod)} on ${pod.spec.nodeName}: ${line.slice(-240)}`);
   const gaps = gapsOn(unique(victims.flatMap(({ pod }) => pod.spec.nodeName ?? [])), snapshot, refusals);

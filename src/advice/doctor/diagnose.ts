@@ -9,6 +9,7 @@ import { apiServer, discovery, dnsControllerOf, kopsDns, versionSkew } from './c
 import { drain } from './drain.ts';
 import { failsOpen } from './fails-open.ts';
 import { invalidConfig, mirrors, parking } from './installation.ts';
+import { leftByRescue, stuck } from './rescue.ts';
 import { conversion, deadlock, systemWrites } from './restart.ts';
 import { webhookCa, webhookService } from './servers.ts';
 import { slowLease, timeouts } from './timeouts.ts';
@@ -45,6 +46,8 @@ const fluxed = ({ kustomizations }: Snapshot) => kustomizations.some(({ metadata
 /** Within one severity, causes come before their symptoms. */
 export const CHECKS: Record<string, DoctorCheck> = {
   'api-server': check('the API server answers', live, apiServer),
+  stuck: check('no webhook keeps the cluster from starting or draining now', pods, stuck),
+  rescue: check('no rescue has been left unfinished', live, leftByRescue),
   parking: check('nothing is parked without a live mirror', webhooks, parking),
   'unseen-webhooks': check('nothing is known to register webhooks that were not seen', webhooks, unseenWebhooks),
   deadlock: check('no webhook must admit what its own server needs in order to start', webhooks, deadlock),

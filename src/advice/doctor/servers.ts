@@ -4,9 +4,9 @@ import { timeText } from '../../durations.ts';
 import { isParked } from '../../engines/parking.ts';
 import type { Analysis } from '../../model/analysis.ts';
 import type { Hook } from '../../model/hooks.ts';
+import { isUnserved } from '../../model/servers.ts';
 import { findService, isAiling, type Snapshot, selects, within } from '../../model/snapshot.ts';
 import { whyAiling } from '../../model/workloads.ts';
-import { hasReadyEndpoint, SERVICE_NAME_LABEL } from '../../objects/endpoints.ts';
 import { fromBase64, idOf } from '../../objects/kinds.ts';
 import type { Slim } from '../../objects/schema.ts';
 import { titleOf, type Webhook } from '../../objects/webhooks.ts';
@@ -106,13 +106,6 @@ interface Trouble {
   evidence: string[];
   /** Absent if the Service is gone. */
   fix?: string;
-}
-
-/** A Service from a manifest has no endpoints yet. */
-function isUnserved({ metadata }: Slim<'services'>, { server, complete, endpointslices }: Snapshot): boolean {
-  if (!complete.has('endpointslices') || !(server || metadata.uid)) return false;
-  const isOwn = ({ metadata: { labels } }: Slim<'endpointslices'>) => labels[SERVICE_NAME_LABEL] === metadata.name;
-  return !hasReadyEndpoint(within(endpointslices, metadata.namespace).filter(isOwn));
 }
 
 function troubleOf(calls: readonly [ServiceCall, ...ServiceCall[]], snapshot: Snapshot): Trouble | undefined {

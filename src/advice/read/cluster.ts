@@ -25,6 +25,7 @@ import { inParallel } from '../../retry.ts';
 import { WEBHOOK_KINDS } from '../../wire/route.ts';
 import { dnsControllerOf, KOPS_PLACEHOLDER } from '../doctor/control-plane.ts';
 import { readLogs } from './logs.ts';
+import { probeSuspects } from './probes.ts';
 
 /** What doctor asks of the machine that it runs on. */
 export interface Machine {
@@ -114,7 +115,7 @@ async function readConfigurations(api: KubeApi, snapshot: Snapshot): Promise<voi
   const all: Configuration[] = [];
   for (const kind of WEBHOOK_KINDS) {
     const found = await attempt(snapshot, `${kind}webhookconfigurations`, api.configurations([kind]), 'webhooks');
-    if (found) all.push(...found.all);
+    if (found) all.push(...found.stored);
     else snapshot.blind = true;
   }
   snapshot.configurations = new Configurations(all);
@@ -170,6 +171,8 @@ export async function snapshotOfCluster(api: KubeApi, reading: ClusterReading): 
     const groupVersion = resource === 'kustomizations' ? preferred.get('kustomize.toolkit.fluxcd.io') : undefined;
     await attempt(snapshot, resource, readResource(api, snapshot, resource, { ...reading, groupVersion }));
   }
+  reading.progress('calling the servers that could block a start');
+  await probeSuspects(api, snapshot);
   reading.progress('reading the logs of failing pods');
   await readLogs(api, snapshot);
   await resolveInternalNames(snapshot, reading);

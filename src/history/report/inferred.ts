@@ -1,4 +1,3 @@
-import type { Config } from '../../config/config.ts';
 import { timeText } from '../../durations.ts';
 import { type KubeApi, METADATA_ONLY } from '../../kube/api.ts';
 import { discoverListable, type Listable, type TryStep } from '../../kube/discovery.ts';
@@ -6,7 +5,7 @@ import { ApiError } from '../../kube/errors.ts';
 import { apiPath, type KubeObject } from '../../objects/kinds.ts';
 import type { Labels } from '../../objects/webhooks.ts';
 import type { FoundMirror } from '../../plan/source.ts';
-import { exposure, type PastWrite, pastEntries, widestEntries } from '../../recovery/exposure.ts';
+import { type ExposedConfig, exposure, type PastWrite, pastEntries, widestEntries } from '../../recovery/exposure.ts';
 import { inParallel } from '../../retry.ts';
 import type { Allowance } from '../../verdict/allowance.ts';
 import { isGlob } from '../../verdict/rule.ts';
@@ -87,7 +86,7 @@ const MOST_SEPARATE_LISTS = 20;
 type NamespaceLabels = ReadonlyMap<string, Labels | undefined>;
 
 export interface InferOptions {
-  config: Config;
+  config: ExposedConfig;
   mirrors: readonly FoundMirror[];
   allowances: readonly Allowance[];
   filter: Filter;

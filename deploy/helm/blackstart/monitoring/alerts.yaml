@@ -146,6 +146,13 @@ groups:
         annotations:
           summary: "{{ $labels.source }} is not parked, so it can still block a cold start."
           description: Run `blackstart status` for why engine {{ $labels.engine }} is not protected.
+      - alert: BlackstartRestartUnsafe
+        expr: min(blackstart_restart_safe) == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: The controller's drill fails, so the cluster may not come back from its next restart.
+          description: Run `blackstart status` for the step that fails and its cure, or `blackstart drill` for all of them.
       # `cold` counts once there has been a proxy for 8 minutes, which by day is at once.
       - alert: BlackstartEngineUnavailable
         expr: |

@@ -43,13 +43,13 @@ cluster:
   - { apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies], verbs: [list, watch] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list, watch] }
   - { apiGroups: [""], resources: [nodes], verbs: [list] }
-  {{- with $names.services }}
-  - { apiGroups: [""], resources: [services], resourceNames: {{ toJson . }}, verbs: [get] }
-  {{- end }}
-  {{- with $names.deployments }}
-  - { apiGroups: [apps], resources: [deployments], resourceNames: {{ toJson . }}, verbs: [get] }
+  {{- /* For the drill, and for the engines' own Services and Deployments. */}}
+  - { apiGroups: [""], resources: [services], verbs: [get, list] }
+  - { apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch] }
+  - { apiGroups: [apps], resources: [statefulsets], verbs: [get, list] }
+  - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list] }
+  {{- if $names.deployments }}
   {{- /* An engine's flags tell how it can be parked, and its pods whether those flags are in force. */}}
-  - { apiGroups: [apps], resources: [deployments], verbs: [list, watch] }
   - { apiGroups: [""], resources: [pods], verbs: [list] }
   {{- end }}
   {{- if or $config.wake.enabled $config.sweep.enabled }}

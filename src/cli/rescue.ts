@@ -1,0 +1,238 @@
+import { createInterface } from 'node:readline';
+import { styleText } from 'node:util';
+import { diagnose } from '../advice/doctor/diagnose.ts';
+import { type Finding, firstFew } from '../advice/finding.ts';
+import { podTrial } from '../advice/pod-trial.ts';
+import { missedIn, witnessesIn } from '../advice/read/probes.ts';
+import { planRescue, type RescuePlan } from '../advice/rescue/plan.ts';
+import { describeStuck } from '../advice/rescue/stuck.ts';
+import { groupBy, unique } from '../collections.ts';
+import { durationFlag } from '../durations.ts';
+import { UserError } from '../errors.ts';
+import type { KubeApi } from '../kube/api.ts';
+import type { ClusterOptions } from '../kube/credentials.ts';
+import type { Snapshot } from '../model/snapshot.ts';
+import { rescuedSince } from '../objects/rescued.ts';
+import { titleOf } from '../objects/webhooks.ts';
+import { type Unchecked, uncheckedBy, wakeTenants } from '../operations/aftermath.ts';
+import { putBack, rescue } from '../operations/rescue.ts';
+import { installedIn } from '../plan/traces.ts';
+import type { Woken } from '../recovery/wake.ts';
+import { inParallel } from '../retry.ts';
+import { clean, present, someOf } from '../text.ts';
+import type { Rule } from '../verdict/rule.ts';
+import { examine, printFinding } from './examination.ts';
+import { count, type Format, print, printJson } from './output.ts';
+
+interface RescueFlags extends ClusterOptions {
+  yes?: boolean;
+  dryRun?: boolean;
+  undo?: boolean;
+  timeout: string;
+  output: Format;
+}
+
+const RESULTS = {
+  'not-stuck': [0, 'No webhook holds up a start or a drain now. Nothing was changed.'],
+  'other-cause': [1, 'No webhook is to blame for what doctor found. Nothing was changed.'],
+  'dry-run': [1, 'Nothing was changed. Run `blackstart rescue` to go ahead.'],
+  declined: [1, 'Nothing was changed. Pass --yes to go ahead with no question.'],
+  rescued: [0, 'The cluster is free, and every webhook is as it was.'],
+  'timed-out': [
+    1,
+    'The time is up, and every webhook is as it was. Run `blackstart doctor`, or try a longer --timeout.',
+  ],
+  interrupted: [1, 'Interrupted, and every webhook is as it was.'],
+  undone: [0, 'Every webhook is as it was before the rescue.'],
+  'nothing-to-undo': [0, 'No rescue has left anything.'],
+} as const;
+
+interface RescueReport extends Partial<Unchecked> {
+  result: keyof typeof RESULTS;
+  woken?: Woken[];
+  /** Doctor's errors, where no webhook is to blame. */
+  errors?: Finding[];
+  /** How to keep it from happening again. */
+  advice?: string[];
+}
+
+type Say = (line: string) => void;
+
+function describeRule({
+  operations,
+  resources,
+  exceptResources,
+  names,
+  namespaces,
+  scope,
+  users,
+  groups,
+}: Rule): string {
+  const who = [...(users ?? []), ...(groups ?? []).map((group) => `the group ${group}`)];
+  return present(
+    `${operations?.join(', ') ?? 'Any write'} of ${resources?.join(', ') ?? 'anything'}`,
+    exceptResources && `but ${exceptResources.join(', ')}`,
+    names && `named ${names.join(', ')}`,
+    namespaces ? `in ${namespaces.join(', ')}` : scope !== 'cluster' && 'in any namespace',
+    `by ${who.join(', ') || 'anyone'}`,
+  ).join(' ');
+}
+
+function planLines({ stuck, hooks, rules, warnings, snapshot }: RescuePlan): string[] {
+  const items = (lines: readonly string[]): string[] => lines.map((line) => `  - ${clean(line, 20_000)}`);
+  const [causes, left] = [firstFew(describeStuck(stuck)), snapshot.configurations.rescued.map(titleOf)];
+  const split = [...groupBy(hooks, ({ configuration }) => titleOf(configuration))];
+  return present(
+    causes.length > 0 && ['Stuck, because the servers of these webhooks are down:', ...items(causes)],
+    left.length > 0 && ['An earlier rescue has left changes in these, which will be put back:', ...items(left)],
+    split.length > 0 && [
+      'While their servers are down, these webhooks will be split:',
+      ...items(split.map(([title, own]) => `${title}: ${own.map(({ webhook }) => webhook.name).join(', ')}`)),
+      'They will admit only this unchecked. For all other writes they keep their failurePolicy:',
+      ...items(unique(rules.map(describeRule))),
+    ],
+    warnings.map((line) => clean(`Warning: ${line}`)),
+  );
+}
+
+async function agrees(): Promise<boolean> {
+  process.stderr.write('Go ahead? [y/N] ');
+  for await (const answer of createInterface({ input: process.stdin })) return /^y(es)?$/i.test(answer.trim());
+  process.stderr.write('\n');
+  return false;
+}
+
+function adviceOn(snapshot: Snapshot): string[] {
+  if (!installedIn(snapshot.configurations))
+    return ['`blackstart init` writes the values with which Blackstart does this by itself at each restart.'];
+  const causes = diagnose(snapshot).findings.filter(({ check }) => ['deadlock', 'timeouts', 'drain'].includes(check));
+  return causes.length > 0 ? unique(causes.map(({ fix }) => fix)) : ['Run `blackstart drill`.'];
+}
+
+/** Aborts on the first signal to end. A second one ends the process, as it would have. */
+function interruption(): AbortSignal {
+  const controller = new AbortController();
+  const signals = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+  const abort = (): void => controller.abort();
+  for (const signal of signals) process.once(signal, abort);
+  controller.signal.addEventListener('abort', () => signals.map((signal) => process.off(signal, abort)));
+  return controller.signal;
+}
+
+async function carryOut(api: KubeApi, plan: RescuePlan, timeoutMs: number, say: Say): Promise<RescueReport> {
+  const { snapshot } = plan;
+  const [startedAt, since] = [Date.now(), rescuedSince(snapshot.configurations.rescued) ?? Date.now()];
+  const said = new Set<string>();
+  const progress = (line: string): void => {
+    const seconds = `${Math.round((Date.now() - startedAt) / 1000)} s`;
+    if (said.size < said.add(line).size) say(`${seconds.padStart(6)}  ${clean(line, 300)}`);
+  };
+  const [interrupted, overdue] = [interruption(), AbortSignal.timeout(timeoutMs)];
+  const isFree = await rescue(api, plan, { since, signal: AbortSignal.any([interrupted, overdue]), say: progress });
+  const ended = Date.now();
+  // From here on there is nothing to put back.
+  const wasInterrupted = interrupted.aborted;
+  interrupted.addEventListener('abort', () => process.exit(1));
+  // After a drain, no engine is there to admit a tenant's pod.
+  const woken =
+    isFree && (plan.awaited.length > 0 || plan.stuck.drain.length === 0) ? await wakeTenants(api, plan, progress) : [];
+  if (woken.length > 0) progress(`Woke ${count(woken.filter(({ error }) => !error).length, 'other workload')}.`);
+  for (const { kind, namespace, name, error } of woken.filter((each) => each.error).slice(0, 5))
+    progress(`Could not wake ${kind} ${namespace}/${name}: ${error}`);
+  const result = isFree ? 'rescued' : wasInterrupted ? 'interrupted' : 'timed-out';
+  return { result, woken, ...(await uncheckedBy(api, plan, since, ended)), advice: adviceOn(snapshot) };
+}
+
+async function undo(api: KubeApi, plan: RescuePlan, dryRun: boolean | undefined, say: Say): Promise<RescueReport> {
+  const { rescued } = plan.snapshot.configurations;
+  if (rescued.length === 0) return { result: 'nothing-to-undo' };
+  if (dryRun) {
+    for (const each of rescued) say(clean(`Would put back ${titleOf(each)}.`));
+    return { result: 'dry-run' };
+  }
+  await putBack(api, (line) => say(clean(line)));
+  const since = rescuedSince(rescued);
+  return { result: 'undone', ...(since && (await uncheckedBy(api, plan, since, Date.now()))) };
+}
+
+function nothingToOpen(snapshot: Snapshot): RescueReport {
+  // These are about the next restart.
+  const isCurrent = ({ check }: Finding): boolean => !/^(deadlock|timeouts|conversion|slow-lease|stuck)$/.test(check);
+  const errors = diagnose(snapshot).findings.filter((each) => each.severity === 'error' && isCurrent(each));
+  return { result: errors.length > 0 ? 'other-cause' : 'not-stuck', errors };
+}
+
+async function decide(api: KubeApi, plan: RescuePlan, options: RescueFlags, timeoutMs: number, say: Say) {
+  if (options.undo) return undo(api, plan, options.dryRun, say);
+  for (const line of planLines(plan)) say(line);
+  if (plan.hooks.length === 0 && plan.snapshot.configurations.rescued.length === 0) return nothingToOpen(plan.snapshot);
+  if (options.dryRun) return { result: 'dry-run' } as const;
+  if (!options.yes && !(await agrees())) return { result: 'declined' } as const;
+  return carryOut(api, plan, timeoutMs, say);
+}
+
+function printUnchecked({ admissions, findings, notes = [] }: RescueReport): void {
+  if (!admissions) return;
+  print(
+    admissions.length > 0
+      ? '\nMay have been admitted unchecked:'
+      : '\nNo object shows a write that was admitted unchecked.',
+  );
+  const groups = groupBy(admissions, ({ resource, namespace }) => `${resource}${namespace && ` in ${namespace}`}`);
+  for (const [what, lines] of groups) print(`  - ${what}: ${someOf(lines.map(({ name }) => name))}`);
+  if (findings?.length === 0) print('None of those pods breaks policy or lacks a mutation.');
+  for (const { namespace, pod, verdict, detail, fix } of findings ?? [])
+    print(`Pod ${namespace}/${pod} is ${verdict}: ${detail}\n  ${fix}`);
+  for (const note of notes) print(styleText('dim', clean(note)));
+  print();
+}
+
+function printResult(report: RescueReport): void {
+  for (const finding of report.errors ?? []) printFinding(finding);
+  printUnchecked(report);
+  const [code, words] = RESULTS[report.result];
+  print(styleText(code === 0 ? 'green' : 'yellow', words));
+  if (report.advice) print(`To keep it from happening again: ${report.advice.join(' ')}`);
+}
+
+/** A refusal on record may be old, so each server that one names is tried again. */
+async function confirmRefusals(api: KubeApi, snapshot: Snapshot): Promise<void> {
+  const witnesses = [...witnessesIn(snapshot)].filter(([address]) => snapshot.probes.get(address) !== 'unreachable');
+  const trial = witnesses.length > 0 && (await podTrial(api, snapshot));
+  await inParallel(witnesses, async ([, namespace]) => {
+    const address = trial && (await missedIn(namespace, trial, snapshot));
+    if (address) snapshot.probes.set(address, 'unreachable');
+  });
+}
+
+function refuseIgnorance(snapshot: Snapshot, { undo }: RescueFlags): void {
+  const needed = /^(namespaces|nodes|services|endpointslices|deployments|daemonsets|statefulsets|pods)$/;
+  const unread = snapshot.skipped.find(({ what, kind }) => kind === 'webhooks' || (!undo && needed.test(what)));
+  if (unread) throw new UserError(clean(`could not read the ${unread.what} of ${snapshot.server}: ${unread.reason}`));
+  if (snapshot.blind)
+    throw new UserError(clean(`${diagnose(snapshot).findings[0]?.summary}. Run \`blackstart doctor\`.`));
+}
+
+export function run(options: RescueFlags): Promise<void> {
+  const timeoutMs = durationFlag('--timeout', options.timeout);
+  if (timeoutMs < 1000 || timeoutMs > 86_400_000) throw new UserError('--timeout must be between 1s and 24h');
+  const say: Say = options.output === 'json' ? (line) => void process.stderr.write(`${line}\n`) : print;
+  return examine(options, async (snapshot, cluster) => {
+    const api = cluster as KubeApi;
+    refuseIgnorance(snapshot, options);
+    if (!options.undo) await confirmRefusals(api, snapshot);
+    const plan = planRescue(snapshot);
+    const report: RescueReport = await decide(api, plan, options, timeoutMs, say);
+    const webhooks = plan.hooks.map(({ configuration, webhook }) => ({
+      configuration: titleOf(configuration),
+      name: webhook.name,
+    }));
+    const rules = plan.rules.map(
+      ({ during: _during, maxDuration: _maxDuration, lifeline: _lifeline, orSlowerThan: _slow, ...match }) => match,
+    );
+    if (options.output === 'json')
+      printJson({ ...report, stuck: describeStuck(plan.stuck), webhooks, rules, warnings: plan.warnings });
+    else printResult(report);
+    process.exitCode = RESULTS[report.result][0];
+  });
+}

@@ -1,0 +1,160 @@
+import { once } from 'node:events';
+import { Worker } from 'node:worker_threads';
+import type { Finding } from '../advice/finding.ts';
+import type { PodTrial } from '../advice/pod-trial.ts';
+import { timeText } from '../durations.ts';
+import { messageOf } from '../errors.ts';
+import { Watch } from '../kube/watch.ts';
+import type { Snapshot } from '../model/snapshot.ts';
+import { resourcePath } from '../objects/kinds.ts';
+import type { Raw } from '../objects/schema.ts';
+import { CONTROLLER_NAME } from '../plan/names.ts';
+import { versionOfAll } from '../plan/source.ts';
+import { dryRunHazard } from '../recovery/trial.ts';
+import { clean } from '../text.ts';
+import type { DrillInput, DrillOutput } from './drill-worker.ts';
+import type { TermContext } from './enforcement.ts';
+import { recordEvent } from './events.ts';
+import type { DrillVerdict } from './view.ts';
+
+const POLL_MS = 2000;
+const EVERY_MS = 600_000;
+/** Each drill lists every Deployment, so one that follows a change waits this long, and ten times what the last took. */
+const LEAST_REST_MS = 10_000;
+const LONGEST_MS = 120_000;
+/** A drill that needs more ends as undetermined, and does not take the controller with it. */
+const THREAD_LIMITS = { maxOldGenerationSizeMb: 48, maxYoungGenerationSizeMb: 3 };
+
+/** A large cluster takes seconds to analyse, and no failover may wait for that. */
+async function drillAside(snapshot: Snapshot, ended: AbortSignal): Promise<DrillOutput> {
+  const workerData: DrillInput = { ...snapshot, configurations: snapshot.configurations.all };
+  const worker = new Worker(new URL('./drill-worker.js', import.meta.url), {
+    workerData,
+    resourceLimits: THREAD_LIMITS,
+  });
+  const timer = setTimeout(() => worker.emit('error', new Error(`it took over ${LONGEST_MS / 1000} s`)), LONGEST_MS);
+  try {
+    return (await once(worker, 'message', { signal: ended }))[0];
+  } finally {
+    clearTimeout(timer);
+    await worker.terminate();
+  }
+}
+
+type Result = Omit<DrillVerdict, 'at' | 'webhooksVersion'>;
+
+function resultAt(result: Result['result'], step: string, finding: Finding | undefined): Result {
+  return { result, step, cause: finding && clean(finding.summary, 500), fix: finding && clean(finding.fix) };
+}
+
+/** Whether a DaemonSet is in use follows from its status. */
+function outline({ metadata: { namespace, name, generation }, status }: Raw<'daemonsets'>): Raw<'daemonsets'> {
+  const desiredNumberScheduled = Math.min(status?.desiredNumberScheduled ?? 0, 1);
+  return { kind: 'DaemonSet', metadata: { namespace, name, generation }, status: { desiredNumberScheduled } };
+}
+
+/** Asks the question of `blackstart drill`, and says what it finds. It changes no rule, since a tenant can imitate a CNI. */
+export class StandingDrill {
+  readonly #context: TermContext;
+  /** A new CNI changes no webhook. */
+  readonly #daemonSets: Watch<Raw<'daemonsets'>>;
+  #seen = '';
+  #last = { basis: '', at: 0, restsUntil: 0 };
+
+  constructor(context: TermContext) {
+    this.#context = context;
+    this.#daemonSets = new Watch(context.api, resourcePath('daemonsets'), { keep: outline });
+    context.signal.addEventListener('abort', () => this.#daemonSets.stop());
+  }
+
+  async run(): Promise<number> {
+    const { view, enforcement, drills } = this.#context;
+    const webhooksVersion = versionOfAll(view.configurations);
+    const [before, startedAt] = [this.#seen, performance.now()];
+    const basis = JSON.stringify([webhooksVersion, enforcement.answering, this.#daemonSets.items]);
+    this.#seen = basis;
+    this.#last.at ||= startedAt;
+    const waitedMs = startedAt - this.#last.at;
+    // Changes come in bursts, and the end of one is waited for, though not for ever.
+    const isDue = basis === this.#last.basis ? waitedMs >= EVERY_MS : basis === before || waitedMs >= 3 * LEAST_REST_MS;
+    if (!isDue || startedAt < this.#last.restsUntil) return POLL_MS;
+
+    const found = await this.#drill().catch((error: unknown): Result => {
+      this.#context.signal.throwIfAborted();
+      return { result: 'undetermined', cause: clean(`the drill could not be run: ${messageOf(error)}`, 500) };
+    });
+    const at = performance.now();
+    const restMs = Math.min(Math.max(10 * (at - startedAt), LEAST_REST_MS), EVERY_MS);
+    // One that could not be run is tried again, after a longer rest.
+    const wasRun = found.result === 'passed' || found.step !== undefined;
+    this.#last = wasRun
+      ? { basis, at, restsUntil: at + restMs }
+      : { basis: '', at, restsUntil: at + Math.max(restMs, 60_000) };
+    this.#announce(drills.last, found);
+    drills.last = { ...found, at: timeText(Date.now()), webhooksVersion };
+    return POLL_MS;
+  }
+
+  async #drill(): Promise<Result> {
+    const { api, config, view, signal } = this.#context;
+    const { snapshotOfStart } = await import('../advice/read/start.ts');
+    const { steps: all, workloads } = await drillAside(await snapshotOfStart(api, view.configurations, config), signal);
+    // Without the preset, nobody has asked that the last node can drain.
+    const steps = all.filter(({ phase }) => phase !== 'evening' || config.presets.includes('drain'));
+    const worst = (status: 'failed' | 'undetermined', severity: Finding['severity']): Result | undefined => {
+      const step = steps.find((each) => each.status === status);
+      return (
+        step &&
+        resultAt(
+          status,
+          step.title,
+          step.findings.find((each) => each.severity === severity),
+        )
+      );
+    };
+    return (
+      worst('failed', 'error') ??
+      (await this.#deniedPod(workloads)) ??
+      worst('undetermined', 'undetermined') ?? { result: 'passed' }
+    );
+  }
+
+  /** It asks the engines as the sweep does, and so only where that may. */
+  async #deniedPod(workloads: DrillOutput['workloads']): Promise<Result | undefined> {
+    const { api, config, view, enforcement } = this.#context;
+    if (!config.sweep.enabled || !enforcement.answering) return undefined;
+    if (await dryRunHazard(api, config, view.configurations)) return undefined;
+    const [{ engineTrial }, { bootPodFindings, tryBootPod }] = [
+      await import('./engine-trial.ts'),
+      await import('../advice/pod-trial.ts'),
+    ];
+    const { trial, close } = engineTrial(api, config, view.pairs);
+    const asked: PodTrial = async (pod, creator) => {
+      const result = await trial({ ...pod, metadata: { name: '', ...pod.metadata } }, creator);
+      return result?.verdict === 'denied' ? { verdict: 'denied', detail: result.detail } : { verdict: 'admitted' };
+    };
+    try {
+      for (const { title, workload } of workloads) {
+        const dryRun = await tryBootPod(api, asked, workload);
+        if (dryRun.verdict === 'denied') return resultAt('failed', title, bootPodFindings(title, workload, dryRun)[0]);
+      }
+      return undefined;
+    } finally {
+      close();
+    }
+  }
+
+  #announce(before: Result | undefined, now: Result): void {
+    const { config, log } = this.#context;
+    const { result, step, cause, fix } = now;
+    if (result === before?.result && step === before.step) return;
+    log[result === 'failed' ? 'warn' : 'info']({ result, step, cause }, 'drilled');
+    if (result !== 'failed' && !(result === 'passed' && before?.result === 'failed')) return;
+    const about = { apiVersion: 'apps/v1', kind: 'Deployment', namespace: config.namespace, name: CONTROLLER_NAME };
+    const says =
+      result === 'failed'
+        ? { type: 'Warning', reason: 'RestartUnsafe', message: `The drill fails at: ${step}. ${cause}. ${fix}` }
+        : { type: 'Normal', reason: 'RestartSafe', message: 'The drill passes again.' };
+    recordEvent(this.#context, about, says);
+  }
+}

@@ -1,0 +1,85 @@
+import { remembering } from '../collections.ts';
+import type { Raw } from './schema.ts';
+
+// What `blackstart rescue` leaves in a webhook configuration. It holds all that is needed to put the webhooks back.
+
+type Stored = Raw<'mutatingwebhookconfigurations'>;
+type StoredWebhook = NonNullable<Stored['webhooks']>[number];
+
+/** The field manager of its writes. The chart's admission policy lets them change the entries. */
+export const RESCUE_MANAGER = 'blackstart-rescue';
+const RESCUED_KEY = 'blackstart.io/rescued';
+const PARKING = ['Exists', 'DoesNotExist'].map((operator) => ({ key: RESCUED_KEY, operator }));
+/** In place of parking, where a webhook's selectors must stay as they are. Its entries still fail closed. */
+const MUTED = { failurePolicy: 'Ignore', timeoutSeconds: 1 } as const;
+
+/** Stands between an entry's prefixes and its webhook's name. `since` is when the rescue began, in milliseconds. */
+export function rescueInfix(since: number): string {
+  return `${RESCUE_MANAGER}-${Math.floor(since / 1000)}.`;
+}
+
+/** Undefined unless it is the name of a rescue's entry. */
+export function rescueParts(name: string): { since: number; webhook: string } | undefined {
+  const [, seconds, webhook = ''] = /\.blackstart-rescue-(\d+)\.(.+)/.exec(name) ?? [];
+  return seconds ? { since: Number(seconds) * 1000, webhook } : undefined;
+}
+
+/** The webhook as it stands beside its entries. */
+export function setAside(webhook: StoredWebhook, how: 'parked' | 'muted'): StoredWebhook {
+  if (how === 'muted') return { ...webhook, ...MUTED };
+  const matchExpressions = [...(webhook.objectSelector?.matchExpressions ?? []), ...PARKING];
+  return { ...webhook, objectSelector: { ...webhook.objectSelector, matchExpressions } };
+}
+
+function isParkedByRescue({ objectSelector }: StoredWebhook): boolean {
+  return objectSelector?.matchExpressions?.some(({ key }) => key === RESCUED_KEY) ?? false;
+}
+
+function putBack(webhook: StoredWebhook, entries: readonly StoredWebhook[]): StoredWebhook {
+  if (isParkedByRescue(webhook)) {
+    const { matchExpressions = [], ...rest } = webhook.objectSelector ?? {};
+    const kept = matchExpressions.filter(({ key }) => key !== RESCUED_KEY);
+    return { ...webhook, objectSelector: kept.length > 0 ? { ...rest, matchExpressions: kept } : rest };
+  }
+  if (webhook.failurePolicy !== MUTED.failurePolicy || webhook.timeoutSeconds !== MUTED.timeoutSeconds) return webhook;
+  const ordinary = entries.find(
+    ({ name }) => !name.startsWith('lifeline.') && rescueParts(name)?.webhook === webhook.name,
+  );
+  if (!ordinary) return webhook;
+  return { ...webhook, failurePolicy: ordinary.failurePolicy, timeoutSeconds: ordinary.timeoutSeconds };
+}
+
+export function rescueEntriesIn({ webhooks = [] }: Stored): StoredWebhook[] {
+  return webhooks.filter(({ name }) => rescueParts(name));
+}
+
+/** The configuration as it was before a rescue, with whatever its owner has changed since. */
+export const withoutRescue = remembering((stored: Stored): Stored => {
+  const entries = rescueEntriesIn(stored);
+  if (entries.length === 0 && !stored.webhooks?.some(isParkedByRescue)) return stored;
+  const own = stored.webhooks?.filter((each) => !entries.includes(each));
+  return { ...stored, webhooks: own?.map((each) => putBack(each, entries)) };
+});
+
+/** The names of the webhooks that a rescue has set aside, and that still have their entries. */
+export function rescuedWebhooks(stored: Stored): string[] {
+  const entries = rescueEntriesIn(stored);
+  return (stored.webhooks ?? [])
+    .filter((each) => entries.some(({ name }) => rescueParts(name)?.webhook === each.name))
+    .filter((each) => putBack(each, entries) !== each)
+    .map(({ name }) => name);
+}
+
+/** Each change takes two writes. Between them, the rescue manages fields that are their owner's. */
+export function showsRescue(stored: Stored): boolean {
+  const manages = stored.metadata.managedFields?.some(({ manager }) => manager === RESCUE_MANAGER);
+  return manages || withoutRescue(stored) !== stored;
+}
+
+/** When the earliest rescue began that has entries in these, in milliseconds. */
+export function rescuedSince(all: readonly { object: Stored }[]): number | undefined {
+  const times = all.flatMap(
+    ({ object }) => object.webhooks?.flatMap(({ name }) => rescueParts(name)?.since ?? []) ?? [],
+  );
+  return times.length > 0 ? Math.min(...times) : undefined;
+}
