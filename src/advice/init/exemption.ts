@@ -70,7 +70,7 @@ export async function proxyPodReport(
     metadata: { ...metadata, namespace: exists ? namespace : STAND_IN, generateName: 'blackstart-' },
     spec: { ...spec, serviceAccountName: 'default' },
   };
-  const admission = await (await podTrial(api, snapshot))(pod, CREATOR.user);
+  const admission = await (await podTrial(api, snapshot))(pod, CREATOR);
   const where = exists ? `in ${namespace}` : `in ${STAND_IN}, since ${namespace} does not exist yet`;
   const confirm = `${exists ? 'run' : 'create the namespace and run'} this again`;
   if (admission.verdict === 'admitted') return [`Policy admits the proxy's pod, by a dry run ${where}.`];
