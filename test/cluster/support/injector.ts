@@ -1,11 +1,12 @@
 import type { Cluster } from './cluster.ts';
 import { deployment, images, namespace } from './objects.ts';
+import { ObjectsRelease } from './objects-release.ts';
 import { createAuthority } from './pki.ts';
 
 const metadata = { namespace: 'mesh', name: 'injector' };
 
 /** Like Linkerd's in its HA form, it is asked about every pod outside kube-system, and fails closed. It changes shop's. */
-export async function installInjector(cluster: Cluster): Promise<void> {
+export async function installInjector(cluster: Cluster, failurePolicy = 'Fail'): Promise<ObjectsRelease> {
   const ca = await createAuthority(cluster.folder, 'mesh');
   const { cert, key } = await ca.issue(metadata.name, { hosts: ['injector.mesh.svc'] });
   const container = {
@@ -17,7 +18,8 @@ export async function installInjector(cluster: Cluster): Promise<void> {
   };
   const spec = { containers: [container], volumes: [{ name: 'tls', secret: { secretName: metadata.name } }] };
   const ports = [{ port: 443, targetPort: 8443 }];
-  await cluster.apply(
+  const release = new ObjectsRelease(cluster, 'mesh');
+  await release.add(
     namespace(metadata.namespace),
     { apiVersion: 'v1', kind: 'Secret', metadata, data: { 'tls.crt': btoa(cert), 'tls.key': btoa(key) } },
     { apiVersion: 'v1', kind: 'Service', metadata, spec: { selector: { app: metadata.name }, ports } },
@@ -25,7 +27,7 @@ export async function installInjector(cluster: Cluster): Promise<void> {
   );
   await cluster.waitForRollout('deployment', metadata.namespace, metadata.name);
   const spared = { key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: ['kube-system', metadata.namespace] };
-  await cluster.apply({
+  await release.add({
     apiVersion: 'admissionregistration.k8s.io/v1',
     kind: 'MutatingWebhookConfiguration',
     metadata: { name: 'mesh-injector' },
@@ -35,10 +37,11 @@ export async function installInjector(cluster: Cluster): Promise<void> {
         clientConfig: { caBundle: ca.caBundle, service: metadata },
         rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE'] }],
         namespaceSelector: { matchExpressions: [spared] },
-        failurePolicy: 'Fail',
+        failurePolicy,
         sideEffects: 'None',
         admissionReviewVersions: ['v1'],
       },
     ],
   });
+  return release;
 }
