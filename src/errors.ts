@@ -30,7 +30,7 @@ export interface Skipped {
   what: string;
   reason: string;
   /** Set where a command treats it apart. */
-  kind?: 'webhooks' | 'logs';
+  kind?: 'webhooks' | 'symptoms';
 }
 
 /** Resolves with a UserError in place of throwing it. */

@@ -47,7 +47,7 @@ function refuseBlindness(snapshot: Snapshot): void {
 /** Returns whether anything can still deadlock or hold a drain, or may. */
 function sayWhatIsLeft(plan: Plan, snapshot: Snapshot): boolean {
   const remaining = remainingFindings(plan);
-  const unread = snapshot.server ? snapshot.skipped.filter(({ kind }) => kind !== 'logs') : [];
+  const unread = snapshot.server ? snapshot.skipped.filter(({ kind }) => kind !== 'symptoms') : [];
   const lines = [
     ...unread.map(({ what, reason }) => `Skipped ${what}: ${reason}`),
     ...shortfalls(plan, remaining),
@@ -80,7 +80,7 @@ export async function run(options: InitFlags): Promise<void> {
     const installed = installedIn(snapshot.configurations);
     const namespace = options.releaseNamespace ?? installed ?? 'blackstart';
     const plan = planFor(snapshot, namespace, options.failClosed);
-    if (!options.failClosed && failingOpen(hooksOf(plan.before)).length > 0) say(FAILS_OPEN);
+    if (!options.failClosed && failingOpen(hooksOf(plan.after)).length > 0) say(FAILS_OPEN);
     if (plan.engines.length === 0) return say(sayWhatIsLeft(plan, snapshot) ? NO_VALUES : NOTHING_TO_DO);
     process.stdout.write(valuesText(plan, image));
     sayWhatIsLeft(plan, snapshot);

@@ -1,12 +1,12 @@
 import { createInterface } from 'node:readline';
 import { styleText } from 'node:util';
 import { diagnose } from '../advice/doctor/diagnose.ts';
-import { type Finding, firstFew } from '../advice/finding.ts';
-import { podTrial } from '../advice/pod-trial.ts';
-import { missedIn, witnessesIn } from '../advice/read/probes.ts';
+import type { Finding } from '../advice/finding.ts';
+import { confirmRefusals } from '../advice/read/probes.ts';
 import { planRescue, type RescuePlan } from '../advice/rescue/plan.ts';
 import { describeStuck } from '../advice/rescue/stuck.ts';
-import { groupBy, unique } from '../collections.ts';
+import { adviceOn, currentErrors, planLines } from '../advice/rescue/words.ts';
+import { groupBy } from '../collections.ts';
 import { durationFlag } from '../durations.ts';
 import { UserError } from '../errors.ts';
 import type { KubeApi } from '../kube/api.ts';
@@ -16,11 +16,8 @@ import { rescuedSince } from '../objects/rescued.ts';
 import { titleOf } from '../objects/webhooks.ts';
 import { type Unchecked, uncheckedBy, wakeTenants } from '../operations/aftermath.ts';
 import { putBack, rescue } from '../operations/rescue.ts';
-import { installedIn } from '../plan/traces.ts';
 import type { Woken } from '../recovery/wake.ts';
-import { inParallel } from '../retry.ts';
-import { clean, present, someOf } from '../text.ts';
-import type { Rule } from '../verdict/rule.ts';
+import { clean, someOf } from '../text.ts';
 import { examine, printFinding } from './examination.ts';
 import { count, type Format, print, printJson } from './output.ts';
 
@@ -35,6 +32,7 @@ interface RescueFlags extends ClusterOptions {
 const RESULTS = {
   'not-stuck': [0, 'No webhook holds up a start or a drain now. Nothing was changed.'],
   'other-cause': [1, 'No webhook is to blame for what doctor found. Nothing was changed.'],
+  'cannot-split': [1, 'None of those webhooks can be split. Nothing was changed.'],
   'dry-run': [1, 'Nothing was changed. Run `blackstart rescue` to go ahead.'],
   declined: [1, 'Nothing was changed. Pass --yes to go ahead with no question.'],
   rescued: [0, 'The cluster is free, and every webhook is as it was.'],
@@ -58,55 +56,11 @@ interface RescueReport extends Partial<Unchecked> {
 
 type Say = (line: string) => void;
 
-function describeRule({
-  operations,
-  resources,
-  exceptResources,
-  names,
-  namespaces,
-  scope,
-  users,
-  groups,
-}: Rule): string {
-  const who = [...(users ?? []), ...(groups ?? []).map((group) => `the group ${group}`)];
-  return present(
-    `${operations?.join(', ') ?? 'Any write'} of ${resources?.join(', ') ?? 'anything'}`,
-    exceptResources && `but ${exceptResources.join(', ')}`,
-    names && `named ${names.join(', ')}`,
-    namespaces ? `in ${namespaces.join(', ')}` : scope !== 'cluster' && 'in any namespace',
-    `by ${who.join(', ') || 'anyone'}`,
-  ).join(' ');
-}
-
-function planLines({ stuck, hooks, rules, warnings, snapshot }: RescuePlan): string[] {
-  const items = (lines: readonly string[]): string[] => lines.map((line) => `  - ${clean(line, 20_000)}`);
-  const [causes, left] = [firstFew(describeStuck(stuck)), snapshot.configurations.rescued.map(titleOf)];
-  const split = [...groupBy(hooks, ({ configuration }) => titleOf(configuration))];
-  return present(
-    causes.length > 0 && ['Stuck, because the servers of these webhooks are down:', ...items(causes)],
-    left.length > 0 && ['An earlier rescue has left changes in these, which will be put back:', ...items(left)],
-    split.length > 0 && [
-      'While their servers are down, these webhooks will be split:',
-      ...items(split.map(([title, own]) => `${title}: ${own.map(({ webhook }) => webhook.name).join(', ')}`)),
-      'They will admit only this unchecked. For all other writes they keep their failurePolicy:',
-      ...items(unique(rules.map(describeRule))),
-    ],
-    warnings.map((line) => clean(`Warning: ${line}`)),
-  );
-}
-
 async function agrees(): Promise<boolean> {
   process.stderr.write('Go ahead? [y/N] ');
   for await (const answer of createInterface({ input: process.stdin })) return /^y(es)?$/i.test(answer.trim());
   process.stderr.write('\n');
   return false;
-}
-
-function adviceOn(snapshot: Snapshot): string[] {
-  if (!installedIn(snapshot.configurations))
-    return ['`blackstart init` writes the values with which Blackstart does this by itself at each restart.'];
-  const causes = diagnose(snapshot).findings.filter(({ check }) => ['deadlock', 'timeouts', 'drain'].includes(check));
-  return causes.length > 0 ? unique(causes.map(({ fix }) => fix)) : ['Run `blackstart drill`.'];
 }
 
 /** Aborts on the first signal to end. A second one ends the process, as it would have. */
@@ -121,7 +75,7 @@ function interruption(): AbortSignal {
 
 async function carryOut(api: KubeApi, plan: RescuePlan, timeoutMs: number, say: Say): Promise<RescueReport> {
   const { snapshot } = plan;
-  const [startedAt, since] = [Date.now(), rescuedSince(snapshot.configurations.rescued) ?? Date.now()];
+  const [startedAt, since] = [Date.now(), rescuedSince(snapshot.configurations.rescued) ?? (await api.now())];
   const said = new Set<string>();
   const progress = (line: string): void => {
     const seconds = `${Math.round((Date.now() - startedAt) / 1000)} s`;
@@ -129,10 +83,10 @@ async function carryOut(api: KubeApi, plan: RescuePlan, timeoutMs: number, say: 
   };
   const [interrupted, overdue] = [interruption(), AbortSignal.timeout(timeoutMs)];
   const isFree = await rescue(api, plan, { since, signal: AbortSignal.any([interrupted, overdue]), say: progress });
-  const ended = Date.now();
   // From here on there is nothing to put back.
   const wasInterrupted = interrupted.aborted;
   interrupted.addEventListener('abort', () => process.exit(1));
+  const ended = await api.now();
   // After a drain, no engine is there to admit a tenant's pod.
   const woken =
     isFree && (plan.awaited.length > 0 || plan.stuck.drain.length === 0) ? await wakeTenants(api, plan, progress) : [];
@@ -152,20 +106,19 @@ async function undo(api: KubeApi, plan: RescuePlan, dryRun: boolean | undefined,
   }
   await putBack(api, (line) => say(clean(line)));
   const since = rescuedSince(rescued);
-  return { result: 'undone', ...(since && (await uncheckedBy(api, plan, since, Date.now()))) };
+  return { result: 'undone', ...(since && (await uncheckedBy(api, plan, since, await api.now()))) };
 }
 
-function nothingToOpen(snapshot: Snapshot): RescueReport {
-  // These are about the next restart.
-  const isCurrent = ({ check }: Finding): boolean => !/^(deadlock|timeouts|conversion|slow-lease|stuck)$/.test(check);
-  const errors = diagnose(snapshot).findings.filter((each) => each.severity === 'error' && isCurrent(each));
+function nothingToOpen({ snapshot, stuck }: RescuePlan): RescueReport {
+  if (describeStuck(stuck).length > 0) return { result: 'cannot-split' };
+  const errors = currentErrors(snapshot);
   return { result: errors.length > 0 ? 'other-cause' : 'not-stuck', errors };
 }
 
 async function decide(api: KubeApi, plan: RescuePlan, options: RescueFlags, timeoutMs: number, say: Say) {
   if (options.undo) return undo(api, plan, options.dryRun, say);
   for (const line of planLines(plan)) say(line);
-  if (plan.hooks.length === 0 && plan.snapshot.configurations.rescued.length === 0) return nothingToOpen(plan.snapshot);
+  if (plan.hooks.length === 0 && plan.snapshot.configurations.rescued.length === 0) return nothingToOpen(plan);
   if (options.dryRun) return { result: 'dry-run' } as const;
   if (!options.yes && !(await agrees())) return { result: 'declined' } as const;
   return carryOut(api, plan, timeoutMs, say);
@@ -180,7 +133,8 @@ function printUnchecked({ admissions, findings, notes = [] }: RescueReport): voi
   );
   const groups = groupBy(admissions, ({ resource, namespace }) => `${resource}${namespace && ` in ${namespace}`}`);
   for (const [what, lines] of groups) print(`  - ${what}: ${someOf(lines.map(({ name }) => name))}`);
-  if (findings?.length === 0) print('None of those pods breaks policy or lacks a mutation.');
+  if (findings?.length === 0 && admissions.some(({ resource }) => resource === 'pods'))
+    print('None of those pods breaks policy or lacks a mutation.');
   for (const { namespace, pod, verdict, detail, fix } of findings ?? [])
     print(`Pod ${namespace}/${pod} is ${verdict}: ${detail}\n  ${fix}`);
   for (const note of notes) print(styleText('dim', clean(note)));
@@ -193,16 +147,6 @@ function printResult(report: RescueReport): void {
   const [code, words] = RESULTS[report.result];
   print(styleText(code === 0 ? 'green' : 'yellow', words));
   if (report.advice) print(`To keep it from happening again: ${report.advice.join(' ')}`);
-}
-
-/** A refusal on record may be old, so each server that one names is tried again. */
-async function confirmRefusals(api: KubeApi, snapshot: Snapshot): Promise<void> {
-  const witnesses = [...witnessesIn(snapshot)].filter(([address]) => snapshot.probes.get(address) !== 'unreachable');
-  const trial = witnesses.length > 0 && (await podTrial(api, snapshot));
-  await inParallel(witnesses, async ([, namespace]) => {
-    const address = trial && (await missedIn(namespace, trial, snapshot));
-    if (address) snapshot.probes.set(address, 'unreachable');
-  });
 }
 
 function refuseIgnorance(snapshot: Snapshot, { undo }: RescueFlags): void {
@@ -227,9 +171,7 @@ export function run(options: RescueFlags): Promise<void> {
       configuration: titleOf(configuration),
       name: webhook.name,
     }));
-    const rules = plan.rules.map(
-      ({ during: _during, maxDuration: _maxDuration, lifeline: _lifeline, orSlowerThan: _slow, ...match }) => match,
-    );
+    const rules = plan.rules.map(({ during, maxDuration, lifeline, orSlowerThan, ...match }) => match);
     if (options.output === 'json')
       printJson({ ...report, stuck: describeStuck(plan.stuck), webhooks, rules, warnings: plan.warnings });
     else printResult(report);

@@ -15,7 +15,7 @@ import { clean } from '../text.ts';
 import type { DrillInput, DrillOutput } from './drill-worker.ts';
 import type { TermContext } from './enforcement.ts';
 import { recordEvent } from './events.ts';
-import type { DrillVerdict } from './view.ts';
+import type { DrillResult } from './view.ts';
 
 const POLL_MS = 2000;
 const EVERY_MS = 600_000;
@@ -41,9 +41,8 @@ async function drillAside(snapshot: Snapshot, ended: AbortSignal): Promise<Drill
   }
 }
 
-type Result = Omit<DrillVerdict, 'at' | 'webhooksVersion'>;
-
-function resultAt(result: Result['result'], step: string, finding: Finding | undefined): Result {
+function resultAt(result: DrillResult['result'], step: string, findings: readonly Finding[]): DrillResult {
+  const finding = findings.find(({ severity }) => severity === 'error') ?? findings[0];
   return { result, step, cause: finding && clean(finding.summary, 500), fix: finding && clean(finding.fix) };
 }
 
@@ -79,51 +78,44 @@ export class StandingDrill {
     const isDue = basis === this.#last.basis ? waitedMs >= EVERY_MS : basis === before || waitedMs >= 3 * LEAST_REST_MS;
     if (!isDue || startedAt < this.#last.restsUntil) return POLL_MS;
 
-    const found = await this.#drill().catch((error: unknown): Result => {
+    const found = await this.#drill().catch((error: unknown): DrillResult => {
       this.#context.signal.throwIfAborted();
       return { result: 'undetermined', cause: clean(`the drill could not be run: ${messageOf(error)}`, 500) };
     });
     const at = performance.now();
     const restMs = Math.min(Math.max(10 * (at - startedAt), LEAST_REST_MS), EVERY_MS);
-    // One that could not be run is tried again, after a longer rest.
-    const wasRun = found.result === 'passed' || found.step !== undefined;
-    this.#last = wasRun
+    // One that could not be run, or got no answer about a pod, is tried again after a longer rest.
+    const isSettled =
+      found.result === 'passed' || (found.step !== undefined && drills.ofPods?.result !== 'undetermined');
+    this.#last = isSettled
       ? { basis, at, restsUntil: at + restMs }
       : { basis: '', at, restsUntil: at + Math.max(restMs, 60_000) };
-    this.#announce(drills.last, found);
+    this.#announce(found);
     drills.last = { ...found, at: timeText(Date.now()), webhooksVersion };
     return POLL_MS;
   }
 
-  async #drill(): Promise<Result> {
-    const { api, config, view, signal } = this.#context;
+  async #drill(): Promise<DrillResult> {
+    const { api, config, view, signal, enforcement, drills } = this.#context;
     const { snapshotOfStart } = await import('../advice/read/start.ts');
     const { steps: all, workloads } = await drillAside(await snapshotOfStart(api, view.configurations, config), signal);
     // Without the preset, nobody has asked that the last node can drain.
     const steps = all.filter(({ phase }) => phase !== 'evening' || config.presets.includes('drain'));
-    const worst = (status: 'failed' | 'undetermined', severity: Finding['severity']): Result | undefined => {
+    const at = (status: 'failed' | 'undetermined'): DrillResult | undefined => {
       const step = steps.find((each) => each.status === status);
-      return (
-        step &&
-        resultAt(
-          status,
-          step.title,
-          step.findings.find((each) => each.severity === severity),
-        )
-      );
+      return step && resultAt(status, step.title, step.findings);
     };
-    return (
-      worst('failed', 'error') ??
-      (await this.#deniedPod(workloads)) ??
-      worst('undetermined', 'undetermined') ?? { result: 'passed' }
-    );
+    const failed = at('failed');
+    if (failed) return failed;
+    // While the engines are away, what they said last stands.
+    if (enforcement.answering) drills.ofPods = await this.#tryPods(workloads);
+    return drills.ofPods ?? at('undetermined') ?? { result: 'passed' };
   }
 
-  /** It asks the engines as the sweep does, and so only where that may. */
-  async #deniedPod(workloads: DrillOutput['workloads']): Promise<Result | undefined> {
-    const { api, config, view, enforcement } = this.#context;
-    if (!config.sweep.enabled || !enforcement.answering) return undefined;
-    if (await dryRunHazard(api, config, view.configurations)) return undefined;
+  /** Undefined if all are admitted. It asks the engines as the sweep does, and so only where that may. */
+  async #tryPods(workloads: DrillOutput['workloads']): Promise<DrillResult | undefined> {
+    const { api, config, view } = this.#context;
+    if (!config.sweep.enabled || (await dryRunHazard(api, config, view.configurations))) return undefined;
     const [{ engineTrial }, { bootPodFindings, tryBootPod }] = [
       await import('./engine-trial.ts'),
       await import('../advice/pod-trial.ts'),
@@ -131,25 +123,30 @@ export class StandingDrill {
     const { trial, close } = engineTrial(api, config, view.pairs);
     const asked: PodTrial = async (pod, creator) => {
       const result = await trial({ ...pod, metadata: { name: '', ...pod.metadata } }, creator);
-      return result?.verdict === 'denied' ? { verdict: 'denied', detail: result.detail } : { verdict: 'admitted' };
+      return !result || result.verdict === 'unmutated'
+        ? { verdict: 'admitted' }
+        : { ...result, verdict: result.verdict };
     };
     try {
+      let unknown: DrillResult | undefined;
       for (const { title, workload } of workloads) {
         const dryRun = await tryBootPod(api, asked, workload);
-        if (dryRun.verdict === 'denied') return resultAt('failed', title, bootPodFindings(title, workload, dryRun)[0]);
+        const findings = bootPodFindings(title, workload, dryRun);
+        if (dryRun.verdict === 'denied') return resultAt('failed', title, findings);
+        if (dryRun.verdict === 'undetermined') unknown ??= resultAt('undetermined', title, findings);
       }
-      return undefined;
+      return unknown;
     } finally {
       close();
     }
   }
 
-  #announce(before: Result | undefined, now: Result): void {
-    const { config, log } = this.#context;
-    const { result, step, cause, fix } = now;
-    if (result === before?.result && step === before.step) return;
-    log[result === 'failed' ? 'warn' : 'info']({ result, step, cause }, 'drilled');
-    if (result !== 'failed' && !(result === 'passed' && before?.result === 'failed')) return;
+  #announce({ result, step, cause, fix }: DrillResult): void {
+    const { config, log, drills } = this.#context;
+    if (result !== drills.last?.result || step !== drills.last.step)
+      log[result === 'failed' ? 'warn' : 'info']({ result, step, cause }, 'drilled');
+    if (result === 'undetermined' || step === drills.announced) return;
+    drills.announced = step;
     const about = { apiVersion: 'apps/v1', kind: 'Deployment', namespace: config.namespace, name: CONTROLLER_NAME };
     const says =
       result === 'failed'

@@ -12,7 +12,7 @@ import { type Failed, Loop, type Task } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
 import { ReachTester } from './reach.ts';
 import { sweepAfterOutages } from './sweeper.ts';
-import type { Context, DrillVerdict } from './view.ts';
+import type { Context, Drills } from './view.ts';
 import { wakeAfterOutages } from './waker.ts';
 
 export const TASKS = [
@@ -38,7 +38,7 @@ export interface ControllerStatus {
   /** Of the config in force, if the controller follows its ConfigMap. */
   configDigest?: string;
   /** Absent until the first drill has ended. */
-  drill?: DrillVerdict;
+  drill?: Drills['last'];
 }
 
 export const STATUS_HEARTBEAT_MS = 30_000;

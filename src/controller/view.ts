@@ -173,16 +173,22 @@ export class View {
   }
 }
 
-/** What the standing drill last found. */
-export interface DrillVerdict {
+export interface DrillResult {
   result: 'passed' | 'failed' | 'undetermined';
   /** The first step that did not pass. */
   step?: string;
   cause?: string;
   fix?: string;
-  at: string;
-  /** Of the webhook configurations that it saw. */
-  webhooksVersion: string;
+}
+
+/** What the standing drill has found. It outlasts a change of the config, so that the gauge has no hole. */
+export interface Drills {
+  /** `webhooksVersion` is of the webhook configurations that it saw. */
+  last?: DrillResult & { at: string; webhooksVersion: string };
+  /** Set if the engines did not admit every pod of a start when they were last asked. */
+  ofPods?: DrillResult;
+  /** The step of the last Event, if that told of a failure. */
+  announced?: string;
 }
 
 /** What each of the leader's tasks works with. */
@@ -193,8 +199,7 @@ export interface Context {
   configDigest?: string;
   view: View;
   replicas: ReplicaProbe;
-  /** Outlasts a change of the config, so that the gauge has no hole. */
-  drills: { last?: DrillVerdict };
+  drills: Drills;
   log: Logger;
   metrics: ControllerMetrics;
   /** Aborted when this replica stops leading. */

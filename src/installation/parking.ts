@@ -68,8 +68,8 @@ export function isAsWanted({ selectors }: ParkingPlace, parked: boolean): boolea
   return selectors.every((each) => (parked ? isReplaced(each) : !isParked(each)));
 }
 
-export function setParking(api: KubeApi, place: ParkingPlace, parked: boolean): Promise<void> {
-  return saveForOwner(api, place.collection, place.withParking(parked));
+export async function setParking(api: KubeApi, place: ParkingPlace, parked: boolean): Promise<void> {
+  await saveForOwner(api, place.collection, place.withParking(parked));
 }
 
 /** An engine's ConfigMap parks every webhook of its default sources, whichever of them are mirrored. */

@@ -191,6 +191,12 @@ export class KubeApi {
     return items;
   }
 
+  /** By the API server's clock, which stamps the objects. In milliseconds, rounded down to the second. */
+  async now(): Promise<number> {
+    const response = await this.open('GET', '/version');
+    return Date.parse(response.resume().headers.date ?? '') || Date.now();
+  }
+
   /** The cluster's webhook configurations. */
   async configurations(kinds: readonly WebhookKind[] = WEBHOOK_KINDS): Promise<Configurations> {
     const all: Configuration[] = [];

@@ -35,12 +35,13 @@ export async function disown(
  * Changes someone else's object, and leaves each field with the manager that it had, whose next server-side apply would
  * otherwise fail on a conflict. That takes a second write, since the first one's managers are the API server's to set.
  */
-export async function saveForOwner(
+export async function saveForOwner<Body extends KubeObject>(
   api: KubeApi,
   collection: string,
-  changed: KubeObject,
+  changed: Body,
   fieldManager = MANAGER,
-): Promise<void> {
+): Promise<Body> {
   const saved = await api.save(collection, changed, { query: { fieldManager } });
   await disown(api, collection, saved, fieldManager, changed.metadata.managedFields ?? []);
+  return saved;
 }

@@ -75,7 +75,7 @@ export interface Snapshot extends Objects {
   discovery: Map<string, ApiFailure | 'empty'>;
   /** The addresses of the API's host names. */
   addresses: Map<string, string[]>;
-  /** The webhook servers that seem ready, and that the API server could not be shown to reach. By their addresses. */
+  /** Webhook servers that seem ready, by their addresses. `unknown` is for one whose test a dead webhook refused. */
   probes: Map<string, 'unreachable' | 'unknown'>;
   /** The last lines of failing pods, by `namespace/name`. */
   logs: Map<string, string>;

@@ -3,8 +3,8 @@ import type { Raw } from './schema.ts';
 
 // What `blackstart rescue` leaves in a webhook configuration. It holds all that is needed to put the webhooks back.
 
-type Stored = Raw<'mutatingwebhookconfigurations'>;
-type StoredWebhook = NonNullable<Stored['webhooks']>[number];
+type StoredConfiguration = Raw<'mutatingwebhookconfigurations'>;
+type StoredWebhook = NonNullable<StoredConfiguration['webhooks']>[number];
 
 /** The field manager of its writes. The chart's admission policy lets them change the entries. */
 export const RESCUE_MANAGER = 'blackstart-rescue';
@@ -49,12 +49,12 @@ function putBack(webhook: StoredWebhook, entries: readonly StoredWebhook[]): Sto
   return { ...webhook, failurePolicy: ordinary.failurePolicy, timeoutSeconds: ordinary.timeoutSeconds };
 }
 
-export function rescueEntriesIn({ webhooks = [] }: Stored): StoredWebhook[] {
+export function rescueEntriesIn({ webhooks = [] }: StoredConfiguration): StoredWebhook[] {
   return webhooks.filter(({ name }) => rescueParts(name));
 }
 
 /** The configuration as it was before a rescue, with whatever its owner has changed since. */
-export const withoutRescue = remembering((stored: Stored): Stored => {
+export const withoutRescue = remembering((stored: StoredConfiguration): StoredConfiguration => {
   const entries = rescueEntriesIn(stored);
   if (entries.length === 0 && !stored.webhooks?.some(isParkedByRescue)) return stored;
   const own = stored.webhooks?.filter((each) => !entries.includes(each));
@@ -62,7 +62,7 @@ export const withoutRescue = remembering((stored: Stored): Stored => {
 });
 
 /** The names of the webhooks that a rescue has set aside, and that still have their entries. */
-export function rescuedWebhooks(stored: Stored): string[] {
+export function rescuedWebhooks(stored: StoredConfiguration): string[] {
   const entries = rescueEntriesIn(stored);
   return (stored.webhooks ?? [])
     .filter((each) => entries.some(({ name }) => rescueParts(name)?.webhook === each.name))
@@ -71,13 +71,13 @@ export function rescuedWebhooks(stored: Stored): string[] {
 }
 
 /** Each change takes two writes. Between them, the rescue manages fields that are their owner's. */
-export function showsRescue(stored: Stored): boolean {
+export function showsRescue(stored: StoredConfiguration): boolean {
   const manages = stored.metadata.managedFields?.some(({ manager }) => manager === RESCUE_MANAGER);
   return manages || withoutRescue(stored) !== stored;
 }
 
 /** When the earliest rescue began that has entries in these, in milliseconds. */
-export function rescuedSince(all: readonly { object: Stored }[]): number | undefined {
+export function rescuedSince(all: readonly { object: StoredConfiguration }[]): number | undefined {
   const times = all.flatMap(
     ({ object }) => object.webhooks?.flatMap(({ name }) => rescueParts(name)?.since ?? []) ?? [],
   );

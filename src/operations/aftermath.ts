@@ -8,12 +8,13 @@ import type { KubeApi } from '../kube/api.ts';
 import { unlessStatus } from '../kube/errors.ts';
 import { distinctServers } from '../model/servers.ts';
 import type { FoundMirror } from '../plan/source.ts';
-import { BLIND_SPOT_MS, type SweepFinding } from '../recovery/findings.ts';
+import type { SweepFinding } from '../recovery/findings.ts';
 import { sweep } from '../recovery/sweep.ts';
 import { dryRunTrial } from '../recovery/trial.ts';
 import { type Woken, wake } from '../recovery/wake.ts';
 import { waitWhile } from '../retry.ts';
-import { present } from '../text.ts';
+import { capitalised, present } from '../text.ts';
+import { LIVE_ENTRIES_LINGER_MS } from '../verdict/mode.ts';
 import { type RescueOptions, serverCheck } from './rescue.ts';
 
 /** As the controller's defaults. */
@@ -51,7 +52,7 @@ export interface Unchecked {
   notes: string[];
 }
 
-/** What a rescue has let in between these times, and which of those pods break policy. */
+/** What a rescue has let in between these times of the API server's, and which of those pods break policy. */
 export async function uncheckedBy(api: KubeApi, plan: RescuePlan, since: number, ended: number): Promise<Unchecked> {
   const { snapshot, rules, hooks, stuck } = plan;
   const entries = [...entriesFor(plan, snapshot.configurations, () => true, since).values()].flat();
@@ -60,7 +61,7 @@ export async function uncheckedBy(api: KubeApi, plan: RescuePlan, since: number,
     { kind: 'validating', engine: 'rescue', object: { metadata: { name: '' }, webhooks } },
   ];
   const config = { rules, engines: knownEngines(snapshot), namespace: '', mirrors: { strict: false } };
-  const [from, until] = [since - BLIND_SPOT_MS, ended + BLIND_SPOT_MS];
+  const [from, until] = [since, ended + LIVE_ENTRIES_LINGER_MS];
   const windows = [{ kind: 'rescue', from, to: until }];
   const inferred = await inferredIn(api, {
     config,
@@ -85,9 +86,12 @@ export async function uncheckedBy(api: KubeApi, plan: RescuePlan, since: number,
       findings.push(each);
     return findings;
   };
-  const findings = rules.length > 0 ? await orUserError(swept()) : [];
+  const findings =
+    inferred.lines.some(({ resource }) => resource === 'pods') || inferred.notes.length > 0
+      ? await orUserError(swept())
+      : [];
   const notes = present(
-    findings instanceof UserError && `Not known: whether those pods break policy, since ${findings.message}.`,
+    findings instanceof UserError && `${capitalised(findings.message)}.`,
     stuck.drain.length > 0 && "The drain's evictions, and its deletions and updates of pods, are not listed.",
     "Writes are told from the objects' metadata. Deletions, repeats and who wrote are only in the API server's audit log.",
     inferred.notes,

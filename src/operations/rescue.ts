@@ -43,13 +43,12 @@ function orPassing(work: Promise<unknown>): Promise<ApiError | undefined> {
   );
 }
 
-async function write(api: KubeApi, { kind, object: stored }: Configuration, wanted: WebhookConfiguration) {
-  const collection = configurationsPath(kind);
-  const writing =
-    wanted === stored
-      ? disown(api, collection, stored, RESCUE_MANAGER)
-      : saveForOwner(api, collection, wanted, RESCUE_MANAGER);
-  await unlessStatus(writing, 404);
+async function write(api: KubeApi, stored: Configuration, wanted: WebhookConfiguration): Promise<void> {
+  const collection = configurationsPath(stored.kind);
+  if (wanted === stored.object) return disown(api, collection, wanted, RESCUE_MANAGER);
+  const saved = await unlessStatus(saveForOwner(api, collection, wanted, RESCUE_MANAGER), 404);
+  if (saved && rescuedWebhooks(saved).join() !== rescuedWebhooks(wanted).join())
+    throw new UserError(`an admission policy has undone the change to ${titleOf(stored)}`);
 }
 
 /** Takes all that any rescue has left out of the cluster. */

@@ -40,9 +40,9 @@ function inNamespaces(selector: Selector, namespaces: Requirement): Selector {
   return last ? narrowed(selector, last) : selector;
 }
 
-type Owner = Pick<Pair, 'kind' | 'inPlace'> & { engine: { name: string } };
+type DraftedFor = Pick<Pair, 'kind' | 'inPlace'> & { engine: { name: string } };
 
-export function draftOf(pair: Owner, source: FullWebhook, entry: Entry, standby: boolean): Draft {
+export function draftOf(pair: DraftedFor, source: FullWebhook, entry: Entry, standby: boolean): Draft {
   const matchConditions = conditionsFor(entry, source);
   const seconds = entry.direct ? source.timeoutSeconds : mirrorTimeout(source.timeoutSeconds);
   // Only these must let a request through however long the proxy is silent.

@@ -75,7 +75,11 @@ describe('two servers under Helm', () => {
     originals = await webhooksNow(cluster);
   });
 
-  const setAll = (ready) => Promise.all(servers.map((server) => setReady(cluster, server, ready)));
+  /** It returns once the API server has followed. */
+  async function setAll(ready) {
+    await Promise.all(servers.map((server) => setReady(cluster, server, ready)));
+    if (!ready) await expect.poll(() => tryPod(cluster, calico.namespace)).toContain('failed calling webhook');
+  }
 
   /** Passes calls on to the API server, and runs `afterWrite` before a write's answer. */
   async function relay(afterWrite) {
@@ -238,7 +242,11 @@ test('it frees a write on which the timeouts of webhooks that fail open add up',
   await once(silent.listen(0, hostAddress), 'listening');
   onTestFinished(() => void silent.close());
   const service = { namespace: 'kube-system', name: 'silent' };
-  await cluster.apply(localService({ ...service, targetPorts: [silent.address().port] }));
+  const [object, slice] = localService({ ...service, targetPorts: [silent.address().port] });
+  // Its pod is gone, and its endpoint is still listed.
+  await cluster.apply({ ...object, spec: { ...object.spec, selector: { app: 'silent' } } }, slice);
+  const subsets = [{ addresses: [{ ip: hostAddress }], ports: slice.ports }];
+  await cluster.apply({ apiVersion: 'v1', kind: 'Endpoints', metadata: service, subsets });
   const slow = { failurePolicy: 'Ignore', timeoutSeconds: 10 };
   await cluster.apply(['a', 'b', 'c', 'd'].map((name) => onPods('Mutating', name, { service }, slow)));
   const originals = await webhooksNow(cluster);
@@ -261,6 +269,7 @@ test('the admission policies that Gatekeeper makes from its webhook hold through
   const [originals, generated] = [await webhooksNow(cluster), await policies()];
   // It runs, and follows its configuration, but is not ready.
   await engine.setEndpointsReady(false);
+  await expect.poll(() => tryPod(cluster, calico.namespace)).toContain('failed calling webhook');
   const rescue = startRescue(cluster);
   await expectOnlyCniOpen(cluster);
   await waitForDenial(cluster, FORBIDDEN_BY_GENERATED_POLICY, /ValidatingAdmissionPolicy/, 'kube-system');

@@ -225,7 +225,10 @@ export function planFor(snapshot: Snapshot, namespace: string, failClosed = fals
   const open = failClosed ? failingOpen(hooksOf(before)) : [];
   const because = "Fails open, so after a restart tenants' pods can start without it";
   const obstacles: Obstacle[] = [...obstaclesIn(before), ...open.map((hook) => ({ hook, because, closes: true }))];
-  const closing = new Set(open.map(({ webhook }) => serviceAddress(webhook.clientConfig.service as CalledService)));
+  // Values that dropped the key would open what is closed now.
+  const closed = snapshot.config?.engines.filter(({ failurePolicy }) => failurePolicy) ?? [];
+  const servers = [...open.map(({ webhook }) => webhook.clientConfig), ...closed];
+  const closing = new Set(servers.flatMap(({ service }) => (service ? serviceAddress(service) : [])));
   const chosen: Growing = { servers: new Map(), refused: new Map(), closing, unprotected: new Map() };
   const protect = (some: readonly Obstacle[]): boolean =>
     some.filter((each) => !each.hook.engine && addSource(each, chosen, before)).length > 0;

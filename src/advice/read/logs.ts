@@ -54,5 +54,5 @@ export async function readLogs(api: KubeApi, snapshot: Snapshot): Promise<void> 
   const [reason = `at most ${MOST_PODS} are read`] = failures;
   const unread = pods.length - snapshot.logs.size;
   if (unread > 0)
-    snapshot.skipped.push({ what: `the logs of ${unread} of ${pods.length} failing pods`, reason, kind: 'logs' });
+    snapshot.skipped.push({ what: `the logs of ${unread} of ${pods.length} failing pods`, reason, kind: 'symptoms' });
 }

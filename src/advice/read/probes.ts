@@ -14,7 +14,7 @@ import { rescueParts } from '../../objects/rescued.ts';
 import { webhookNameIn } from '../../plan/names.ts';
 import { plainPodBeside } from '../../recovery/replay.ts';
 import { inParallel } from '../../retry.ts';
-import type { PodTrial, TrialPod } from '../pod-trial.ts';
+import { type PodTrial, podTrial, type TrialPod } from '../pod-trial.ts';
 
 // After a power cut, a webhook can keep its own dead pods from being marked so. Ready endpoints then prove nothing.
 
@@ -33,13 +33,14 @@ function blamedBy(message: string, snapshot: Snapshot): string | undefined {
   return hook && serversBehind(hook, snapshot).at(rescued || refusal.kind === 'proxy' ? -1 : 0)?.address;
 }
 
-/** Has the API server open a connection to a Service. Any response will do. Undefined if there is one. */
+/** Has the API server open a connection to a Service. Undefined unless something shows that it cannot. */
 export async function probe(
   api: KubeApi,
   { address, clientConfig: { service } }: WebhookServer,
   snapshot: Snapshot,
-): Promise<'unreachable' | 'unknown' | undefined> {
-  if (!service || findService(snapshot, service)?.spec.type === 'ExternalName') return undefined;
+): Promise<'unreachable' | 'unknown' | 'forbidden' | undefined> {
+  // The API server opens it only to pods.
+  if (!service || Object.keys(findService(snapshot, service)?.spec.selector ?? {}).length === 0) return undefined;
   const { namespace, name, port = 443 } = service;
   // This request passes admission too.
   const connect = bootWrite('CONNECT', 'services/proxy', user('kubernetes-admin'), { namespace, name });
@@ -51,7 +52,7 @@ export async function probe(
   const blamed = blamedBy(reply.message, snapshot);
   if (blamed) return blamed === address ? 'unreachable' : 'unknown';
   if (foundNoServer(reply.message) || codeOf(reply.cause) === 'ETIMEDOUT') return 'unreachable';
-  return reply.status === 0 || reply.details.kind === 'services' ? 'unknown' : undefined;
+  return reply.status === 403 && reply.details.kind === 'services' ? 'forbidden' : undefined;
 }
 
 /** The webhooks that could hold up a start or a drain. */
@@ -65,7 +66,13 @@ export async function probeSuspects(api: KubeApi, snapshot: Snapshot): Promise<v
   const servers = distinctServers(suspectsIn(snapshot), snapshot).filter((each) => stateOf(each, snapshot) === 'up');
   await inParallel(servers, async (server) => {
     const found = await probe(api, server, snapshot);
-    if (found) snapshot.probes.set(server.address, found);
+    if (found === 'forbidden')
+      snapshot.skipped.push({
+        what: `a call to ${server.address}`,
+        reason: 'you may not get services/proxy',
+        kind: 'symptoms',
+      });
+    else if (found) snapshot.probes.set(server.address, found);
   });
 }
 
@@ -84,4 +91,14 @@ export function witnessesIn(snapshot: Snapshot): Map<string, string> {
       return address ? [[address, namespace]] : [];
     }),
   );
+}
+
+/** A refusal on record may be old, so each server that one names is tried again. */
+export async function confirmRefusals(api: KubeApi, snapshot: Snapshot): Promise<void> {
+  const witnesses = [...witnessesIn(snapshot)].filter(([address]) => snapshot.probes.get(address) !== 'unreachable');
+  const trial = witnesses.length > 0 && (await podTrial(api, snapshot));
+  await inParallel(witnesses, async ([, namespace]) => {
+    const address = trial && (await missedIn(namespace, trial, snapshot));
+    if (address) snapshot.probes.set(address, 'unreachable');
+  });
 }

@@ -3,7 +3,7 @@ import { partitioned, unique } from '../../collections.ts';
 import { analyse } from '../../model/analysis.ts';
 import { controlPlaneWrites, nodeWrites } from '../../model/chain.ts';
 import { type Component, Components, waitsOf } from '../../model/components.ts';
-import { DEADLINE_SECONDS, secondsOf } from '../../model/graph.ts';
+import { secondsOf } from '../../model/graph.ts';
 import { type Hook, hooksOf } from '../../model/hooks.ts';
 import { presetsFound, providersOf } from '../../model/recognise.ts';
 import { ROLE_ORDER, workloadsWithRole } from '../../model/roles.ts';
@@ -23,7 +23,7 @@ import type { Rule } from '../../verdict/rule.ts';
 import { absentNamespaces } from '../init/plan.ts';
 import { knownEngines } from '../pod-trial.ts';
 import { rulesAdmitting } from '../remedy.ts';
-import { refusesWithout, type Stuck, stuckIn } from './stuck.ts';
+import { patienceFor, refusesWithout, type Stuck, stuckIn } from './stuck.ts';
 
 /** What a rescue may open. Each webhook is split only while its server is down. */
 export interface RescuePlan {
@@ -38,16 +38,13 @@ export interface RescuePlan {
   warnings: string[];
 }
 
-/** A leader gives each renewal of its Lease this long. */
-const RENEWAL_SECONDS = 5;
-
 /** Those that would refuse one of these writes, or make it run out of time. */
 function inTheWay(hooks: readonly Hook[], writes: readonly BootWrite[], snapshot: Snapshot): Hook[] {
   const called = hooks.filter(({ route }) => !route?.standby);
   const found = writes.flatMap((write) => {
     const met = called.filter((hook) => hook.matches(write) !== false);
     const [refusing, open] = partitioned(met, (hook) => refusesWithout(hook, write, () => true, snapshot));
-    const isSlow = secondsOf(met) >= (write.resource === 'leases' ? RENEWAL_SECONDS : DEADLINE_SECONDS);
+    const isSlow = secondsOf(met) >= patienceFor(write);
     return [...refusing, ...(isSlow ? open.filter(({ failsClosed }) => !failsClosed) : [])];
   });
   return called.filter((hook) => found.includes(hook));

@@ -37,6 +37,11 @@ const isOver = ({ status }: Pod): boolean => ['Succeeded', 'Failed'].includes(st
 const hasBadImage = (pod: Pod): boolean =>
   failingContainers(pod).some(({ state }) => BAD_IMAGE.test(state.waiting?.reason ?? ''));
 
+/** How many seconds a write may take. A leader gives each renewal of its Lease only a few. */
+export function patienceFor({ resource }: BootWrite): number {
+  return resource === 'leases' ? 5 : DEADLINE_SECONDS;
+}
+
 /** The pods that a drain has yet to remove from cordoned nodes. */
 export function podsToDrain({ nodes, pods }: Pick<Snapshot, 'nodes' | 'pods'>): Pod[] {
   const cordoned = new Set(nodes.filter(({ spec }) => spec.unschedulable).map(({ metadata }) => metadata.name));
@@ -56,31 +61,37 @@ export function refusesWithout(
   return calls.some(({ verdict, doubt }) => verdict === 'failed_closed' && !doubt?.optIn);
 }
 
+/** `seconds` is how long its sender waits, if that is less than the API server does. */
+type Wait = Omit<Blockage, 'hooks'> & { seconds?: number };
+
+const waitsFor = (title: string, writes: readonly BootWrite[]): Wait[] => writes.map((write) => ({ title, write }));
+
 /** What a cluster's pods and nodes show to be waiting, and for which writes. */
 class Waits {
   readonly #snapshot: Snapshot;
   readonly #cutOff: Set<Pod>;
-  readonly #forNodes: BootWrite[];
+  readonly #controlPlane = waitsFor('the control plane', controlPlaneWrites());
+  readonly #forNodes: Wait[];
 
   constructor(snapshot: Snapshot) {
     this.#snapshot = snapshot;
     this.#cutOff = new Set(timedOutPods(snapshot).map(({ pod }) => pod));
-    this.#forNodes = [...controlPlaneWrites(), ...nodeWrites(snapshot)];
+    this.#forNodes = [...this.#controlPlane, ...waitsFor('a new node', nodeWrites(snapshot))];
   }
 
   /** Of the server's own component, and all that it needs. */
-  of(server: Component): { title: string; write: BootWrite }[] {
-    const titled = ({ title }: Component, writes: BootWrite[]) => writes.map((write) => ({ title, write }));
-    const { workload } = server;
+  of(server: Component): Wait[] {
+    const { title, workload, writes } = server;
     const pods = workload ? this.#podsOf(workload) : [];
     if (workload && pods.length > 0 && pods.every(hasBadImage) && !this.#lacksPods(workload)) {
       // Its node and its network work. What may be refused is the repair.
       const target = `${workload.kind.toLowerCase()}s.apps`;
-      return titled(server, [bootWrite('UPDATE', target, user('kubernetes-admin'), workload.metadata)]);
+      return waitsFor(title, [bootWrite('UPDATE', target, user('kubernetes-admin'), workload.metadata)]);
     }
-    // It seems ready and does not answer, so what would show otherwise has not been written.
-    if (pods.some(isReady)) return titled(server, [...server.writes.slice(1), ...this.#forNodes]);
-    return [...waitsOf(server).keys()].flatMap((each) => titled(each, this.#pendingOf(each)));
+    // If it seems ready and does not answer, what would show otherwise has not been written.
+    const updates = writes.filter(({ operation }) => operation === 'UPDATE');
+    const stale = pods.some(isReady) ? [...waitsFor(title, updates), ...this.#forNodes] : [];
+    return [...stale, ...[...waitsOf(server).keys()].flatMap((each) => this.#pendingOf(each))];
   }
 
   #podsOf(workload: Workload): Pod[] {
@@ -97,18 +108,26 @@ class Waits {
     return this.#podsOf(workload).length < least || analyse(this.#snapshot).refusals.has(nameOf(workload));
   }
 
-  #pendingOf({ workload, writes, occasional = [] }: Component): BootWrite[] {
+  #pendingOf({ title, workload, writes, occasional = [] }: Component): Wait[] {
     if (!workload) return [];
     const onPods = ({ target }: BootWrite): boolean => target === 'pods';
-    if (this.#lacksPods(workload)) return [...writes.filter(onPods), ...controlPlaneWrites()];
+    if (this.#lacksPods(workload)) {
+      // If no create is on record, the controller manager may have lost its Lease.
+      const isIdle = !analyse(this.#snapshot).refusals.has(nameOf(workload));
+      const leading = this.#controlPlane.map((each) => ({
+        ...each,
+        seconds: isIdle ? patienceFor(each.write) : undefined,
+      }));
+      return [...waitsFor(title, writes.filter(onPods)), ...leading];
+    }
     const ailing = this.#podsOf(workload).filter((pod) => isAiling(pod) && !hasBadImage(pod) && !this.#cutOff.has(pod));
     const isBinding = ({ subresource }: BootWrite): boolean => subresource === 'binding';
     const isPlaced = ({ spec }: Pod): boolean =>
       this.#snapshot.nodes.some((node) => node.metadata.name === spec.nodeName && isReady(node));
     const running = [...writes, ...occasional].filter((write) => !onPods(write) && !isBinding(write));
     return [
-      ...(ailing.some(({ spec }) => !spec.nodeName) ? writes.filter(isBinding) : []),
-      ...(ailing.some(({ spec }) => spec.nodeName) ? running : []),
+      ...(ailing.some(({ spec }) => !spec.nodeName) ? waitsFor(title, writes.filter(isBinding)) : []),
+      ...(ailing.some(({ spec }) => spec.nodeName) ? waitsFor(title, running) : []),
       ...(ailing.every(isPlaced) ? [] : this.#forNodes),
     ];
   }
@@ -131,18 +150,16 @@ export function stuckIn(snapshot: Snapshot): Stuck {
     ? analyse(snapshot).hooks.filter((hook) => serversBehind(hook, snapshot).some(isDown))
     : [];
   if (failing.length === 0) return { servers: [], start: [], drain: [] };
-  const blocked = (wait: Omit<Blockage, 'hooks'>): Blockage[] => {
+  const blocked = ({ seconds = DEADLINE_SECONDS, ...wait }: Wait): Blockage[] => {
     const refusing = failing.filter((hook) => refusesWithout(hook, wait.write, isDown, snapshot));
     const met = failing.filter((hook) => hook.matches(wait.write) === true);
-    const hooks = refusing.length === 0 && secondsOf(met) >= DEADLINE_SECONDS ? met : refusing;
+    const hooks = refusing.length === 0 && secondsOf(met) >= seconds ? met : refusing;
     return hooks.length > 0 ? [{ ...wait, hooks }] : [];
   };
 
   const drain = podsToDrain(snapshot)
     .slice(0, MOST_DRAINED)
-    .flatMap((pod) =>
-      removalWrites(pod, snapshot).map((write) => ({ title: `the drain of ${pod.spec.nodeName}`, write })),
-    )
+    .flatMap((pod) => waitsFor(`the drain of ${pod.spec.nodeName}`, removalWrites(pod, snapshot)))
     .flatMap(blocked);
   // With every node cordoned, no server is meant to start.
   if (drain.length > 0 && snapshot.nodes.every(({ spec }) => spec.unschedulable))

@@ -1,0 +1,41 @@
+import { expect, test } from 'vitest';
+import { succeeded } from '../cluster/support/blackstart.ts';
+import { FORBIDDEN, FORBIDDEN_BY_GENERATED_POLICY } from '../cluster/support/driver.ts';
+import { timesMutated, waitForDenial } from '../cluster/support/enforcement.ts';
+import { clusterForTest } from '../cluster/support/fixtures.ts';
+import { installInjector } from '../cluster/support/injector.ts';
+import { podsIn, tenants, waitForTenants } from '../cluster/support/morning.ts';
+import { addNodes, scaleToZero } from '../cluster/support/nodes.ts';
+import { bootIntoDeadlock, startRescue, timeToStart, webhooksNow } from '../cluster/support/rescue.ts';
+import { admitted, keepSubmittingForbiddenPods } from '../cluster/support/traffic.ts';
+import { chosenProfile, installRealEngine } from './support/real-engine.ts';
+
+test('with no Blackstart, rescue frees the engine and an injector that gate each other', async () => {
+  const { generatedDenial } = chosenProfile();
+  const cluster = await clusterForTest({ audit: false });
+  await addNodes(cluster);
+  const engine = await installRealEngine(cluster);
+  const mesh = await installInjector(cluster);
+  const labels = [FORBIDDEN, ...(generatedDenial ? [FORBIDDEN_BY_GENERATED_POLICY] : [])];
+  const forbidden = labels.map((each) => keepSubmittingForbiddenPods(cluster, 'shop', each));
+  const originals = await webhooksNow(cluster);
+
+  // Gatekeeper is asked about every deletion, so the dead pods outside its namespace stay listed.
+  const exceptNamespaces = engine.name === 'gatekeeper' ? ['shop', 'mesh', 'kube-system', 'calico-system'] : [];
+  await cluster.apply(tenants);
+  await scaleToZero(cluster, { exceptNamespaces });
+  const node = await bootIntoDeadlock(cluster);
+  const startedAt = Date.now();
+  const rescue = startRescue(cluster, ['--timeout=4m']);
+  expect(await rescue.ended, rescue.output()).toBe(0);
+  const [tookMs, podsMs] = [Date.now() - startedAt, await timeToStart(cluster, node, [engine.namespace, 'mesh'])];
+  console.log(`${rescue.output()}It ended after ${tookMs} ms, and the pods needed ${podsMs} ms to start`);
+
+  expect(await webhooksNow(cluster)).toEqual(originals);
+  await waitForDenial(cluster, FORBIDDEN, engine.denial, 'kube-system');
+  await waitForTenants(cluster, node);
+  expect((await podsIn(cluster, 'shop', node)).map(timesMutated)).toEqual(tenants.map(() => 1));
+  for (const traffic of forbidden) expect(admitted(await traffic.stop())).toEqual([]);
+  succeeded(await engine.upgrade({}));
+  await mesh.upgrade({ objectSelector: { matchExpressions: [{ key: 'no-mesh', operator: 'DoesNotExist' }] } });
+});
