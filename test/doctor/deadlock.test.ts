@@ -51,7 +51,6 @@ describe('one webhook', () => {
   });
 
   test.each([
-    ['fails open', { failurePolicy: 'Ignore' }],
     ['excludes all that it needs', { namespaceSelector: named('NotIn', 'guard', 'kube-system', 'calico-system') }],
     ['is for labelled namespaces', { namespaceSelector: { matchLabels: { inject: 'yes' } } }],
     ['is for other resources', { rules: on(['ingresses']) }],
@@ -60,6 +59,12 @@ describe('one webhook', () => {
     ['runs beside the API server', { clientConfig: { url: 'https://127.0.0.1:8443/' } }],
   ])('that %s is safe', (_name, fields) => {
     expect(findings(undefined, [network(), guard(fields)]).filter(({ check }) => check !== 'drain')).toEqual([]);
+  });
+
+  test('that fails open is safe, and is warned of for that alone', () => {
+    expect(findings(undefined, [network(), guard({ failurePolicy: 'Ignore' })])).toMatchObject([
+      { check: 'fails-open', severity: 'warning' },
+    ]);
   });
 
   test("is matched against the labels of each component's pods", () => {
