@@ -137,3 +137,8 @@ export async function startApiServer() {
   };
   return fake;
 }
+
+/** Stores manifests, each under the resource of its kind. */
+export function putAll({ store }, objects) {
+  for (const object of objects.flat(2)) store.put(`${object.kind.toLowerCase()}s`, object);
+}
