@@ -65,9 +65,9 @@ function appliedInPlace(objects, config) {
 export const isRisk = ({ check }) => ['deadlock', 'timeouts', 'drain'].includes(check);
 
 /** What `init` prints for these objects, and what doctor finds once that is applied. */
-export function init(objects, live = {}) {
+export function init(objects, live = {}, { failClosed } = {}) {
   const snapshot = snapshotOf(objects, live);
-  const plan = planFor(snapshot, 'blackstart');
+  const plan = planFor(snapshot, 'blackstart', failClosed);
   const text = plan.engines.length > 0 ? valuesText(plan) : undefined;
   const config = text && expectValid(text);
   const after = config
