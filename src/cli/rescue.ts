@@ -33,7 +33,7 @@ const RESULTS = {
   'not-stuck': [0, 'No webhook holds up a start or a drain now. Nothing was changed.'],
   'other-cause': [1, 'No webhook is to blame for what doctor found. Nothing was changed.'],
   'cannot-split': [1, 'None of those webhooks can be split. Nothing was changed.'],
-  'dry-run': [1, 'Nothing was changed. Run `blackstart rescue` to go ahead.'],
+  'dry-run': [1, 'Nothing was changed. Run it again without --dry-run to go ahead.'],
   declined: [1, 'Nothing was changed. Pass --yes to go ahead with no question.'],
   rescued: [0, 'The cluster is free, and every webhook is as it was.'],
   'timed-out': [

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { remembering } from '../collections.ts';
 import type { Raw } from './schema.ts';
 
@@ -10,22 +11,36 @@ type StoredWebhook = NonNullable<StoredConfiguration['webhooks']>[number];
 export const RESCUE_MANAGER = 'blackstart-rescue';
 const RESCUED_KEY = 'blackstart.io/rescued';
 const PARKING = ['Exists', 'DoesNotExist'].map((operator) => ({ key: RESCUED_KEY, operator }));
-/** In place of parking, where a webhook's selectors must stay as they are. Its entries still fail closed. */
+/** In place of parking. The webhook's entries still fail closed. */
 const MUTED = { failurePolicy: 'Ignore', timeoutSeconds: 1 } as const;
 
+/** `muted` is for a webhook whose selectors must stay as they are. */
+export type Aside = 'parked' | 'muted';
+
 /** Stands between an entry's prefixes and its webhook's name. `since` is when the rescue began, in milliseconds. */
-export function rescueInfix(since: number): string {
-  return `${RESCUE_MANAGER}-${Math.floor(since / 1000)}.`;
+export function rescueInfix(since: number, how: Aside): string {
+  return `${RESCUE_MANAGER}-${Math.floor(since / 1000)}${how === 'muted' ? '-muted' : ''}.`;
+}
+
+/** A webhook's name as it stands in those of its entries, which must have room for their prefixes. */
+export function nameInEntries(name: string): string {
+  if (name.length <= 180) return name;
+  return `${name.slice(0, 160).replace(/[-.]+$/, '')}.${createHash('sha256').update(name).digest('hex').slice(0, 16)}`;
 }
 
 /** Undefined unless it is the name of a rescue's entry. */
-export function rescueParts(name: string): { since: number; webhook: string } | undefined {
-  const [, seconds, webhook = ''] = /\.blackstart-rescue-(\d+)\.(.+)/.exec(name) ?? [];
-  return seconds ? { since: Number(seconds) * 1000, webhook } : undefined;
+export function rescueParts(name: string): { since: number; isMuted: boolean; webhook: string } | undefined {
+  const [, seconds, muted, webhook = ''] = /\.blackstart-rescue-(\d+)(-muted)?\.(.+)/.exec(name) ?? [];
+  return seconds ? { since: Number(seconds) * 1000, isMuted: muted !== undefined, webhook } : undefined;
+}
+
+function entriesOf(webhook: StoredWebhook, entries: readonly StoredWebhook[]): StoredWebhook[] {
+  const own = nameInEntries(webhook.name);
+  return entries.filter(({ name }) => rescueParts(name)?.webhook === own);
 }
 
 /** The webhook as it stands beside its entries. */
-export function setAside(webhook: StoredWebhook, how: 'parked' | 'muted'): StoredWebhook {
+export function setAside(webhook: StoredWebhook, how: Aside): StoredWebhook {
   if (how === 'muted') return { ...webhook, ...MUTED };
   const matchExpressions = [...(webhook.objectSelector?.matchExpressions ?? []), ...PARKING];
   return { ...webhook, objectSelector: { ...webhook.objectSelector, matchExpressions } };
@@ -41,12 +56,13 @@ function putBack(webhook: StoredWebhook, entries: readonly StoredWebhook[]): Sto
     const kept = matchExpressions.filter(({ key }) => key !== RESCUED_KEY);
     return { ...webhook, objectSelector: kept.length > 0 ? { ...rest, matchExpressions: kept } : rest };
   }
-  if (webhook.failurePolicy !== MUTED.failurePolicy || webhook.timeoutSeconds !== MUTED.timeoutSeconds) return webhook;
-  const ordinary = entries.find(
-    ({ name }) => !name.startsWith('lifeline.') && rescueParts(name)?.webhook === webhook.name,
+  const ordinary = entriesOf(webhook, entries).find(
+    ({ name }) => !name.startsWith('lifeline.') && rescueParts(name)?.isMuted,
   );
-  if (!ordinary) return webhook;
-  return { ...webhook, failurePolicy: ordinary.failurePolicy, timeoutSeconds: ordinary.timeoutSeconds };
+  // Its owner may have changed one of these meanwhile.
+  const muted = (['failurePolicy', 'timeoutSeconds'] as const).filter((key) => webhook[key] === MUTED[key]);
+  if (!ordinary || muted.length === 0) return webhook;
+  return { ...webhook, ...Object.fromEntries(muted.map((key) => [key, ordinary[key]])) };
 }
 
 export function rescueEntriesIn({ webhooks = [] }: StoredConfiguration): StoredWebhook[] {
@@ -65,8 +81,7 @@ export const withoutRescue = remembering((stored: StoredConfiguration): StoredCo
 export function rescuedWebhooks(stored: StoredConfiguration): string[] {
   const entries = rescueEntriesIn(stored);
   return (stored.webhooks ?? [])
-    .filter((each) => entries.some(({ name }) => rescueParts(name)?.webhook === each.name))
-    .filter((each) => putBack(each, entries) !== each)
+    .filter((each) => entriesOf(each, entries).length > 0 && putBack(each, entries) !== each)
     .map(({ name }) => name);
 }
 

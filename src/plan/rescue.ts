@@ -1,6 +1,6 @@
 import { Coverage } from '../admission/coverage.ts';
 import { ENGINE_KINDS, typeOfConfiguration } from '../engines/kinds.ts';
-import { rescueInfix, setAside } from '../objects/rescued.ts';
+import { type Aside, nameInEntries, rescueInfix, setAside } from '../objects/rescued.ts';
 import type { Configuration, Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
 import type { Rule } from '../verdict/rule.ts';
 import { share } from './budget.ts';
@@ -34,11 +34,15 @@ export function rescueEntries(
   since: number,
 ): Map<Webhook, Webhook[]> {
   const coverage = new Coverage(rules, { strict: false, namespace: '' });
-  const drafted = webhooks.map(({ configuration: { kind }, webhook, clientConfig }) => {
-    const source = normalize({ ...withConditionRenamed(webhook), clientConfig }, kind);
+  const drafted = webhooks.map(({ configuration, webhook, clientConfig }) => {
+    const [{ kind }, infix] = [configuration, rescueInfix(since, howToSetAside(configuration, webhook))];
+    const source = normalize(
+      { ...withConditionRenamed(webhook), name: nameInEntries(webhook.name), clientConfig },
+      kind,
+    );
     const drafts = halve(source, coverage)
       .map(failedOver)
-      .map((entry) => ({ ...entry, prefix: entry.prefix + rescueInfix(since) }))
+      .map((entry) => ({ ...entry, prefix: entry.prefix + infix }))
       .map((entry) => draftOf({ kind, engine: { name: '' } }, source, entry, false));
     return { webhook, drafts };
   });
@@ -52,7 +56,7 @@ export function rescueEntries(
 }
 
 /** Gatekeeper copies its validating webhook's selectors into admission policies, which parking would turn off. */
-function howToSetAside({ kind, object }: Configuration, { name }: Webhook): 'parked' | 'muted' {
+function howToSetAside({ kind, object }: Configuration, { name }: Webhook): Aside {
   const copiesSelectors = ENGINE_KINDS[typeOfConfiguration(object)].parkingHazard !== undefined;
   return copiesSelectors && kind === 'validating' && webhookNameIn(name) === name ? 'muted' : 'parked';
 }

@@ -57,6 +57,8 @@ export function sampledGauge(
 ): void {
   function collect(this: Gauge): void {
     this.reset();
+    // A reset leaves a gauge that has no labels at 0.
+    if (labels.length === 0) this.remove({});
     for (const [series, value] of read()) if (value !== undefined) this.set(series, Number(value));
   }
   new Gauge({ name, help, labelNames: labels, registers: [registry], collect });

@@ -78,7 +78,13 @@ describe('two servers under Helm', () => {
   /** It returns once the API server has followed. */
   async function setAll(ready) {
     await Promise.all(servers.map((server) => setReady(cluster, server, ready)));
-    if (!ready) await expect.poll(() => tryPod(cluster, calico.namespace)).toContain('failed calling webhook');
+    if (ready) return;
+    const afresh = () => {
+      for (const server of servers) server.dropConnections();
+      return tryPod(cluster, calico.namespace);
+    };
+    await expect.poll(afresh).toContain('no endpoints available');
+    await afresh();
   }
 
   /** Passes calls on to the API server, and runs `afterWrite` before a write's answer. */
@@ -269,7 +275,9 @@ test('the admission policies that Gatekeeper makes from its webhook hold through
   const [originals, generated] = [await webhooksNow(cluster), await policies()];
   // It runs, and follows its configuration, but is not ready.
   await engine.setEndpointsReady(false);
-  await expect.poll(() => tryPod(cluster, calico.namespace)).toContain('failed calling webhook');
+  await engine.stop();
+  await expect.poll(() => tryPod(cluster, calico.namespace)).toContain('no endpoints available');
+  await engine.start();
   const rescue = startRescue(cluster);
   await expectOnlyCniOpen(cluster);
   await waitForDenial(cluster, FORBIDDEN_BY_GENERATED_POLICY, /ValidatingAdmissionPolicy/, 'kube-system');
@@ -290,7 +298,7 @@ test.each([
   await adopt(cluster);
   await waitForProtection(cluster);
   const originals = await webhooksNow(cluster);
-  await engine.setEndpointsReady(false);
+  await Promise.all([engine.setEndpointsReady(false), engine.stop()]);
   await expect.poll(() => tryPod(cluster, calico.namespace)).toContain('is unavailable');
 
   const rescue = startRescue(cluster);
@@ -298,8 +306,9 @@ test.each([
   await rescue.says('Woke DaemonSet');
   const split = await webhooksNow(cluster);
   // It waits for the controller to renew its Lease, and reads its report.
-  expect((await blackstartJson(cluster, 'status')).sources).toMatchObject([{ problems: {} }, { problems: {} }]);
+  expect((await blackstartJson(cluster, 'status')).sources).toMatchObject([{ mirrored: true }, { mirrored: true }]);
   expect(await webhooksNow(cluster)).toEqual(split);
+  await engine.start();
   await engine.setEndpointsReady(true);
   expect(await rescue.ended, rescue.output()).toBe(0);
   console.log(rescue.output());

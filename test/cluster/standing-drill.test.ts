@@ -8,7 +8,7 @@ import { startLocalBlackstart } from './support/local-blackstart.ts';
 import { startPrometheus } from './support/prometheus.ts';
 
 const fabric = { namespace: 'fabric', name: calico.name };
-const presets = ['core', 'calico'];
+const presets = ['core', 'drain', 'calico'];
 const rule = { name: 'fabric', namespaces: ['fabric'], during: 'any-outage', maxDuration: 'unlimited', lifeline: true };
 
 test('a CNI that no rule names, and a policy that denies its pod, are noticed by day', async () => {

@@ -114,13 +114,13 @@ describe('the webhooks are put back', () => {
     expect(await cluster.run('rescue', '--undo')).toMatchObject({ code: 0, stdout: 'No rescue has left anything.\n' });
   });
 
-  test('by the command that a dry run of --undo names', async () => {
+  test('not by a dry run of --undo', async () => {
     const cluster = await startCluster();
     await (await cluster.begin()).stop('SIGKILL');
     const left = cluster.webhooks();
     const { stdout } = await cluster.run('rescue', '--undo', '--dry-run');
     expect(cluster.webhooks()).toEqual(left);
-    expect(stdout).toMatch(/^Would put back ValidatingWebhookConfiguration guard[^$]*`blackstart rescue --undo`/);
+    expect(stdout).toMatch(/^Would put back ValidatingWebhookConfiguration guard[^$]*Run it again without --dry-run/);
   });
 
   test('by a second run after a kill, though the engine has come back meanwhile', async () => {

@@ -118,11 +118,14 @@ describe('undoing a rescue', () => {
 
     test.each([
       ['caBundle', { clientConfig: { ...ENGINE, caBundle: 'TkVX' } }],
-      ['failurePolicy: Ignore and timeout', { failurePolicy: 'Ignore', timeoutSeconds: 5 }],
       ['timeout', { timeoutSeconds: 5 }],
       ['failurePolicy: Fail', { failurePolicy: 'Fail' }],
     ])("keeps the owner's new %s, and nothing of its own", (_what, change) => {
       expect(changed(change)).toEqual([{ ...original, ...change }]);
+    });
+
+    test("closes again on an owner's Ignore, which cannot be told from its own", () => {
+      expect(changed({ failurePolicy: 'Ignore', timeoutSeconds: 7 })).toEqual([{ ...original, timeoutSeconds: 7 }]);
     });
 
     test('works for the longest name', () => {

@@ -4,6 +4,7 @@ import { planRescue } from '../../src/advice/rescue/plan.ts';
 import { describeStuck, stuckIn } from '../../src/advice/rescue/stuck.ts';
 import { parseConfig } from '../../src/config/config.ts';
 import { withBlackstart } from '../../src/model/on-paper.ts';
+import { serviceAccountOf } from '../../src/model/roles.ts';
 import { daemonSet, deployment, pod } from '../cluster/support/objects.ts';
 import { dumped, named, network, on, onHost, server, webhook } from '../doctor/support.ts';
 import { KUBELET } from '../plan/support.ts';
@@ -197,6 +198,21 @@ describe('a plan', () => {
     const { plan, configurations } = split(clusterOf([...refusedCni(), podless(namesake)]));
     expectTenantsClosed(configurations);
     expect(plan.rules).toEqual(planRescue(clusterOf(refusedCni())).rules);
+  });
+
+  test('opens the namespace of an autoscaler only if its account has rights across the cluster', () => {
+    const objects = [...refusedCni(), podless(deployment('scaling', 'cluster-autoscaler'))];
+    const snapshot = clusterOf(objects);
+    expect(planRescue(snapshot).warnings).toEqual([expect.stringContaining('scaling/cluster-autoscaler stays closed')]);
+    const subjects = [
+      { kind: 'ServiceAccount', namespace: 'scaling', name: serviceAccountOf(snapshot.deployments.at(-1)) },
+    ];
+    const { configurations } = split({
+      ...snapshot,
+      clusterrolebindings: [{ metadata: { name: 'a' }, roleRef: {}, subjects }],
+    });
+    expect(getsThrough(configurations, podIn('scaling'))).toBe(true);
+    expect(getsThrough(split(snapshot).configurations, podIn('scaling'))).toBe(false);
   });
 
   test("opens a CNI's namespace that no preset names, and warns of it", () => {

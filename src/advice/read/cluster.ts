@@ -9,6 +9,7 @@ import { CONFIG_KEY, CONFIG_MAP, readKey } from '../../installation/records.ts';
 import type { KubeApi, Query } from '../../kube/api.ts';
 import type { ApiGroup } from '../../kube/discovery.ts';
 import { ApiError, hasStatus, orApiError } from '../../kube/errors.ts';
+import { namesakesIn } from '../../model/namesakes.ts';
 import {
   type ApiFailure,
   emptySnapshot,
@@ -171,6 +172,9 @@ export async function snapshotOfCluster(api: KubeApi, reading: ClusterReading): 
     const groupVersion = resource === 'kustomizations' ? preferred.get('kustomize.toolkit.fluxcd.io') : undefined;
     await attempt(snapshot, resource, readResource(api, snapshot, resource, { ...reading, groupVersion }));
   }
+  // Only its rights can tell such a workload from a real one.
+  if (namesakesIn(snapshot).length > 0)
+    await attempt(snapshot, 'clusterrolebindings', readResource(api, snapshot, 'clusterrolebindings'), 'symptoms');
   reading.progress('calling the servers that could block a start');
   await probeSuspects(api, snapshot);
   reading.progress('reading the logs of failing pods');

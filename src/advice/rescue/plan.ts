@@ -2,13 +2,14 @@ import { Coverage } from '../../admission/coverage.ts';
 import { partitioned, unique } from '../../collections.ts';
 import { analyse } from '../../model/analysis.ts';
 import { controlPlaneWrites, nodeWrites } from '../../model/chain.ts';
-import { type Component, Components, waitsOf } from '../../model/components.ts';
+import { type Component, Components } from '../../model/components.ts';
 import { secondsOf } from '../../model/graph.ts';
 import { type Hook, hooksOf } from '../../model/hooks.ts';
+import { namesakesIn } from '../../model/namesakes.ts';
 import { presetsFound, providersOf } from '../../model/recognise.ts';
-import { ROLE_ORDER, workloadsWithRole } from '../../model/roles.ts';
 import { distinctServers, serversBehind, stateOf, type WebhookServer } from '../../model/servers.ts';
-import type { Snapshot, Workload } from '../../model/snapshot.ts';
+import type { Snapshot } from '../../model/snapshot.ts';
+import { nameOf } from '../../model/workloads.ts';
 import type { BootWrite } from '../../model/writes.ts';
 import { rescuedWebhooks } from '../../objects/rescued.ts';
 import { type Configurations, titleOf, type Webhook } from '../../objects/webhooks.ts';
@@ -23,7 +24,7 @@ import type { Rule } from '../../verdict/rule.ts';
 import { absentNamespaces } from '../init/plan.ts';
 import { knownEngines } from '../pod-trial.ts';
 import { rulesAdmitting } from '../remedy.ts';
-import { patienceFor, refusesWithout, type Stuck, stuckIn } from './stuck.ts';
+import { needsOf, patienceFor, refusesWithout, type Stuck, stuckIn } from './stuck.ts';
 
 /** What a rescue may open. Each webhook is split only while its server is down. */
 export interface RescuePlan {
@@ -50,34 +51,17 @@ function inTheWay(hooks: readonly Hook[], writes: readonly BootWrite[], snapshot
   return called.filter((hook) => found.includes(hook));
 }
 
-/** Anyone can name a workload after a CNI. One in a tenant's namespace is no part of a start where a real one runs. */
-function namesakesIn(snapshot: Snapshot, presets: readonly PresetName[]): Set<Workload | undefined> {
-  const rules = presets.flatMap((preset) => presetRules(preset, { namespace: 'kube-system', engines: [] }));
-  const system = rules.flatMap(({ namespaces = [], resources }) => (resources ? [] : namespaces));
-  return new Set(
-    ROLE_ORDER.flatMap((role) => {
-      const [real, others] = partitioned(workloadsWithRole(role, snapshot), ({ metadata }) =>
-        system.includes(metadata.namespace),
-      );
-      return real.length > 0 ? others : [];
-    }),
-  );
-}
-
 const writesOf = ({ writes, occasional = [] }: Component): BootWrite[] => [...writes, ...occasional];
 
 /** These servers, those that gate what they need, and so on. */
 function startOf(seeds: readonly WebhookServer[], failing: readonly Hook[], snapshot: Snapshot) {
   const components = new Components(snapshot);
-  const namesakes = namesakesIn(snapshot, ['core', ...presetsFound(snapshot).map(({ preset }) => preset)]);
   const awaited = new Map(seeds.map((server) => [server.address, server]));
   const needed = new Set<Component>();
   // A Map's iterator also visits what is added meanwhile.
   for (const { clientConfig } of awaited.values()) {
     const server = components.behind(clientConfig);
-    const needs = [...(server ? waitsOf(server).keys() : [])].filter(
-      (each) => !each.guessed && !namesakes.has(each.workload),
-    );
+    const needs = server ? needsOf(server, snapshot) : [];
     for (const each of needs) needed.add(each);
     const gates = inTheWay(failing, needs.flatMap(writesOf), snapshot).filter(({ failsClosed }) => failsClosed);
     for (const each of distinctServers(gates, snapshot))
@@ -164,8 +148,11 @@ export function planRescue(snapshot: Snapshot): RescuePlan {
       .flatMap(({ namespaces = [] }) => namespaces)
       .map((namespace) => {
         const titles = needed.filter((each) => each.namespace === namespace).map(({ title }) => title);
-        return `Namespace ${namespace} is opened for ${titles.join(', ') || 'the start'}. Anyone can give a workload such a name, so make sure that it is the real one.`;
+        return `Namespace ${namespace} is opened for ${titles.join(', ') || 'the start'}. No preset names it, so make sure that no tenant writes there.`;
       }),
+    ...(awaited.length > 0 ? namesakesIn(snapshot) : []).map(
+      (each) => `${nameOf(each)} stays closed: its account has no ClusterRoleBinding, so it is taken for a tenant's.`,
+    ),
     ...crowded.map(({ webhook }) => `"${webhook.name}" has 64 matchConditions, so it cannot be split. Take one out.`),
   ];
   return { snapshot, stuck, awaited, writes, hooks, rules, warnings };

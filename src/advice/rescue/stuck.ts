@@ -6,6 +6,7 @@ import { type Component, Components, waitsOf } from '../../model/components.ts';
 import { outlastsDrain, removalWrites } from '../../model/drain.ts';
 import { DEADLINE_SECONDS, secondsOf } from '../../model/graph.ts';
 import type { Hook } from '../../model/hooks.ts';
+import { namesakesIn } from '../../model/namesakes.ts';
 import { distinctServers, serversBehind, stateOf, type WebhookServer } from '../../model/servers.ts';
 import { failingContainers, isAiling, type Pod, type Snapshot, type Workload } from '../../model/snapshot.ts';
 import { countsOf } from '../../model/stalled.ts';
@@ -40,6 +41,14 @@ const hasBadImage = (pod: Pod): boolean =>
 /** How many seconds a write may take. A leader gives each renewal of its Lease only a few. */
 export function patienceFor({ resource }: BootWrite): number {
   return resource === 'leases' ? 5 : DEADLINE_SECONDS;
+}
+
+/** A server's component and all that it needs, as far as that is known to be the cluster's own. */
+export function needsOf(server: Component, snapshot: Snapshot): Component[] {
+  const namesakes = new Set<Workload | undefined>(namesakesIn(snapshot));
+  return [...waitsOf(server).keys()].filter(
+    (each) => each === server || !(each.guessed || namesakes.has(each.workload)),
+  );
 }
 
 /** The pods that a drain has yet to remove from cordoned nodes. */
@@ -91,7 +100,7 @@ class Waits {
     // If it seems ready and does not answer, what would show otherwise has not been written.
     const updates = writes.filter(({ operation }) => operation === 'UPDATE');
     const stale = pods.some(isReady) ? [...waitsFor(title, updates), ...this.#forNodes] : [];
-    return [...stale, ...[...waitsOf(server).keys()].flatMap((each) => this.#pendingOf(each))];
+    return [...stale, ...needsOf(server, this.#snapshot).flatMap((each) => this.#pendingOf(each))];
   }
 
   #podsOf(workload: Workload): Pod[] {

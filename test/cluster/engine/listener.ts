@@ -22,6 +22,8 @@ export interface Listener {
   port: number;
   /** For connections from now on. */
   usePair(pair: { cert: string; key: string }): void;
+  /** The API server goes on using a connection to an endpoint that is no longer ready. */
+  dropConnections(): void;
   /** As Go's Server.Shutdown: stops listening, closes idle connections, and lets requests in flight finish. */
   close(): Promise<void>;
 }
@@ -50,6 +52,7 @@ export async function listen(
   return {
     port: (server.address() as AddressInfo).port,
     usePair: (pair) => server.setSecureContext({ ...pair, minVersion }),
+    dropConnections: () => server.closeAllConnections(),
     close() {
       setTimeout(() => server.closeAllConnections(), UNUSED_CONNECTION_MS).unref();
       return new Promise((resolve) => server.close(() => resolve()));

@@ -13,6 +13,7 @@ export interface LocalServer {
   caBundle: string;
   /** Issues a new CA, and gives a function that makes the server present its certificate. */
   renew(): Promise<() => void>;
+  dropConnections(): void;
   stop(): Promise<void>;
 }
 
@@ -43,6 +44,7 @@ export async function startLocalServer(
       server.caBundle = caBundle;
       return () => listener.usePair(pair);
     },
+    dropConnections: () => listener.dropConnections(),
     stop: () => listener.close(),
   };
   await cluster.apply(namespace(service.namespace), localService({ ...service, targetPorts: [listener.port] }));

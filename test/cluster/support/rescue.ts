@@ -12,10 +12,12 @@ import { waitFor } from './processes.ts';
 export async function webhooksNow(cluster: Cluster): Promise<Record<string, Json>> {
   const { mirrors, others } = await readConfigurations(cluster);
   return Object.fromEntries(
-    [...mirrors, ...others].map(({ kind, metadata: { name, labels, annotations, managedFields = [] }, webhooks }) => {
-      const isManaged = managedFields.some(({ manager }: Json) => manager === 'blackstart-rescue');
-      return [`${kind.split('/').at(-1)}/${name}`, { labels, annotations, webhooks, isManaged }];
-    }),
+    [...mirrors, ...others]
+      .filter(({ metadata }) => metadata.name !== '0-reach-blackstart')
+      .map(({ kind, metadata: { name, labels, annotations, managedFields = [] }, webhooks }) => {
+        const isManaged = managedFields.some(({ manager }: Json) => manager === 'blackstart-rescue');
+        return [`${kind.split('/').at(-1)}/${name}`, { labels, annotations, webhooks, isManaged }];
+      }),
   );
 }
 
