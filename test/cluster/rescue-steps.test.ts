@@ -311,7 +311,7 @@ test.each([
   await engine.start();
   await engine.setEndpointsReady(true);
   expect(await rescue.ended, rescue.output()).toBe(0);
-  console.log(rescue.output());
+  expect(rescue.output().match(/Split|Put back|rewritten/g)).toEqual(['Split', 'Split', 'Put back', 'Put back']);
   expect(rescue.output()).toContain("happening again: Add the `calico` preset to Blackstart's config.");
   expect(await webhooksNow(cluster)).toEqual(originals);
 });

@@ -6,6 +6,7 @@ import { clusterForTest } from '../cluster/support/fixtures.ts';
 import { installInjector } from '../cluster/support/injector.ts';
 import { podsIn, tenants, waitForTenants } from '../cluster/support/morning.ts';
 import { addNodes, scaleToZero } from '../cluster/support/nodes.ts';
+import { pod } from '../cluster/support/objects.ts';
 import { bootIntoDeadlock, startRescue, timeToStart, webhooksNow } from '../cluster/support/rescue.ts';
 import { admitted, keepSubmittingForbiddenPods } from '../cluster/support/traffic.ts';
 import { chosenProfile, installRealEngine } from './support/real-engine.ts';
@@ -18,6 +19,10 @@ test('with no Blackstart, rescue frees the engine and an injector that gate each
   const mesh = await installInjector(cluster);
   const labels = [FORBIDDEN, ...(generatedDenial ? [FORBIDDEN_BY_GENERATED_POLICY] : [])];
   const forbidden = labels.map((each) => keepSubmittingForbiddenPods(cluster, 'shop', each));
+  const tryPod = async () => (await cluster.api.create(pod('shop', 'trial'), { dryRun: true })).body;
+  await expect.poll(async () => (await tryPod()).spec.containers).toHaveLength(2);
+  // Kyverno is called again after the injector.
+  const mutations = timesMutated(await tryPod());
   const originals = await webhooksNow(cluster);
 
   // Gatekeeper is asked about every deletion, so the dead pods outside its namespace stay listed.
@@ -34,7 +39,7 @@ test('with no Blackstart, rescue frees the engine and an injector that gate each
   expect(await webhooksNow(cluster)).toEqual(originals);
   await waitForDenial(cluster, FORBIDDEN, engine.denial, 'kube-system');
   await waitForTenants(cluster, node);
-  expect((await podsIn(cluster, 'shop', node)).map(timesMutated)).toEqual(tenants.map(() => 1));
+  expect((await podsIn(cluster, 'shop', node)).map(timesMutated)).toEqual(tenants.map(() => mutations));
   for (const traffic of forbidden) expect(admitted(await traffic.stop())).toEqual([]);
   succeeded(await engine.upgrade({}));
   await mesh.upgrade({ objectSelector: { matchExpressions: [{ key: 'no-mesh', operator: 'DoesNotExist' }] } });

@@ -259,6 +259,8 @@ describe.each([
     expect(getsThrough(configurations, podIn('calico-system'))).toBe(true);
     expectTenantsClosed(configurations);
     for (const { clientConfig } of entries) expect(clientConfig.service).toMatchObject(service);
+    // The parked webhook gets none, or a write would meet the engine twice.
+    expect(entries.filter(({ name }) => /rescue-\d+\.guard/.test(name) && inPlace)).toEqual([]);
   });
 });
 

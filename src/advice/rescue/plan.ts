@@ -1,5 +1,6 @@
 import { Coverage } from '../../admission/coverage.ts';
 import { partitioned, unique } from '../../collections.ts';
+import { isParked } from '../../engines/parking.ts';
 import { analyse } from '../../model/analysis.ts';
 import { controlPlaneWrites, nodeWrites } from '../../model/chain.ts';
 import { type Component, Components } from '../../model/components.ts';
@@ -184,7 +185,7 @@ export function entriesFor(
   const snapshot = { ...before, configurations };
   const planned = unique(hooks.map(keyOf));
   const current = hooksOf(snapshot).filter(
-    (hook) => planned.includes(keyOf(hook)) && hasRoomForCondition(hook.webhook),
+    (hook) => planned.includes(keyOf(hook)) && !isParked(hook.webhook) && hasRoomForCondition(hook.webhook),
   );
   const blocking = inTheWay(current, writes, snapshot);
   const due = current
