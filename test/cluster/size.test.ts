@@ -2,12 +2,14 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { versionOfAll } from '../../src/plan/source.ts';
 import { inParallel } from '../../src/retry.ts';
 import { blackstartJson, chart, sourcePaths } from './support/blackstart.ts';
 import { waitForDenial } from './support/enforcement.ts';
 import { setPolicies } from './support/engine.ts';
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
 import {
+  CONFIGURATIONS,
   controllerWarnings,
   eventsAbout,
   isEntry,
@@ -16,11 +18,12 @@ import {
   waitForProtection,
 } from './support/handover.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
-import { namespace, pod } from './support/objects.ts';
+import { deployment, namespace, pod } from './support/objects.ts';
 import { installKyvernoStandIn } from './support/stand-ins.ts';
 import { admitted, keepSubmittingForbiddenPods } from './support/traffic.ts';
 
 const NAMESPACES = 5000;
+const DEPLOYMENTS = 2000;
 const limitMiB = Number.parseInt(
   parse(readFileSync(join(chart, 'values.yaml'), 'utf8')).controller.resources.limits.memory,
   10,
@@ -54,11 +57,22 @@ describe.each([
     );
   }
 
+  /** Within its thread's limits, the standing drill comes to a verdict on the webhooks as they are now. */
+  async function expectDrilled() {
+    const drilled = async () => {
+      const all = (await Promise.all(CONFIGURATIONS.map((path) => cluster.api.list(path)))).flat();
+      const { drill } = await local.controller.status();
+      return drill?.webhooksVersion === versionOfAll({ all: all.map((object) => ({ object })) }) && drill.result;
+    };
+    await expect.poll(drilled, { timeout: 400_000, interval: 2000 }).toBe('passed');
+  }
+
   shareCluster({ ...apiServerOnly, inPlace }, async (started) => {
     cluster = started;
     await cluster.createNamespace('shop');
     const names = Array.from({ length: NAMESPACES }, (_, n) => `team-with-a-long-name-${n}`);
     await inParallel(names, (name) => cluster.api.create(namespace(name)));
+    await inParallel(names.slice(0, DEPLOYMENTS), (name) => cluster.api.create(deployment(name, 'web')));
     engine = await installKyvernoStandIn(cluster);
     forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
     local = await startLocalBlackstart(cluster, { rules: [{ name: 'teams', namespaces: ['team-*'] }] });
@@ -69,6 +83,7 @@ describe.each([
     await expect
       .poll(async () => JSON.stringify(await validating()))
       .toContain(`team-with-a-long-name-${NAMESPACES - 1}`);
+    await expectDrilled();
   });
 
   test('15 do without the glob', async () => {
@@ -81,6 +96,7 @@ describe.each([
   test('150 are protected', async () => {
     await grow(150);
     await waitForProtection(cluster);
+    await expectDrilled();
   });
 
   test(`${halved} are split by a condition alone, and still let the CNI in while the engine is down`, async () => {

@@ -5,7 +5,7 @@ import { timesMutated, waitForDenial } from '../cluster/support/enforcement.ts';
 import { clusterForTest } from '../cluster/support/fixtures.ts';
 import { installInjector } from '../cluster/support/injector.ts';
 import { podsIn, tenants, waitForTenants } from '../cluster/support/morning.ts';
-import { addNodes, scaleToZero } from '../cluster/support/nodes.ts';
+import { addNodes, bootNode, forgetNode, scaleToZero } from '../cluster/support/nodes.ts';
 import { pod } from '../cluster/support/objects.ts';
 import { bootIntoDeadlock, startRescue, timeToStart, webhooksNow } from '../cluster/support/rescue.ts';
 import { admitted, keepSubmittingForbiddenPods } from '../cluster/support/traffic.ts';
@@ -14,7 +14,7 @@ import { chosenProfile, installRealEngine } from './support/real-engine.ts';
 test('with no Blackstart, rescue frees the engine and an injector that gate each other', async () => {
   const { generatedDenial } = chosenProfile();
   const cluster = await clusterForTest({ audit: false });
-  await addNodes(cluster);
+  const [first] = await addNodes(cluster);
   const engine = await installRealEngine(cluster);
   const mesh = await installInjector(cluster);
   const labels = [FORBIDDEN, ...(generatedDenial ? [FORBIDDEN_BY_GENERATED_POLICY] : [])];
@@ -25,13 +25,16 @@ test('with no Blackstart, rescue frees the engine and an injector that gate each
   const mutations = timesMutated(await tryPod());
   const originals = await webhooksNow(cluster);
 
-  // Gatekeeper is asked about every deletion, so the dead pods outside its namespace stay listed.
-  const exceptNamespaces = engine.name === 'gatekeeper' ? ['shop', 'mesh', 'kube-system', 'calico-system'] : [];
   await cluster.apply(tenants);
-  await scaleToZero(cluster, { exceptNamespaces });
-  const node = await bootIntoDeadlock(cluster);
+  await waitForTenants(cluster);
+  // Gatekeeper is asked about every write, so the dead node stays listed, and the new one is kept out.
+  const forget = engine.name !== 'gatekeeper';
+  await scaleToZero(cluster, { forget });
+  const node = await (forget ? bootIntoDeadlock : bootNode)(cluster);
+  if (!forget) await expect.poll(() => node.kubeletLog()).toMatch(/Unable to register node.*failed calling webhook/);
   const startedAt = Date.now();
   const rescue = startRescue(cluster, ['--timeout=4m']);
+  await forgetNode(cluster, first, ['shop']);
   expect(await rescue.ended, rescue.output()).toBe(0);
   const [tookMs, podsMs] = [Date.now() - startedAt, await timeToStart(cluster, node, [engine.namespace, 'mesh'])];
   console.log(`${rescue.output()}It ended after ${tookMs} ms, and the pods needed ${podsMs} ms to start`);
