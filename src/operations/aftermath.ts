@@ -1,5 +1,5 @@
 import { knownEngines } from '../advice/pod-trial.ts';
-import { entriesFor, type RescuePlan } from '../advice/rescue/plan.ts';
+import { entriesFor, planRescue, type RescuePlan } from '../advice/rescue/plan.ts';
 import { ENGINE_KINDS } from '../engines/kinds.ts';
 import { orUserError, UserError } from '../errors.ts';
 import { inferredIn } from '../history/report/inferred.ts';
@@ -53,7 +53,10 @@ export interface Unchecked {
 }
 
 /** What a rescue has let in between these times of the API server's, and which of those pods break policy. */
-export async function uncheckedBy(api: KubeApi, plan: RescuePlan, since: number, ended: number): Promise<Unchecked> {
+export async function uncheckedBy(api: KubeApi, own: RescuePlan, since: number, ended: number): Promise<Unchecked> {
+  const isResumed = own.snapshot.configurations.rescued.length > 0;
+  // An earlier rescue may have opened a start that this one had no reason to.
+  const plan = isResumed ? planRescue(own.snapshot, true) : own;
   const { snapshot, rules, hooks, stuck } = plan;
   const entries = [...entriesFor(plan, snapshot.configurations, () => true, since).values()].flat();
   const webhooks = entries.filter(({ name }) => name.startsWith('lifeline.'));
@@ -92,7 +95,8 @@ export async function uncheckedBy(api: KubeApi, plan: RescuePlan, since: number,
       : [];
   const notes = present(
     findings instanceof UserError && `${capitalised(findings.message)}.`,
-    stuck.drain.length > 0 && "The drain's evictions, and its deletions and updates of pods, are not listed.",
+    (isResumed || stuck.drain.length > 0) &&
+      "A drain's evictions, and its deletions and updates of pods, are not listed.",
     "Writes are told from the objects' metadata. Deletions, repeats and who wrote are only in the API server's audit log.",
     inferred.notes,
   );

@@ -24,6 +24,8 @@ import { capitalised, someOf } from '../text.ts';
 
 const ROUND_MS = 500;
 const NUDGE_MS = 1000;
+/** Between two dry runs to a server that answers, each of which may give an Event. */
+const RETRY_MS = 10_000;
 const PUT_BACK_MS = 30_000;
 
 export interface RescueOptions {
@@ -129,13 +131,18 @@ export async function serverCheck(api: KubeApi, { snapshot }: RescuePlan) {
     const pod = pods.map((each) => SCHEMAS.pods.parse(each)).find(isAiling);
     return pod ? `pod ${pod.metadata.name} ${whyAiling(pod)}` : 'it has no ready endpoint';
   }
+  const answeredAt = new Map<string, number>();
   return async (server: WebhookServer): Promise<string | undefined> => {
     const { service } = server.clientConfig;
     const hasEndpoints = service && findService(snapshot, service)?.spec.type !== 'ExternalName';
     if (hasEndpoints && (await withoutReadyEndpoints(api, [service])).length > 0) return whyUnready(service);
+    if (performance.now() < (answeredAt.get(server.address) ?? -RETRY_MS) + RETRY_MS) return undefined;
     if ((await probe(api, server, snapshot)) === 'unreachable') return 'its endpoints are listed, and do not answer';
     const missed = await missedIn(witnesses.get(server.address) ?? 'default', trial, snapshot);
-    return missed === server.address ? 'the API server cannot call it' : undefined;
+    if (missed === server.address) return 'the API server cannot call it';
+    // A refusal for want of another server hides this one's.
+    if (!missed) answeredAt.set(server.address, performance.now());
+    return undefined;
   };
 }
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { blackstart, blackstartJson, succeeded } from './support/blackstart.ts';
+import { blackstart, blackstartJson, helmApply, succeeded } from './support/blackstart.ts';
 import {
   denyForbidden,
   engineNames,
@@ -10,6 +10,7 @@ import {
 } from './support/engine.ts';
 import { engineAccount, engineDeployment, engineService, engineSettings } from './support/engine-objects.ts';
 import { clusterForTest } from './support/fixtures.ts';
+import { waitForProtection } from './support/handover.ts';
 import { installInjector } from './support/injector.ts';
 import { podsIn, tenants, waitForTenants } from './support/morning.ts';
 import { addNodes, bootNode, forgetNode, scaleToZero } from './support/nodes.ts';
@@ -136,5 +137,28 @@ test('it lets in a node that a wildcard keeps out, while dead endpoints are stil
   expect(await rescue.ended, rescue.output()).toBe(0);
   console.log(rescue.output());
   expect(await webhooksNow(cluster)).toEqual(originals);
+  expect(admitted(await forbidden.stop())).toEqual([]);
+});
+
+test('with Blackstart in place, a preset missing and none of its pods running, it frees the cluster', async () => {
+  const cluster = await clusterForTest({ audit: false, inPlace: true });
+  await addNodes(cluster);
+  await cluster.createNamespace('shop');
+  await installEngine(cluster);
+  await waitForEnforcement(cluster);
+  const values = { config: { mirrors: { route: 'all' } }, proxy: { replicas: 1 }, controller: { replicas: 1 } };
+  succeeded(await helmApply(cluster, { ...values, checkConfig: false }, '--wait'));
+  await waitForProtection(cluster);
+  await cluster.apply(tenants);
+  const forbidden = keepSubmittingForbiddenPods(cluster, 'shop');
+  await scaleToZero(cluster);
+  const node = await bootIntoDeadlock(cluster);
+
+  const rescue = startRescue(cluster);
+  expect(await rescue.ended, rescue.output()).toBe(0);
+  console.log(rescue.output());
+  expect(rescue.output()).toContain("Add the `calico` preset to Blackstart's config.");
+  expect(JSON.stringify(await webhooksNow(cluster))).not.toContain('rescue');
+  await waitForTenants(cluster, node);
   expect(admitted(await forbidden.stop())).toEqual([]);
 });

@@ -108,7 +108,7 @@ describe('undoing a rescue', () => {
   describe.each([
     ['parked', 'source'],
     ['muted', GATEKEEPER],
-  ])('of a webhook that was %s', (_how, name) => {
+  ])('of a webhook that was %s', (how, name) => {
     const original = hook('one');
     const changed = (change) => {
       const stored = rescued(sourceOf([original], { name }));
@@ -124,8 +124,11 @@ describe('undoing a rescue', () => {
       expect(changed(change)).toEqual([{ ...original, ...change }]);
     });
 
-    test("closes again on an owner's Ignore, which cannot be told from its own", () => {
-      expect(changed({ failurePolicy: 'Ignore', timeoutSeconds: 7 })).toEqual([{ ...original, timeoutSeconds: 7 }]);
+    test("keeps the owner's new Ignore, unless that cannot be told from its own", () => {
+      const failurePolicy = how === 'muted' ? 'Fail' : 'Ignore';
+      expect(changed({ failurePolicy: 'Ignore', timeoutSeconds: 7 })).toEqual([
+        { ...original, failurePolicy, timeoutSeconds: 7 },
+      ]);
     });
 
     test('works for the longest name', () => {

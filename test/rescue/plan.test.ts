@@ -274,6 +274,16 @@ describe('after a kill', () => {
     expect(plan.rules).toEqual(first.rules);
   });
 
+  test('what it had opened can be told while every node is cordoned', () => {
+    const snapshot = left([day(), starting('guard')]);
+    const cordoned = {
+      ...snapshot,
+      nodes: snapshot.nodes.map((node) => ({ ...node, spec: { ...node.spec, unschedulable: true } })),
+    };
+    expect(planRescue(cordoned).awaited).toEqual([]);
+    expect(planRescue(cordoned, true).rules).toEqual(first.rules);
+  });
+
   test('a second run waits for no Service that is gone', () => {
     expect(planRescue(left([day()]))).toMatchObject({ awaited: [], hooks: [] });
   });

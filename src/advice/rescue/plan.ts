@@ -16,7 +16,7 @@ import { rescuedWebhooks } from '../../objects/rescued.ts';
 import { type Configurations, titleOf, type Webhook } from '../../objects/webhooks.ts';
 import { ENGINE_CA_ANNOTATION, enginePathOf, webhookNameIn } from '../../plan/names.ts';
 import { rescueEntries } from '../../plan/rescue.ts';
-import { mirrorOf } from '../../plan/source.ts';
+import { mirrorOf, normalize } from '../../plan/source.ts';
 import { hasRoomForCondition } from '../../plan/split.ts';
 import { touches, withinScope } from '../../plan/webhook-rules.ts';
 import { keepingClosed } from '../../verdict/preset-parts.ts';
@@ -64,7 +64,12 @@ function startOf(seeds: readonly WebhookServer[], failing: readonly Hook[], snap
     const server = components.behind(clientConfig);
     const needs = server ? needsOf(server, snapshot) : [];
     for (const each of needs) needed.add(each);
-    const gates = inTheWay(failing, needs.flatMap(writesOf), snapshot).filter(({ failsClosed }) => failsClosed);
+    // A server that gates only what some starts write is opened, and not waited for.
+    const gates = inTheWay(
+      failing,
+      needs.flatMap(({ writes }) => writes),
+      snapshot,
+    ).filter(({ failsClosed }) => failsClosed);
     for (const each of distinctServers(gates, snapshot))
       if (['down', 'unknown'].includes(stateOf(each, snapshot))) awaited.set(each.address, each);
   }
@@ -105,15 +110,8 @@ function rulesForStart(awaited: readonly WebhookServer[], writes: readonly BootW
 /** Whether a rule can admit something that one of these webhooks is asked about. */
 function bearsOn(rule: Rule, hooks: readonly Hook[]): boolean {
   const scope = rule.scope === 'cluster' ? 'Cluster' : 'Namespaced';
-  return hooks.some(({ webhook: { rules = [] } }) =>
-    touches(
-      rule,
-      withinScope(
-        rules.map((each) => ({ ...each, scope: each.scope ?? '*' })),
-        scope,
-      ),
-    ),
-  );
+  const asked = hooks.flatMap(({ webhook, configuration }) => normalize(webhook, configuration.kind).rules);
+  return touches(rule, withinScope(asked, scope));
 }
 
 /** The webhooks that an earlier rescue has left split. */
@@ -122,15 +120,17 @@ function leftSplit({ configurations: { rescued } }: Snapshot, hooks: readonly Ho
   return hooks.filter(({ configuration, webhook }) => names.get(titleOf(configuration))?.includes(webhook.name));
 }
 
-/** It takes over from a rescue that was killed. */
-export function planRescue(snapshot: Snapshot): RescuePlan {
+/** It takes over from a rescue that was killed, and `resumes` that one's start unless no node could run a server. */
+export function planRescue(
+  snapshot: Snapshot,
+  resumes = snapshot.nodes.some(({ spec }) => !spec.unschedulable),
+): RescuePlan {
   const { hooks: all } = analyse(snapshot);
   const [stuck, left] = [stuckIn(snapshot), leftSplit(snapshot, all)];
   const failing = all.filter(
     (hook) => left.includes(hook) || serversBehind(hook, snapshot).some((each) => stateOf(each, snapshot) !== 'up'),
   );
-  const canStart = snapshot.nodes.some(({ spec }) => !spec.unschedulable);
-  const resumed = distinctServers(left, snapshot).filter((each) => canStart && stateOf(each, snapshot) !== 'gone');
+  const resumed = distinctServers(left, snapshot).filter((each) => resumes && stateOf(each, snapshot) !== 'gone');
   const { awaited, needed } = startOf([...stuck.servers, ...resumed], failing, snapshot);
 
   // A drain needs a control plane and nodes that stay alive.

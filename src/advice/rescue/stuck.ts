@@ -1,5 +1,5 @@
 import { outcome } from '../../admission/outcome.ts';
-import { groupBy, unique } from '../../collections.ts';
+import { groupBy, remembering, unique } from '../../collections.ts';
 import { analyse } from '../../model/analysis.ts';
 import { controlPlaneWrites, nodeWrites } from '../../model/chain.ts';
 import { type Component, Components, waitsOf } from '../../model/components.ts';
@@ -81,6 +81,8 @@ class Waits {
   readonly #cutOff: Set<Pod>;
   readonly #controlPlane = waitsFor('the control plane', controlPlaneWrites());
   readonly #forNodes: Wait[];
+  /** Most servers wait for the same components. */
+  readonly #pendingOfEach = remembering((component: Component) => this.#pendingOf(component));
 
   constructor(snapshot: Snapshot) {
     this.#snapshot = snapshot;
@@ -100,7 +102,7 @@ class Waits {
     // If it seems ready and does not answer, what would show otherwise has not been written.
     const updates = writes.filter(({ operation }) => operation === 'UPDATE');
     const stale = pods.some(isReady) ? [...waitsFor(title, updates), ...this.#forNodes] : [];
-    return [...stale, ...needsOf(server, this.#snapshot).flatMap((each) => this.#pendingOf(each))];
+    return [...stale, ...needsOf(server, this.#snapshot).flatMap((each) => this.#pendingOfEach(each))];
   }
 
   #podsOf(workload: Workload): Pod[] {
@@ -159,17 +161,17 @@ export function stuckIn(snapshot: Snapshot): Stuck {
     ? analyse(snapshot).hooks.filter((hook) => serversBehind(hook, snapshot).some(isDown))
     : [];
   if (failing.length === 0) return { servers: [], start: [], drain: [] };
-  const blocked = ({ seconds = DEADLINE_SECONDS, ...wait }: Wait): Blockage[] => {
+  const blocked = remembering(({ seconds = DEADLINE_SECONDS, ...wait }: Wait): Blockage[] => {
     const refusing = failing.filter((hook) => refusesWithout(hook, wait.write, isDown, snapshot));
     const met = failing.filter((hook) => hook.matches(wait.write) === true);
     const hooks = refusing.length === 0 && secondsOf(met) >= seconds ? met : refusing;
     return hooks.length > 0 ? [{ ...wait, hooks }] : [];
-  };
+  });
 
   const drain = podsToDrain(snapshot)
     .slice(0, MOST_DRAINED)
     .flatMap((pod) => waitsFor(`the drain of ${pod.spec.nodeName}`, removalWrites(pod, snapshot)))
-    .flatMap(blocked);
+    .flatMap((wait) => blocked(wait));
   // With every node cordoned, no server is meant to start.
   if (drain.length > 0 && snapshot.nodes.every(({ spec }) => spec.unschedulable))
     return { servers: [], start: [], drain };
@@ -178,10 +180,12 @@ export function stuckIn(snapshot: Snapshot): Stuck {
   const down = distinctServers(failing, snapshot).filter((server) => stateOf(server, snapshot) === 'down');
   const edges = down.flatMap(({ address: from, clientConfig }) => {
     const component = components.behind(clientConfig);
-    return (component ? waits.of(component) : []).flatMap(blocked).map((blockage) => {
-      const to = distinctServers(blockage.hooks, snapshot).filter(isDown);
-      return { from, to: to.map(({ address }) => address), blockage };
-    });
+    return (component ? waits.of(component) : [])
+      .flatMap((wait) => blocked(wait))
+      .map((blockage) => {
+        const to = distinctServers(blockage.hooks, snapshot).filter(isDown);
+        return { from, to: to.map(({ address }) => address), blockage };
+      });
   });
   const cyclic = onCycles(edges);
   const servers = down.filter(({ address }) => cyclic.some(({ from }) => from === address));
