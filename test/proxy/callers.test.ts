@@ -117,9 +117,9 @@ describe('in a cluster', () => {
     const { proxy } = await start({ running: false });
     await proxy.send(review({ namespace: 'kube-system', user: 'alice' }), { route: signed(key) });
     const paths = ['/policy/fail/validate', '/policy/ignore/no-such-path', signed(foreign.at(9)), signed(own.at(4))];
-    for (let batch = 0; batch < 2; batch++) {
+    for (let batch = 0; batch < 10; batch++) {
       const statuses = await Promise.all(
-        Array.from({ length: 500 }, (_, index) => post(proxy, paths[index % paths.length])),
+        Array.from({ length: 100 }, (_, index) => post(proxy, paths[index % paths.length])),
       );
       expect(new Set(statuses)).toEqual(new Set([403]));
     }
