@@ -8,6 +8,7 @@ import type { KubeApi } from '../kube/api.ts';
 import { unlessStatus } from '../kube/errors.ts';
 import { distinctServers } from '../model/servers.ts';
 import type { FoundMirror } from '../plan/source.ts';
+import { installedIn } from '../plan/traces.ts';
 import type { SweepFinding } from '../recovery/findings.ts';
 import { sweep } from '../recovery/sweep.ts';
 import { dryRunTrial } from '../recovery/trial.ts';
@@ -98,6 +99,7 @@ export async function uncheckedBy(api: KubeApi, own: RescuePlan, since: number, 
     (isResumed || stuck.drain.length > 0) &&
       "A drain's evictions, and its deletions and updates of pods, are not listed.",
     "Writes are told from the objects' metadata. Deletions, repeats and who wrote are only in the API server's audit log.",
+    installedIn(snapshot.configurations) && "`blackstart report --all` lists what Blackstart's own rules admitted.",
     inferred.notes,
   );
   return { admissions: inferred.lines, findings: findings instanceof UserError ? undefined : findings, notes };

@@ -267,6 +267,32 @@ test('it frees a write on which the timeouts of webhooks that fail open add up',
   expect(await webhooksNow(cluster)).toEqual(originals);
 });
 
+test('it frees a drain that waits only for the deletion of a pod that has ended', async () => {
+  const cluster = await clusterForTest(apiServerOnly);
+  const { api } = cluster;
+  await cluster.createNamespace('shop');
+  const ended = pod('shop', 'ended', { spec: { nodeName: 'last', terminationGracePeriodSeconds: 30 } });
+  await cluster.apply(
+    { apiVersion: 'v1', kind: 'Node', metadata: { name: 'last' }, spec: { unschedulable: true } },
+    ended,
+  );
+  const path = await api.pathOf(ended);
+  await api.delete(path);
+  await api.patch(`${path}/status`, { status: { phase: 'Succeeded' } });
+  const server = await startLocalServer(cluster, { namespace: 'policy', name: 'policy' }, denyForbidden);
+  await setReady(cluster, server, false);
+  const rules = [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE', 'DELETE'] }];
+  await cluster.apply(onPods('Validating', 'policy', server, { rules }));
+  await expect.poll(() => tryPod(cluster, 'shop')).toContain('failed calling webhook');
+
+  const rescue = startRescue(cluster);
+  await rescue.says('Waiting for the drain of last, which has 1 to go');
+  const kubelet = api.as('system:node:last', ['system:nodes']);
+  await expect.poll(async () => (await kubelet.delete(`${path}?gracePeriodSeconds=0`)).status).toBe(200);
+  expect(await rescue.ended, rescue.output()).toBe(0);
+  expect(rescue.output()).not.toContain('of anything');
+});
+
 test('the admission policies that Gatekeeper makes from its webhook hold throughout', async () => {
   const cluster = await clusterForTest(apiServerOnly);
   await addNodeWithoutCni(cluster);

@@ -18,8 +18,8 @@ import {
   type Snapshot,
   type SnapshotResource,
 } from '../../model/snapshot.ts';
-import { apiPath, KINDS } from '../../objects/kinds.ts';
-import { SCHEMAS, type Slim } from '../../objects/schema.ts';
+import { apiPath, KINDS, resourcePath } from '../../objects/kinds.ts';
+import { type Raw, SCHEMAS, type Slim } from '../../objects/schema.ts';
 import { type Configuration, Configurations } from '../../objects/webhooks.ts';
 import { installedIn } from '../../plan/traces.ts';
 import { inParallel } from '../../retry.ts';
@@ -147,6 +147,13 @@ async function readResource(api: KubeApi, snapshot: Snapshot, resource: Snapshot
   snapshot.complete.add(resource);
 }
 
+/** Pods that have succeeded are many, and matter only where a drain waits for their deletion. */
+async function readEndedPods(api: KubeApi, snapshot: Snapshot): Promise<void> {
+  const query = { fieldSelector: 'status.phase=Succeeded' };
+  for await (const pod of api.list<Raw<'pods'>>(resourcePath('pods'), { query }))
+    if (pod.metadata.deletionTimestamp) snapshot.pods.push(SCHEMAS.pods.parse(pod));
+}
+
 /** Enough to tell what a start needs. What it may not read, it lists as skipped. */
 export async function snapshotOfWorkloads(api: KubeApi, configurations: Configurations): Promise<Snapshot> {
   const snapshot: Snapshot = { ...emptySnapshot(Date.now()), server: api.server, configurations };
@@ -172,6 +179,8 @@ export async function snapshotOfCluster(api: KubeApi, reading: ClusterReading): 
     const groupVersion = resource === 'kustomizations' ? preferred.get('kustomize.toolkit.fluxcd.io') : undefined;
     await attempt(snapshot, resource, readResource(api, snapshot, resource, { ...reading, groupVersion }));
   }
+  if (snapshot.complete.has('pods') && snapshot.nodes.some(({ spec }) => spec.unschedulable))
+    await attempt(snapshot, 'pods', readEndedPods(api, snapshot));
   // Only its rights can tell such a workload from a real one.
   if (namesakesIn(snapshot).length > 0)
     await attempt(snapshot, 'clusterrolebindings', readResource(api, snapshot, 'clusterrolebindings'), 'symptoms');

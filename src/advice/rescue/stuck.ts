@@ -51,10 +51,12 @@ export function needsOf(server: Component, snapshot: Snapshot): Component[] {
   );
 }
 
-/** The pods that a drain has yet to remove from cordoned nodes. */
+/** The pods that a drain has yet to remove from cordoned nodes. It waits for one that has ended to be deleted, too. */
 export function podsToDrain({ nodes, pods }: Pick<Snapshot, 'nodes' | 'pods'>): Pod[] {
   const cordoned = new Set(nodes.filter(({ spec }) => spec.unschedulable).map(({ metadata }) => metadata.name));
-  return pods.filter((pod) => cordoned.has(pod.spec.nodeName ?? '') && !outlastsDrain(pod) && !isOver(pod));
+  const isLeft = (pod: Pod): boolean =>
+    !outlastsDrain(pod) && (!isOver(pod) || pod.metadata.deletionTimestamp !== undefined);
+  return pods.filter((pod) => cordoned.has(pod.spec.nodeName ?? '') && isLeft(pod));
 }
 
 /** Whether a webhook refuses a write while these servers are away. */
