@@ -1,3 +1,4 @@
+import type { ControllerStatus } from '../controller/term.ts';
 import { type InstallationOptions, openInstallation } from '../operations/installation.ts';
 import type { Replica } from '../operations/replicas.ts';
 import { type InstallationStatus, readStatus } from '../operations/status.ts';
@@ -27,6 +28,11 @@ function sourceRow(source: SourceStatus): string[] {
   return [name, engine, exists ? parking : 'absent', mirrored ? mirrorState(source) : 'none', mirrored ? route : '-'];
 }
 
+function restartInWords(drill: ControllerStatus['drill']): string {
+  if (drill?.result === 'passed') return `The drill passed at ${shortTime(drill.at)}.`;
+  return `${drill?.result === 'failed' ? 'But the drill fails. ' : ''}\`blackstart drill\` tells whether a restart is safe now.`;
+}
+
 function show({ replicas, sources, problems, warnings, configDigest, findings, controller }: InstallationStatus): void {
   const rows = replicas.flatMap((replica) => replicaRows(replica, configDigest));
   if (rows.length > 0) printTable([['REPLICA', 'ENGINE', 'STATE', 'SINCE', 'CONFIG', 'OPEN RULES'], ...rows]);
@@ -36,13 +42,8 @@ function show({ replicas, sources, problems, warnings, configDigest, findings, c
   if (warnings.length > 0) print('\nWarnings:');
   for (const warning of warnings) print(`- ${printable(warning, 1000)}`);
   if (findings > 0) print(`\nFindings: ${count(findings, 'pod')} admitted unchecked. Run \`blackstart report\`.`);
-  const { result, at = '' } = controller?.drill ?? {};
-  const restart =
-    result === 'passed'
-      ? `The drill passed at ${shortTime(at)}.`
-      : '`blackstart drill` tells whether a restart is safe.';
   if (problems.length > 0) print('\nProblems:');
-  else if (findings === 0) print(`\nNo problems with the installation. ${restart}`);
+  else if (findings === 0) print(`\nNo problems with the installation. ${restartInWords(controller?.drill)}`);
   for (const problem of problems) print(`- ${printable(problem, 1000)}`);
 }
 

@@ -21,6 +21,8 @@ const POLL_MS = 2000;
 const EVERY_MS = 600_000;
 /** Each drill lists every Deployment, so one that follows a change waits this long, and ten times what the last took. */
 const LEAST_REST_MS = 10_000;
+/** How long the first drill waits for the engines to be protected, so that an install raises no alarm. */
+const FIRST_WAIT_MS = 60_000;
 const LONGEST_MS = 120_000;
 /** A drill that needs more ends as undetermined, and does not take the controller with it. */
 const THREAD_LIMITS = { maxOldGenerationSizeMb: 48, maxYoungGenerationSizeMb: 3 };
@@ -57,11 +59,13 @@ export class StandingDrill {
   readonly #context: TermContext;
   /** A new CNI changes no webhook. */
   readonly #daemonSets: Watch<Raw<'daemonsets'>>;
+  readonly #isAdopting: () => boolean;
   #seen = '';
-  #last = { basis: '', at: 0, restsUntil: 0 };
+  #last = { basis: '', at: performance.now(), restsUntil: 0 };
 
-  constructor(context: TermContext) {
+  constructor(context: TermContext, isAdopting: () => boolean) {
     this.#context = context;
+    this.#isAdopting = isAdopting;
     this.#daemonSets = new Watch(context.api, resourcePath('daemonsets'), { keep: outline });
     context.signal.addEventListener('abort', () => this.#daemonSets.stop());
   }
@@ -72,11 +76,11 @@ export class StandingDrill {
     const [before, startedAt] = [this.#seen, performance.now()];
     const basis = JSON.stringify([webhooksVersion, enforcement.answering, this.#daemonSets.items]);
     this.#seen = basis;
-    this.#last.at ||= startedAt;
     const waitedMs = startedAt - this.#last.at;
     // Changes come in bursts, and the end of one is waited for, though not for ever.
     const isDue = basis === this.#last.basis ? waitedMs >= EVERY_MS : basis === before || waitedMs >= 3 * LEAST_REST_MS;
-    if (!isDue || startedAt < this.#last.restsUntil) return POLL_MS;
+    const isInstalling = !drills.last && waitedMs < FIRST_WAIT_MS && this.#isAdopting();
+    if (!isDue || isInstalling || startedAt < this.#last.restsUntil) return POLL_MS;
 
     const found = await this.#drill().catch((error: unknown): DrillResult => {
       this.#context.signal.throwIfAborted();

@@ -81,7 +81,7 @@ export class Term {
     });
     if (!view.blind) this.#announce();
     this.#recorder = new HistoryRecorder(context);
-    const drill = new StandingDrill(context);
+    const drill = new StandingDrill(context, () => this.adopting !== undefined);
     const tasks: Record<TaskName, Task | false> = {
       certificates: config.certificates.issue && keepCertificates(context),
       reach: () => tester.run(),

@@ -154,18 +154,14 @@ async function absentNamespaces(api: KubeApi, config: Config): Promise<string[]>
   return names ? namespaceWarnings(config, names) : [];
 }
 
-/** A drill from before the last change of a webhook may no longer hold, and another is on its way. */
-function drillFindings({ drill }: ControllerStatus, configurations: Configurations) {
-  if (!drill || drill.result === 'passed') return { problems: [], warnings: [] };
-  const { result, step, cause, fix, webhooksVersion } = drill;
+/** No problem, since any tenant can make the drill fail, and a failed `helm test` can roll a release back. */
+function drillWarnings({ drill }: ControllerStatus, configurations: Configurations): string[] {
+  if (!drill || drill.result === 'passed') return [];
+  const { result, step, cause, fix, at, webhooksVersion } = drill;
   const what = result === 'failed' ? 'a restart is not safe' : 'cannot tell whether a restart is safe';
-  const line = present(what, step && `The drill stops at: ${step}`, cause, fix).join('. ');
-  const isCurrent = webhooksVersion === versionOfAll(configurations);
-  if (isCurrent && result === 'failed') return { problems: [line], warnings: [] };
-  return {
-    problems: [],
-    warnings: [isCurrent ? line : `as of ${drill.at}, before the webhooks last changed, ${line}`],
-  };
+  const when =
+    webhooksVersion === versionOfAll(configurations) ? '' : `as of ${at}, before the webhooks last changed, `;
+  return [present(when + what, step && `The drill stops at: ${step}`, cause, fix).join('. ')];
 }
 
 export async function readStatus(api: KubeApi, config: Config): Promise<InstallationStatus> {
@@ -192,7 +188,6 @@ export async function readStatus(api: KubeApi, config: Config): Promise<Installa
     return own.length > 0 && !own.some(({ exists, mirrored }) => exists || mirrored);
   });
   const down = outages(replicas);
-  const drilled = controller && !noLeader ? drillFindings(controller, configurations) : undefined;
   const problems = [
     ...down.values(),
     ...podProblems(pods, config),
@@ -200,12 +195,12 @@ export async function readStatus(api: KubeApi, config: Config): Promise<Installa
     ...replicas.flatMap(replicaProblems),
     ...sources.flatMap(sourceProblems),
     ...policies.problems,
-    ...(drilled?.problems ?? []),
     ...absent.map(({ name }) => `none of the webhook configurations of engine "${name}" exists`),
   ];
   const configDigest = installed === undefined ? undefined : digestOf(installed);
   const findings = sweep ? sweep.findings.length + sweep.omitted : 0;
   const warnings = [
+    ...(controller && !noLeader ? drillWarnings(controller, configurations) : []),
     ...configWarnings(replicas, noLeader ? undefined : controller, configDigest),
     ...allowanceWarnings(replicas),
     ...typos,
@@ -213,7 +208,6 @@ export async function readStatus(api: KubeApi, config: Config): Promise<Installa
       .filter(({ source }) => source?.webhooks?.some(isParkedByLabel))
       .map(({ name, engine }) => `${name} is ${parkedInValues(engine.name)}`),
     ...(noLeader ? [] : (controller?.notes ?? [])),
-    ...(drilled?.warnings ?? []),
     ...plan.warnings,
     ...plan.detours,
     ...policies.warnings,

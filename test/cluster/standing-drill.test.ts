@@ -30,8 +30,11 @@ test('a CNI that no rule names, and a policy that denies its pod, are noticed by
     (await api.list('/api/v1/namespaces/blackstart/events?fieldSelector=involvedObject.name=blackstart-controller'))
       .sort((a, b) => a.metadata.resourceVersion - b.metadata.resourceVersion)
       .map(({ reason, message }) => `${reason}: ${message}`);
-  const problems = async () => (await blackstartJson(cluster, 'status')).problems;
+  const warnings = async () =>
+    (await blackstartJson(cluster, 'status')).warnings.filter((line) => line.includes('a restart is'));
   await gauge().toEqual([1]);
+  expect(await events(), 'an install raises no alarm').toEqual([]);
+  expect((await blackstart(cluster, 'status')).stdout).toMatch(/The drill passed at \S+Z\.\n$/);
   const config = await api.read('/api/v1/namespaces/blackstart/configmaps/blackstart');
 
   await cluster.apply(networkAddOns(fabric));
@@ -39,7 +42,11 @@ test('a CNI that no rule names, and a policy that denies its pod, are noticed by
   await gauge().toEqual([0]);
   await alert().toEqual([1]);
   const step = 'the CNI (DaemonSet fabric/calico-node)';
-  expect(await problems()).toEqual([expect.stringContaining(`a restart is not safe. The drill stops at: ${step}`)]);
+  expect(await warnings()).toEqual([expect.stringContaining(`a restart is not safe. The drill stops at: ${step}`)]);
+  expect(await blackstart(cluster, 'status')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('But the drill fails'),
+  });
   expect((await events()).at(-1)).toContain(`RestartUnsafe: The drill fails at: ${step}`);
   expect((await blackstart(cluster, 'drill')).stdout).toContain(`The drill failed at: ${step}`);
   expect(await api.read('/api/v1/namespaces/blackstart/configmaps/blackstart')).toEqual(config);
@@ -47,13 +54,13 @@ test('a CNI that no rule names, and a policy that denies its pod, are noticed by
   await local.configure({ presets, rules: [rule] });
   await gauge().toEqual([1]);
   await alert().toEqual([]);
-  await expect.poll(problems).toEqual([]);
+  await expect.poll(warnings).toEqual([]);
   expect((await events()).at(-1)).toMatch(/^RestartSafe/);
 
   const noCni = { deny: { app: calico.name } };
   await setPolicies(cluster, { 'deny-forbidden': denyForbidden, 'add-label': addLabel, 'no-cni': noCni });
   await gauge().toEqual([0]);
-  await expect.poll(problems).toEqual([expect.stringContaining(`Admission denies the pod of ${step}`)]);
+  await expect.poll(warnings).toEqual([expect.stringContaining(`Admission denies the pod of ${step}`)]);
 
   const lastDrill = async () => (await local.controller.status()).drill.at;
   const before = await lastDrill();

@@ -119,21 +119,19 @@ describe('status', () => {
   const words = `The drill stops at: ${CNI}. It would be refused. Add the preset.`;
 
   test.each([
-    ['passed', { result: 'passed' }, [], []],
-    ['failed', failed, [`a restart is not safe. ${words}`], []],
+    ['passed', { result: 'passed' }, []],
+    ['failed', failed, [`a restart is not safe. ${words}`]],
     [
       'could not tell',
       { result: 'undetermined', cause: 'the drill could not be run' },
-      [],
       ['cannot tell whether a restart is safe. the drill could not be run'],
     ],
     [
       'failed before the webhooks changed',
       { ...failed, webhooksVersion: 'older' },
-      [],
       [`as of ${at}, before the webhooks last changed, a restart is not safe. ${words}`],
     ],
-  ])('tells of a drill that %s', async (_name, verdict, problems, warnings) => {
+  ])('tells of a drill that %s', async (_name, verdict, warnings) => {
     const { fake, api, config } = await installed(['core']);
     const lease = () => ({ body: { spec: { holderIdentity: 'leader', renewTime: `${performance.now()}` } } });
     fake.intercept = (call, proceed) => (call.resource === 'leases' ? lease() : proceed());
@@ -142,6 +140,6 @@ describe('status', () => {
     await writeRecord(api, 'blackstart', CONFIG_MAP.status, record);
     const status = await readStatus(api, config);
     const onRestart = (lines) => lines.filter((line) => line.includes('a restart is'));
-    expect([onRestart(status.problems), onRestart(status.warnings)]).toEqual([problems, warnings]);
+    expect([onRestart(status.problems), onRestart(status.warnings)]).toEqual([[], warnings]);
   });
 });
