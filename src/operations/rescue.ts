@@ -36,12 +36,14 @@ export interface RescueOptions {
   say(line: string): void;
 }
 
+const isPassing = (error: unknown): error is ApiError =>
+  error instanceof ApiError && ([0, 409, 429].includes(error.status) || error.status >= 500);
+
 /** Resolves with an error that the next try may not meet, and throws any other. */
 function orPassing(work: Promise<unknown>): Promise<ApiError | undefined> {
-  const isPassing = ({ status }: ApiError): boolean => [0, 409, 429].includes(status) || status >= 500;
   return work.then(
     () => undefined,
-    (error: unknown) => (error instanceof ApiError && isPassing(error) ? error : Promise.reject(error)),
+    (error: unknown) => (isPassing(error) ? error : Promise.reject(error)),
   );
 }
 
@@ -56,12 +58,16 @@ async function write(api: KubeApi, stored: Configuration, wanted: WebhookConfigu
 /** Takes all that any rescue has left out of the cluster. */
 export async function putBack(api: KubeApi, say: RescueOptions['say']): Promise<void> {
   const all = async (): Promise<void> => {
-    for (const each of (await api.configurations()).rescued) {
-      await write(api, each, withoutRescue(each.object));
-      say(`Put back ${titleOf(each)}.`);
-    }
+    // One that is refused must not keep the others open.
+    const errors: unknown[] = [];
+    for (const each of (await api.configurations()).rescued)
+      await write(api, each, withoutRescue(each.object)).then(
+        () => say(`Put back ${titleOf(each)}.`),
+        (error: unknown) => errors.push(error),
+      );
+    if (errors.length > 0) throw errors.find(isPassing) ?? errors[0];
   };
-  const error = await waitWhile(() => orPassing(all()), PUT_BACK_MS, ROUND_MS).catch((cause: ApiError) => cause);
+  const error = await waitWhile(() => orPassing(all()), PUT_BACK_MS, ROUND_MS).catch((cause: Error) => cause);
   if (error)
     throw new UserError(`could not put the webhooks back: ${error.message}. Run \`blackstart rescue --undo\`.`);
 }
@@ -95,7 +101,7 @@ class Splitter {
     this.#settled = seen;
   }
 
-  /** Whether its owner has undone the split. Blackstart's controller does so only by the way, and will not again. */
+  /** Whether its owner has undone the split. A rewrite of Blackstart's own entries, as in a failover, does not count. */
   #isTakenBack(stored: Configuration): boolean {
     const [title, split] = [titleOf(stored), rescuedWebhooks(stored.object)];
     const lost = this.#written.get(title)?.names.filter((name) => !split.includes(name)) ?? [];
@@ -185,14 +191,18 @@ async function waitUntilFree(api: KubeApi, plan: RescuePlan, options: RescueOpti
   // A write that is on its way must end before it can be undone. A read need not.
   const reader = api.fenced({ signal, holds: () => !signal.aborted });
   const [splitter, whyDown] = [new Splitter(api, plan, options), await serverCheck(reader, plan)];
-  const servers = distinctServers(plan.hooks, plan.snapshot);
+  const servers = new Map(
+    [...distinctServers(plan.hooks, plan.snapshot), ...plan.awaited].map((server) => [server.address, server]),
+  );
   const drainers = distinctServers(
     plan.stuck.drain.flatMap(({ hooks }) => hooks),
     plan.snapshot,
   );
   let isFree = false;
   const round = async (): Promise<void> => {
-    const causes = await Promise.all(servers.map(async (server) => [server.address, await whyDown(server)] as const));
+    const causes = await Promise.all(
+      [...servers].map(async ([address, server]) => [address, await whyDown(server)] as const),
+    );
     const down = new Map(causes.filter(([, why]) => why));
     const draining = drainers.some(({ address }) => down.has(address)) && (await whyDraining(reader, plan));
     isFree = !draining && !plan.awaited.some(({ address }) => down.has(address));

@@ -241,6 +241,53 @@ test("Helm's next upgrade may change what a rescue changed, even after a kill", 
   expect(webhooks).toMatchObject([{ objectSelector: { matchExpressions: [{ key: 'b' }] } }]);
 });
 
+test('a configuration that may not be put back does not keep the others split', async () => {
+  const cluster = await clusterForTest(apiServerOnly);
+  await addNodeWithoutCni(cluster);
+  const server = await startLocalServer(cluster, { namespace: 'policy', name: 'policy' }, denyForbidden);
+  await setReady(cluster, server, false);
+  const [first, second] = ['first', 'second'].map((name) => onPods('Validating', name, server));
+  await cluster.apply(first, second);
+  const originals = await webhooksNow(cluster);
+  const rescue = startRescue(cluster);
+  await rescue.says('Woke DaemonSet');
+
+  const [apiVersion, metadata] = [first.apiVersion, { name: 'frozen' }];
+  const rule = { apiGroups: ['*'], apiVersions: ['*'], resources: ['*'], operations: ['UPDATE'] };
+  const matchConstraints = { resourceRules: [{ ...rule, resourceNames: ['first'] }] };
+  const spec = { matchConstraints, validations: [{ expression: 'false' }] };
+  const binding = { policyName: 'frozen', validationActions: ['Deny'] };
+  await cluster.apply(
+    { apiVersion, kind: 'ValidatingAdmissionPolicy', metadata, spec },
+    { apiVersion, kind: 'ValidatingAdmissionPolicyBinding', metadata, spec: binding },
+  );
+  const path = await cluster.api.pathOf(first);
+  await expect
+    .poll(async () => (await cluster.api.request('PUT', `${path}?dryRun=All`, await cluster.api.read(path))).status)
+    .toBe(422);
+  rescue.send('SIGINT');
+  expect(await rescue.ended).toBe(2);
+  expect(rescue.output()).toMatch(/could not put the webhooks back: .*'frozen'/);
+  const key = 'validatingwebhookconfigurations/second';
+  expect((await webhooksNow(cluster))[key]).toEqual(originals[key]);
+});
+
+test('it still waits for a server whose webhook it cannot split', async () => {
+  const cluster = await clusterForTest(apiServerOnly);
+  await addNodeWithoutCni(cluster);
+  const start = (name) => startLocalServer(cluster, { namespace: name, name }, denyForbidden);
+  const [mesh, policy] = [await start('mesh'), await start('policy')];
+  await Promise.all([mesh, policy].map((server) => setReady(cluster, server, false)));
+  const matchConditions = Array.from({ length: 64 }, (_, index) => ({ name: `c${index}`, expression: 'true' }));
+  await cluster.apply(onPods('Mutating', 'mesh', mesh), onPods('Validating', 'policy', policy, { matchConditions }));
+  const rescue = startRescue(cluster);
+  await rescue.says('Woke DaemonSet');
+  expect(rescue.output()).toContain('cannot be split');
+  expect(rescue.output()).toContain('Waiting for the Service policy/policy');
+  await Promise.all([mesh, policy].map((server) => setReady(cluster, server, true)));
+  expect(await rescue.ended, rescue.output()).toBe(0);
+});
+
 test('it frees a write on which the timeouts of webhooks that fail open add up', async () => {
   const cluster = await clusterForTest(apiServerOnly);
   await addNodeWithoutCni(cluster);
