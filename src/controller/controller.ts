@@ -10,6 +10,7 @@ import { rememberingAssess, type SourceStatus } from '../plan/assess.ts';
 import { CONTROLLER_NAME } from '../plan/names.ts';
 import type { AdminSource } from '../telemetry/admin.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/metrics.ts';
+import { Events } from './events.ts';
 import { actWithoutLeader } from './follower.ts';
 import { registerControllerState } from './gauges.ts';
 import { type Failed, Loop } from './loop.ts';
@@ -32,6 +33,7 @@ export class Controller implements AdminSource {
   readonly #election: Election;
   readonly #assess = rememberingAssess();
   readonly #replicas: ReplicaProbe;
+  readonly #events: Events;
   readonly #drills: Context['drills'] = {};
   readonly #stopped = new AbortController();
   readonly #follower: Loop;
@@ -44,6 +46,7 @@ export class Controller implements AdminSource {
     this.#api = api;
     this.#config = config;
     this.#log = log;
+    this.#events = new Events(api, log);
     this.#metrics = controllerMetrics(registry, TASKS);
     this.#view = this.#watch();
     this.#replicas = new ReplicaProbe(
@@ -101,7 +104,13 @@ export class Controller implements AdminSource {
   }
 
   get #parts(): Omit<Context, 'signal'> {
-    const fixed = { api: this.#api, log: this.#log, metrics: this.#metrics, replicas: this.#replicas };
+    const fixed = {
+      api: this.#api,
+      log: this.#log,
+      metrics: this.#metrics,
+      replicas: this.#replicas,
+      events: this.#events,
+    };
     return { ...fixed, drills: this.#drills, config: this.#config, configDigest: this.configDigest, view: this.#view };
   }
 

@@ -14,7 +14,6 @@ import { dryRunHazard } from '../recovery/trial.ts';
 import { clean } from '../text.ts';
 import type { DrillInput, DrillOutput } from './drill-worker.ts';
 import type { TermContext } from './enforcement.ts';
-import { recordEvent } from './events.ts';
 import type { DrillResult } from './view.ts';
 
 const POLL_MS = 2000;
@@ -146,7 +145,7 @@ export class StandingDrill {
   }
 
   #announce({ result, step, cause, fix }: DrillResult): void {
-    const { config, log, drills } = this.#context;
+    const { config, log, drills, events } = this.#context;
     if (result !== drills.last?.result || step !== drills.last.step)
       log[result === 'failed' ? 'warn' : 'info']({ result, step, cause }, 'drilled');
     if (result === 'undetermined' || step === drills.announced) return;
@@ -156,6 +155,6 @@ export class StandingDrill {
       result === 'failed'
         ? { type: 'Warning', reason: 'RestartUnsafe', message: `The drill fails at: ${step}. ${cause}. ${fix}` }
         : { type: 'Normal', reason: 'RestartSafe', message: 'The drill passes again.' };
-    recordEvent(this.#context, about, says);
+    events.record(about, says);
   }
 }

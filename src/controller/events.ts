@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import type { Logger } from 'pino';
 import type { EngineConfig } from '../config/config.ts';
 import { messageOf } from '../errors.ts';
+import type { KubeApi } from '../kube/api.ts';
 import { eventAbout } from '../objects/events.ts';
 import { KIND_NAMES, resourcePath } from '../objects/kinds.ts';
 import { unparkedWebhooks } from '../plan/assess.ts';
@@ -8,7 +10,6 @@ import { hasFailedOver, hasStandbyEntry } from '../plan/names.ts';
 import { keyOfPair, managedWebhooks, type Pair } from '../plan/source.ts';
 import { printable } from '../text.ts';
 import { withoutSecrets } from '../wire/secret.ts';
-import type { Context } from './view.ts';
 
 /** By an Event's reason. */
 const MESSAGES = {
@@ -26,44 +27,50 @@ export function protectionOf(pair: Pair): Protection | undefined {
   return hasFailedOver(mirror) ? 'FailedOver' : 'Protected';
 }
 
-/** Nothing waits for it: an Event passes admission, which may be just what is broken. */
-export function recordEvent(
-  { api, log }: Pick<Context, 'api' | 'log'>,
-  about: Parameters<typeof eventAbout>[0],
-  says: Parameters<typeof eventAbout>[2],
-): void {
-  const event = eventAbout(about, `blackstart-${randomUUID()}`, { ...says, message: printable(says.message, 1000) });
-  // That is where Events about objects with no namespace go.
-  api.save(resourcePath('events', about.namespace ?? 'default'), event).catch((error: unknown) => {
-    const cause = withoutSecrets(messageOf(error));
-    log.warn({ objectName: about.name, reason: says.reason, cause }, 'could not record an Event');
-  });
-}
+/** The controller's Events. It outlasts a term, so that a change at the end of one, or between two, is still told. */
+export class Events {
+  readonly #api: KubeApi;
+  readonly #log: Logger;
+  readonly #last = new Map<string, Protection>();
 
-export function announce(context: Pick<Context, 'api' | 'log'>, pair: Pair, reason: Protection, cause?: string): void {
-  const { kind, name, source, engine } = pair;
-  const about = {
-    apiVersion: 'admissionregistration.k8s.io/v1',
-    kind: KIND_NAMES[kind],
-    name,
-    uid: source?.metadata.uid,
-  };
-  const message = `Engine "${engine.name}": ${MESSAGES[reason]}.${cause ? ` The cause: ${withoutSecrets(cause)}` : ''}`;
-  recordEvent(context, about, { type: reason === 'Protected' ? 'Normal' : 'Warning', reason, message });
-}
+  constructor(api: KubeApi, log: Logger) {
+    this.#api = api;
+    this.#log = log;
+  }
 
-/** Gives a function that announces how sources have changed since its last call. Its first call announces nothing. */
-export function announceChanges(
-  context: Context,
-  causeOf: (engine: EngineConfig, reason: Protection) => string | undefined,
-): () => void {
-  const last = new Map<string, Protection>();
-  return () => {
-    for (const pair of context.view.pairs) {
+  /** Nothing waits for it: an Event passes admission, which may be just what is broken. */
+  record(about: Parameters<typeof eventAbout>[0], says: Parameters<typeof eventAbout>[2]): void {
+    const event = eventAbout(about, `blackstart-${randomUUID()}`, { ...says, message: printable(says.message, 1000) });
+    // That is where Events about objects with no namespace go.
+    this.#api.save(resourcePath('events', about.namespace ?? 'default'), event).catch((error: unknown) => {
+      const cause = withoutSecrets(messageOf(error));
+      this.#log.warn({ objectName: about.name, reason: says.reason, cause }, 'could not record an Event');
+    });
+  }
+
+  announce(pair: Pair, reason: Protection, cause?: string): void {
+    const { kind, name, source, engine } = pair;
+    const about = {
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      kind: KIND_NAMES[kind],
+      name,
+      uid: source?.metadata.uid,
+    };
+    const message = `Engine "${engine.name}": ${MESSAGES[reason]}.${cause ? ` The cause: ${withoutSecrets(cause)}` : ''}`;
+    this.#last.set(keyOfPair(pair), reason);
+    this.record(about, { type: reason === 'Protected' ? 'Normal' : 'Warning', reason, message });
+  }
+
+  /** Of the sources that this replica has seen before. */
+  announceChanges(
+    pairs: readonly Pair[],
+    causeOf: (engine: EngineConfig, reason: Protection) => string | undefined,
+  ): void {
+    for (const pair of pairs) {
       const key = keyOfPair(pair);
-      const [before, now] = [last.get(key), protectionOf(pair)];
-      last.set(key, now ?? before ?? 'Unprotected');
-      if (before && now && now !== before) announce(context, pair, now, causeOf(pair.engine, now));
+      const [before, now] = [this.#last.get(key), protectionOf(pair)];
+      if (!before) this.#last.set(key, now ?? 'Unprotected');
+      else if (now && now !== before) this.announce(pair, now, causeOf(pair.engine, now));
     }
-  };
+  }
 }

@@ -2,7 +2,6 @@ import { keptByController, type MirrorPlan, planMirrors } from '../plan/mirrors.
 import { hasFailedOver, isManaged, skipsProxy } from '../plan/names.ts';
 import { isBehind, type Pair } from '../plan/source.ts';
 import { targetOf } from '../plan/target.ts';
-import { announce } from './events.ts';
 import { writeEntries } from './in-place.ts';
 import type { Context } from './view.ts';
 import { stamped, writeConfiguration } from './write.ts';
@@ -30,7 +29,7 @@ async function write(context: Follower, pair: Pair, plan: MirrorPlan, cause: str
   if (!beginsFailover)
     return log.info({ source: name }, 'brought a mirror up to date, though this replica does not lead');
   log.warn({ mirror: inPlace ? name : mirror.metadata.name, cause }, 'failed over, though this replica does not lead');
-  announce(context, pair, 'FailedOver', cause);
+  context.events.announce(pair, 'FailedOver', cause);
 }
 
 /**

@@ -6,7 +6,7 @@ import { Adoption } from './adoption.ts';
 import { keepCertificates } from './certificates.ts';
 import { StandingDrill } from './drill.ts';
 import { Enforcement, type TermContext } from './enforcement.ts';
-import { announceChanges, protectionOf } from './events.ts';
+import { protectionOf } from './events.ts';
 import { HistoryRecorder } from './history.ts';
 import { type Failed, Loop, type Task } from './loop.ts';
 import { MirrorKeeper } from './mirrors.ts';
@@ -52,7 +52,6 @@ export class Term {
   readonly #loops = new Map<TaskName, Loop>();
   readonly #mirrors: MirrorKeeper;
   readonly #adoption: Adoption;
-  readonly #announce: () => void;
   readonly #recorder: HistoryRecorder;
   #published = { text: '', at: 0 };
   #bundle = '';
@@ -74,11 +73,6 @@ export class Term {
       failed: this.#reporterFor('adoption'),
     });
     this.#mirrors = new MirrorKeeper(context, this.#adoption, this.#reporterFor('mirrors'));
-    this.#announce = announceChanges(context, (engine, reason) => {
-      if (reason === 'FailedOver') return this.#mirrors.failover.causeFor(engine.name);
-      if (reason === 'Protected') return undefined;
-      return view.isReleased(engine.name) ? 'it was released' : this.#adoption.whyLeftAlone(engine);
-    });
     if (!view.blind) this.#announce();
     this.#recorder = new HistoryRecorder(context);
     const drill = new StandingDrill(context, () => this.adopting !== undefined);
@@ -141,6 +135,15 @@ export class Term {
       configDigest,
       drill: drills.last,
     };
+  }
+
+  #announce(): void {
+    const { view, events } = this.context;
+    events.announceChanges(view.pairs, (engine, reason) => {
+      if (reason === 'FailedOver') return this.#mirrors.failover.causeFor(engine.name);
+      if (reason === 'Protected') return undefined;
+      return view.isReleased(engine.name) ? 'it was released' : this.#adoption.whyLeftAlone(engine);
+    });
   }
 
   #proxyChanged(): void {

@@ -16,6 +16,7 @@ import { expandsGlobs } from '../plan/routes.ts';
 import { allPairs, type Pair, skipsPolicy } from '../plan/source.ts';
 import type { Allowance } from '../verdict/allowance.ts';
 import { PathKeys } from '../wire/secret.ts';
+import type { Events } from './events.ts';
 import { Loop } from './loop.ts';
 import type { ControllerMetrics } from './metrics.ts';
 import type { ReplicaProbe } from './replica-probe.ts';
@@ -200,6 +201,7 @@ export interface Context {
   view: View;
   replicas: ReplicaProbe;
   drills: Drills;
+  events: Events;
   log: Logger;
   metrics: ControllerMetrics;
   /** Aborted when this replica stops leading. */

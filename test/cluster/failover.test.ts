@@ -2,11 +2,20 @@ import { request } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { REPLACED_LINGER_MS } from '../../src/verdict/callers.ts';
-import { adopt, blackstart, blackstartJson, mirrorPaths, waitForRoute } from './support/blackstart.ts';
+import {
+  adopt,
+  blackstart,
+  blackstartJson,
+  mirrorPaths,
+  sourcePaths,
+  succeeded,
+  waitForRoute,
+} from './support/blackstart.ts';
 import { APPENDED_VARIABLE, FORBIDDEN } from './support/driver.ts';
 import { timesMutated } from './support/enforcement.ts';
 import { addLabel, denyForbidden, startLocalEngine, tryForbiddenPod, waitForEnforcement } from './support/engine.ts';
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
+import { eventsAbout } from './support/handover.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
 import { pod } from './support/objects.ts';
 import { takePrecedence } from './support/precedence.ts';
@@ -18,7 +27,7 @@ const PORT = 9743;
 const PROMISED_MS = 5000;
 const WATCHED_MS = 7000;
 
-// Each test leaves two replicas that work, and mirrors that call them.
+// Each test but the last leaves two replicas that work, and mirrors that call them.
 let cluster, api, engine, local;
 const replicas = [];
 const start = async (index) => {
@@ -87,6 +96,21 @@ async function byLoad() {
   const [first, second] = (await count()).map((total, index) => total - before[index]);
   return first >= second ? replicas : replicas.toReversed();
 }
+
+test('a change that a leader slept through is still announced in an Event', async () => {
+  const { controller } = local;
+  await expect.poll(() => controller.metric('blackstart_controller_leader')).toBe(1);
+  const last = async () => (await eventsAbout(cluster, sourcePaths.validating.split('/').at(-1))).at(-1);
+  await expect.poll(last).toBe('Protected');
+  signal('SIGSTOP', controller);
+  // Its right to lead lasts 10 s.
+  const [released] = await Promise.all([blackstart(cluster, 'release', 'kyverno'), sleep(11_000)]);
+  signal('SIGCONT', controller);
+  succeeded(released);
+  await expect.poll(last).toBe('Unprotected');
+  expect(controller.logged('no longer leading')).not.toEqual([]);
+  await adopt(cluster);
+});
 
 describe.each([
   ['all', { mirrors: { route: 'all' } }, 0],

@@ -306,5 +306,5 @@ test('what is restored from a backup has no stale entries, and one annotation ta
   });
   for (const each of [released, restored])
     expect(JSON.stringify([each.webhooks, each.metadata.annotations])).not.toContain('blackstart');
-  expect(await eventsAbout(cluster, 'shared')).toEqual(expect.arrayContaining(['Protected', 'Unprotected']));
+  await expect.poll(() => eventsAbout(cluster, 'shared')).toEqual(expect.arrayContaining(['Protected', 'Unprotected']));
 });

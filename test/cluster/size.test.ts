@@ -119,7 +119,9 @@ describe.each([
     await expect
       .poll(() => controllerWarnings(cluster))
       .toMatch(/engine "kyverno" is not protected: .* would not fit in etcd/);
-    expect((await eventsAbout(cluster, 'kyverno-resource-validating-webhook-cfg')).at(-1)).toBe('Unprotected');
+    await expect
+      .poll(async () => (await eventsAbout(cluster, 'kyverno-resource-validating-webhook-cfg')).at(-1))
+      .toBe('Unprotected');
     await grow(3);
     await waitForProtection(cluster);
   });

@@ -78,7 +78,7 @@ function testKyverno(inPlace: boolean): void {
       inGit = JSON.parse(await helmGet('values'));
       expect((await helmGet('manifest')) + JSON.stringify(inGit)).not.toContain('blackstart');
       expect(managersOf(await cluster.api.read(SETTINGS))).toEqual(['helm']);
-      expect(await eventsAbout(cluster, 'kyverno-resource-validating-webhook-cfg')).toEqual(['Protected']);
+      await expect.poll(() => eventsAbout(cluster, 'kyverno-resource-validating-webhook-cfg')).toEqual(['Protected']);
       expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ restart: 'safe' });
     });
 
