@@ -81,6 +81,8 @@ test('a fail-closed wildcard policy keeps a new node out, until someone deletes 
 
   const registration = { resource: 'nodes', namespace: undefined, user: `system:node:${node.name}` };
   await expect.poll(() => refusalsByWebhook(cluster, registration).length).toBeGreaterThanOrEqual(4);
+  // The kubelet gives up and is started again, as it would be all night.
+  await expect.poll(() => node.kubeletLog()).toContain('Failed to initialize CSINode after retrying');
   expect(await cluster.api.list('/api/v1/nodes')).toEqual([]);
   await expectEngineUnschedulable(cluster);
 

@@ -31,5 +31,10 @@ until [[ -S /run/containerd/containerd.sock ]]; do
   kill -0 $!
   sleep 0.05
 done
-kubelet "$@" &
-wait $!
+# A kubelet whose Node is kept out for about 25 s exits with 255, and counts on systemd to start it again.
+# Any other failure, such as for a wrong flag, ends the node.
+while true; do
+  kubelet "$@" &
+  wait $! || (($? == 255))
+  sleep 1
+done
