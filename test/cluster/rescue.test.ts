@@ -131,6 +131,7 @@ test('it lets in a node that a wildcard keeps out, while dead endpoints are stil
   expect(await checksOf(cluster)).toContain('stuck');
 
   const rescue = startRescue(cluster);
+  await rescue.says('Split ValidatingWebhookConfiguration');
   await node.waitUntilReady();
   // As the cloud's controller would by now, had its own writes been admitted.
   await forgetNode(cluster, first);
