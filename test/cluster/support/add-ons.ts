@@ -2,7 +2,7 @@ import type { Json } from './api.ts';
 import { apiServerPort, kubeProxyFlags } from './components.ts';
 import { hostAddress, podPrefix } from './network.ts';
 import { cniFolder } from './node-config.ts';
-import { accountWithRole, daemonSet, images, namespace, serviceAccount } from './objects.ts';
+import { accountWithRole, daemonSet, images, namespace, serverResources, serviceAccount } from './objects.ts';
 
 const onEveryNode = {
   hostNetwork: true,
@@ -49,6 +49,7 @@ function kubeProxy(): Json[] {
       { name: 'KUBERNETES_SERVICE_PORT', value: `${apiServerPort}` },
     ],
     securityContext: { privileged: true },
+    resources: serverResources,
     readinessProbe: { httpGet: { path: '/livez', port: 10256 }, periodSeconds: 1 },
   };
   const spec = { ...onEveryNode, serviceAccountName: 'kube-proxy', containers: [container] };

@@ -1,7 +1,7 @@
 import { names } from '../engine/configurations.ts';
 import type { Policies } from '../engine/policies.ts';
 import type { Json } from './api.ts';
-import { accountWithRole, images, namespace } from './objects.ts';
+import { accountWithRole, images, namespace, serverResources } from './objects.ts';
 import type { KeyPair } from './pki.ts';
 
 export const engineHost = `${names.service}.${names.namespace}.svc`;
@@ -57,6 +57,7 @@ export function engineDeployment(replicas: number, args: string[], podSpec: Json
     image: images.engine,
     args,
     ports: [{ name: 'https', containerPort: 9443 }],
+    resources: serverResources,
     readinessProbe: {
       httpGet: { scheme: 'HTTPS', path: '/health/readiness', port: 9443 },
       periodSeconds: 1,

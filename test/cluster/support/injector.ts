@@ -1,5 +1,5 @@
 import type { Cluster } from './cluster.ts';
-import { deployment, images, namespace } from './objects.ts';
+import { deployment, images, namespace, serverResources } from './objects.ts';
 import { ObjectsRelease } from './objects-release.ts';
 import { createAuthority } from './pki.ts';
 
@@ -13,6 +13,7 @@ export async function installInjector(cluster: Cluster, failurePolicy = 'Fail'):
     name: 'injector',
     image: images.engine,
     command: ['node', '/test/cluster/engine/injector.ts', 'shop', images.pause],
+    resources: serverResources,
     readinessProbe: { tcpSocket: { port: 8443 }, periodSeconds: 1 },
     volumeMounts: [{ name: 'tls', mountPath: '/tls' }],
   };

@@ -12,6 +12,9 @@ export const images = {
   blackstart: 'localhost/blackstart:test',
 };
 
+/** For what serves traffic. With no request, a pod gets next to no processor while another starts, and fails its probes. */
+export const serverResources = { requests: { cpu: '100m' } };
+
 export const imageOfRelease = (commit: string): string => `localhost/blackstart:${commit}`;
 
 export function namespace(name: string, labels: Labels = {}): Json {
