@@ -68,7 +68,9 @@ async function morning(cluster, forbidden) {
   for (const pod of await podsIn(cluster, 'shop')) expect(pod.metadata.labels.mutated).toBe('true');
   // The history sees the engine through the proxy, and the test may see it sooner, by failover.
   const seen = (time) => Math.max(time, proxyBackAt);
-  const clock = { firstNodeAt, proxyBackAt, engineBackAt: seen(engineBackAt), endedAt: seen(endedAt) };
+  // Only a controller that leads can end an outage.
+  const closedAt = Math.max(seen(endedAt), leaderAt);
+  const clock = { firstNodeAt, proxyBackAt, engineBackAt: seen(engineBackAt), endedAt: closedAt };
   return { node, clock };
 }
 
