@@ -689,7 +689,7 @@ spec:
             limits:
               memory: 256Mi
             requests:
-              cpu: 20m
+              cpu: 100m
               memory: 160Mi
           volumeMounts:
             - { name: config, mountPath: /etc/blackstart, readOnly: true }

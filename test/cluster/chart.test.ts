@@ -24,6 +24,12 @@ test.each(Object.keys(GENERATED))('%s is as `npm run generate` writes it', (path
   expect(readFileSync(path, 'utf8')).toBe(GENERATED[path]());
 });
 
+test('on a busy node, the controller gets as much of the processor as the proxy', async () => {
+  const objects = await render();
+  const cpuOf = (name) => find(objects, 'Deployment', name).spec.template.spec.containers[0].resources.requests.cpu;
+  expect(['blackstart', 'blackstart-controller'].map(cpuOf)).toEqual(['100m', '100m']);
+});
+
 test('the chart passes lint', async () => {
   expect(await mustRun('helm', ['lint', '--strict', chart])).toContain('0 chart(s) failed');
 });

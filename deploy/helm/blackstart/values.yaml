@@ -68,8 +68,9 @@ proxy:
 controller:
   replicas: 2
   priorityClassName: system-cluster-critical
+  # On a busy new node, the CPU request decides how soon it starts, and tenants wait for it to wake them.
   resources:
-    requests: { cpu: 20m, memory: 160Mi }
+    requests: { cpu: 100m, memory: 160Mi }
     limits: { memory: 256Mi }
   # These two also apply to the hook Jobs.
   tolerations: []
