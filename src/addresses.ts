@@ -6,6 +6,6 @@ export function bareHost(host: string): string {
   return host === `[${inner}]` && isIP(inner) === 6 ? inner : host;
 }
 
-export function hostAndPort(host: string, port: number): string {
+export function hostAndPort(host: string, port: number | string): string {
   return isIP(host) === 6 ? `[${host}]:${port}` : `${host}:${port}`;
 }

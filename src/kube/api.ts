@@ -97,8 +97,8 @@ function send(
 }
 
 /**
- * The Kubernetes API as raw JSON. The client library supplies credentials; its typed calls are not used, because they
- * drop fields that they do not know, open a connection for each call, and have no deadline.
+ * The Kubernetes API as raw JSON. The client library's typed calls are not used, because they drop
+ * fields that they do not know, open a connection for each call, and have no deadline.
  */
 export class KubeApi {
   readonly server: string;

@@ -1,10 +1,9 @@
 import { X509Certificate } from 'node:crypto';
-import { validateHeaderValue } from 'node:http';
+import { type OutgoingHttpHeaders, validateHeaderValue } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { isIP } from 'node:net';
 import { checkServerIdentity, createSecureContext, type PeerCertificate } from 'node:tls';
-import type { KubeConfig } from '@kubernetes/client-node';
-import { bareHost } from '../addresses.ts';
+import { bareHost, hostAndPort } from '../addresses.ts';
 import { orFail, UserError } from '../errors.ts';
 import { readText } from '../manifests/files.ts';
 import { ExecPlugin } from './exec-plugin.ts';
@@ -16,6 +15,8 @@ export interface ClusterOptions {
   context?: string;
   /** Replaces the server of the kubeconfig, or the ClusterIP inside a pod. */
   apiServer?: string;
+  /** Where a pod's service account is mounted, if not in the usual place. */
+  accountFolder?: string;
 }
 
 export interface Credentials {
@@ -25,18 +26,18 @@ export interface Credentials {
   forCall(signal?: AbortSignal): Promise<{ options: RequestOptions; refused?(): void }>;
 }
 
-function contextOfPod(library: KubeConfig): KubeContext {
-  library.loadFromCluster();
-  const cluster = library.getCurrentCluster();
-  if (!process.env.KUBERNETES_SERVICE_PORT)
+const ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+function contextOfPod(accountFolder: string): KubeContext {
+  const { KUBERNETES_SERVICE_HOST: host = '', KUBERNETES_SERVICE_PORT: port } = process.env;
+  if (!port)
     throw new UserError(
       'KUBERNETES_SERVICE_HOST is set without KUBERNETES_SERVICE_PORT. Set it, or pass --kubeconfig.',
     );
   return {
     name: 'in-cluster',
-    // The library takes some ports, such as 8080, for plain HTTP.
-    cluster: { server: cluster?.server.replace(/^http:/, 'https:'), 'certificate-authority': cluster?.caFile },
-    user: { tokenFile: library.getCurrentUser()?.authProvider.config.tokenFile },
+    cluster: { server: `https://${hostAndPort(host, port)}`, 'certificate-authority': `${accountFolder}/ca.crt` },
+    user: { tokenFile: `${accountFolder}/token` },
   };
 }
 
@@ -96,16 +97,12 @@ function authorityOf(cluster: Cluster): string | undefined {
 }
 
 /** Undefined if the user has none. */
-function clientCertificateOf(user: User): string | undefined {
+function clientCertificateOf(user: User): { cert: string; key: string } | undefined {
   const cert = pemOf('client-certificate', user['client-certificate'], user['client-certificate-data']);
   if (!cert) return undefined;
   const key = pemOf('client-key', user['client-key'], user['client-key-data']);
   if (!key) throw new UserError('the kubeconfig has a client-certificate but no client-key');
-  orFail(
-    () => createSecureContext({ cert, key }),
-    "cannot use the kubeconfig's client-certificate with its client-key",
-  );
-  return cert;
+  return { cert, key };
 }
 
 /** Through a tunnel, Node would compare the certificate of a server that has only an address with the proxy's name. */
@@ -122,47 +119,44 @@ function clusterInfo(server: string, cluster: Cluster, ca: string | undefined): 
   return { ...settings, server, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64'), config };
 }
 
-/** The library supplies certificates, which it reads anew for each call, passwords and auth-providers such as OIDC. */
-function secureCalls(
-  library: KubeConfig,
+/** For OIDC and the like. The library is imported only for these, because it takes 0.6 s and 80 MB. */
+async function authProviderOf(
   server: string,
-  { name, cluster, user }: KubeContext,
-): Credentials['forCall'] {
+  { name, user }: KubeContext,
+): Promise<((headers: OutgoingHttpHeaders) => Promise<void>) | undefined> {
+  if (!user['auth-provider']) return undefined;
+  const library = new (await import('@kubernetes/client-node')).KubeConfig();
+  library.loadFromClusterAndUser({ name, server, skipTLSVerify: false }, { name, authProvider: user['auth-provider'] });
+  return (headers) => library.applyToHTTPSOptions({ headers });
+}
+
+/** Certificates are read anew for each call, since their files may be replaced. */
+async function secureCalls(server: string, context: KubeContext): Promise<Credentials['forCall']> {
+  const { cluster, user } = context;
   const ca = authorityOf(cluster);
-  const cert = clientCertificateOf(user);
+  const pair = clientCertificateOf(user);
+  if (pair)
+    orFail(
+      () => createSecureContext({ ...pair, ca }),
+      "cannot use the kubeconfig's client-certificate with its client-key",
+    );
   const token = tokenSource(user);
   // For kubectl too, any other credential keeps the plugin from running.
-  const exec = cert || token() || user.username ? undefined : user.exec;
+  const exec = pair || token() || user.username ? undefined : user.exec;
   const plugin = exec && new ExecPlugin(exec, clusterInfo(server, cluster, ca));
-  const trust = {
+  const authProvider = await authProviderOf(server, context);
+  const settings = {
     checkServerIdentity: identityCheck(cluster['tls-server-name'] ?? bareHost(new URL(server).hostname)),
     // Go trusts any certificate in the bundle, and a cluster's CA may be an intermediate.
     allowPartialTrustChain: true,
+    ...(cluster['insecure-skip-tls-verify'] && { rejectUnauthorized: false }),
+    ...(cluster['tls-server-name'] && { servername: cluster['tls-server-name'] }),
+    ...(user.username && { auth: `${user.username}:${user.password ?? ''}` }),
   };
-  library.loadFromClusterAndUser(
-    {
-      name,
-      server,
-      caFile: cluster['certificate-authority'],
-      caData: cluster['certificate-authority-data'],
-      skipTLSVerify: cluster['insecure-skip-tls-verify'] ?? false,
-      tlsServerName: cluster['tls-server-name'],
-    },
-    {
-      name,
-      certFile: user['client-certificate'],
-      certData: user['client-certificate-data'],
-      keyFile: user['client-key'],
-      keyData: user['client-key-data'],
-      username: user.username,
-      password: user.password ?? '',
-      authProvider: user['auth-provider'],
-    },
-  );
   return async (signal) => {
-    const headers: Record<string, string | string[]> = impersonation(user);
-    const options: RequestOptions = { headers, ...trust };
-    await library.applyToHTTPSOptions(options);
+    const headers: OutgoingHttpHeaders = impersonation(user);
+    const options = { ...settings, headers, ca: authorityOf(cluster), ...clientCertificateOf(user) };
+    await authProvider?.(headers);
     const credential = await plugin?.credential(signal);
     if (credential?.cert) Object.assign(options, { cert: credential.cert, key: credential.key });
     const bearer = credential?.token ?? token();
@@ -174,22 +168,21 @@ function secureCalls(
   };
 }
 
-/** Finds credentials as kubectl does. The library is imported here, on demand, because it takes 0.6 s and 80 MB. */
+/** Finds credentials as kubectl does. */
 export async function loadCredentials(options: ClusterOptions): Promise<Credentials> {
   const files = kubeconfigFiles(options.kubeconfig);
   if (files.length === 0 && !process.env.KUBERNETES_SERVICE_HOST) {
     throw new UserError('found no cluster. Pass --kubeconfig, set KUBECONFIG, or create ~/.kube/config.');
   }
   const chosen = files.length > 0 ? readContext(files, options.context) : undefined;
-  const library = new (await import('@kubernetes/client-node')).KubeConfig();
   if (!chosen && options.context)
     throw new UserError(`found no kubeconfig to take the context "${options.context}" from. Pass --kubeconfig.`);
-  const context = chosen ?? contextOfPod(library);
+  const context = chosen ?? contextOfPod(options.accountFolder ?? ACCOUNT_FOLDER);
   const url = serverUrl(options.apiServer ?? context.cluster.server, context.name);
   const server = `${url.origin}${url.pathname}`.replace(/\/+$/, '');
   // A proxy that was injected into a pod may be down in a cold start, and its API server is always within reach.
   const proxy = chosen && forwardProxyFor(url, context.cluster['proxy-url']);
-  if (url.protocol === 'https:') return { server, proxy, forCall: secureCalls(library, server, context) };
+  if (url.protocol === 'https:') return { server, proxy, forCall: await secureCalls(server, context) };
   // No secret is sent in the clear. Such a server is usually `kubectl proxy`, which adds its own.
   return { server, proxy, forCall: async () => ({ options: { headers: impersonation(context.user) } }) };
 }

@@ -1,7 +1,6 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
-import { KubeConfig } from '@kubernetes/client-node';
 import { afterEach, expect, test, vi } from 'vitest';
 import { issueLeaf } from '../../src/certificates/issue.ts';
 import { UserError } from '../../src/errors.ts';
@@ -84,20 +83,58 @@ test('the certificate-authority need not be a root', async () => {
   expect(await (await connect(kubeconfigFor(server.url, {}, { cluster }))).get('/version')).toEqual({});
 });
 
+test('a server of another CA is trusted only with insecure-skip-tls-verify', async () => {
+  const server = await startRecorder();
+  const call = async (cluster) => (await connect(kubeconfigFor(server.url, {}, { cluster }))).get('/version');
+  const noAuthority = { 'certificate-authority-data': null };
+  await expect(call(noAuthority)).rejects.toThrow('certificate');
+  await expect(call({ 'certificate-authority-data': btoa(issueLeaf(ca, ['other']).cert) })).rejects.toThrow(
+    'certificate',
+  );
+  expect(await call({ ...noAuthority, 'insecure-skip-tls-verify': true })).toEqual({});
+});
+
+test('the files of a client certificate and of a CA are followed as they are replaced', async () => {
+  const server = await startRecorder();
+  const [one, two] = ['one.test', 'two.test'].map((name) => issueLeaf(ca, [name]));
+  const cluster = { 'certificate-authority-data': null, 'certificate-authority': 'ca' };
+  const user = { 'client-certificate': 'cert', 'client-key': 'key' };
+  const kubeconfig = kubeconfigFor(server.url, user, { cluster, files: { ca: ca.cert, cert: one.cert, key: one.key } });
+  const replace = (name, text) => writeFileSync(join(dirname(kubeconfig), name), text);
+  const api = await connect(kubeconfig);
+  await api.get('/version');
+  replace('cert', two.cert);
+  replace('key', two.key);
+  await api.get('/version');
+  expect(server.seen.map(({ client }) => client)).toEqual(['DNS:one.test', 'DNS:two.test']);
+  replace('ca', one.cert);
+  await expect(api.get('/version')).rejects.toThrow('certificate');
+});
+
+const idToken = `e30.${Buffer.from(JSON.stringify({ exp: 2 ** 33 })).toString('base64url')}.signature`;
+
+test.each([
+  ['a password', { username: 'ann', password: 'secret' }, `Basic ${btoa('ann:secret')}`],
+  [
+    "an auth-provider's token",
+    { 'auth-provider': { name: 'oidc', config: { 'id-token': idToken } } },
+    `Bearer ${idToken}`,
+  ],
+])('%s is sent', async (_, user, header) => {
+  const server = await startRecorder();
+  await (await connect(kubeconfigFor(server.url, user))).get('/version');
+  expect(server.seen).toMatchObject([{ headers: { authorization: [header] } }]);
+});
+
 const hasIpv6 = Object.values(networkInterfaces()).some((list) => list.some(({ address }) => address === '::1'));
 
 test.runIf(hasIpv6)('a pod reaches an API server at an IPv6 address', async () => {
   const server = await startRecorder({ tls: issueLeaf(ca, ['::1']), host: '::1' });
-  const account = 'var/run/secrets/kubernetes.io/serviceaccount';
-  const root = tempFolder({ [`${account}/token`]: 'pod', [`${account}/ca.crt`]: ca.cert });
-  const { loadFromCluster } = KubeConfig.prototype;
-  vi.spyOn(KubeConfig.prototype, 'loadFromCluster').mockImplementation(function () {
-    loadFromCluster.call(this, root);
-  });
+  const root = tempFolder({ token: 'pod', 'ca.crt': ca.cert });
   vi.stubEnv('KUBECONFIG', join(root, 'none'));
   vi.stubEnv('KUBERNETES_SERVICE_HOST', '::1');
   vi.stubEnv('KUBERNETES_SERVICE_PORT', `${server.port}`);
-  await (await connect()).get('/version');
+  await (await connect(undefined, { accountFolder: root })).get('/version');
   expect(server.tokens()).toEqual(['pod']);
 });
 
