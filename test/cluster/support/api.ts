@@ -21,6 +21,8 @@ const patchTypes = {
   apply: 'application/apply-patch+yaml',
 };
 
+const ANSWER_MS = 65_000;
+
 type Headers = Record<string, string | string[]>;
 
 function expectSuccess(what: string, { status, body }: Reply): Json {
@@ -57,6 +59,12 @@ export class Api {
           .then((raw) => ({ status: response.statusCode as number, body: isJson ? JSON.parse(raw) : raw, warnings }))
           .then(resolve, reject);
       })
+        // The agent's time limit is for connecting. An answer may take as long as the API server allows.
+        .on('socket', (socket) => {
+          const connected = () => socket.setTimeout(ANSWER_MS);
+          if (socket.connecting) socket.once('connect', connected);
+          else connected();
+        })
         .on('timeout', function (this: ClientRequest) {
           this.destroy(new Error(`${method} ${this.host}${path} timed out`));
         })
