@@ -13,7 +13,7 @@ const dashboard = JSON.parse(readFileSync(join(chart, 'monitoring/dashboard.json
 const targets = dashboard.panels.flatMap((panel) => panel.targets ?? []);
 
 test('a real Prometheus follows an outage, and every query of the dashboard returns data', async () => {
-  const cluster = await clusterForTest(apiServerOnly);
+  const cluster = await clusterForTest({ ...apiServerOnly, countsObjects: true });
   const engine = await startLocalEngine(cluster);
   const local = await startLocalBlackstart(cluster);
   await adopt(cluster);

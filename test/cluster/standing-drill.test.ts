@@ -12,7 +12,7 @@ const presets = ['core', 'drain', 'calico'];
 const rule = { name: 'fabric', namespaces: ['fabric'], during: 'any-outage', maxDuration: 'unlimited', lifeline: true };
 
 test('a CNI that no rule names, and a policy that denies its pod, are noticed by day', async () => {
-  const cluster = await clusterForTest(apiServerOnly);
+  const cluster = await clusterForTest({ ...apiServerOnly, countsObjects: true });
   const { api } = cluster;
   await cluster.apply(networkAddOns());
   const engine = await startLocalEngine(cluster);
@@ -21,7 +21,7 @@ test('a CNI that no rule names, and a policy that denies its pod, are noticed by
   const local = await startLocalBlackstart(cluster, { presets });
   await adopt(cluster);
   const targets = [local.controller, local.proxy].map(({ adminPort }) => `127.0.0.1:${adminPort}`);
-  const { ask } = await startPrometheus(cluster, { static_configs: [{ targets }] });
+  const { ask } = await startPrometheus(cluster, { static_configs: [{ targets }] }, 15);
   const patiently = { timeout: 180_000, interval: 500 };
   const gauge = () => expect.poll(() => ask('blackstart_restart_safe'), patiently);
   const alert = () =>

@@ -55,7 +55,7 @@ export class Reconciler {
 
   async #repeat(pause: number, task: Task): Promise<void> {
     while (!this.#stopping.signal.aborted) {
-      await task().catch(report);
+      await task().catch((error) => this.#stopping.signal.aborted || report(error));
       await sleep(pause);
     }
   }

@@ -16,6 +16,8 @@ const defaults = {
   controllerManager: true,
   scheduler: true,
   audit: true,
+  /** Whether the API server's metrics must count the objects of every kind. */
+  countsObjects: false,
   /** Whether it serves MutatingAdmissionPolicy, so that Blackstart registers in place. */
   inPlace: process.env.BLACKSTART_IN_PLACE === 'true',
   /** Its namespace and name, if not Calico's. */

@@ -33,8 +33,9 @@ export function startEtcd(cluster: Cluster): void {
     'listen-client-urls': etcdUrl,
     'advertise-client-urls': etcdUrl,
     // To count objects, the API server waits up to 3 s for its watch cache to catch up with etcd. It cannot ask this
-    // old an etcd for progress, so without these notices the count of a kind that nobody writes is -1.
-    'experimental-watch-progress-notify-interval': '1s',
+    // old an etcd for progress, so without these notices the count of a kind that nobody writes is -1. They keep
+    // an idle cluster busy, so others get them as rarely as etcd's default has it.
+    ...(cluster.options.countsObjects && { 'experimental-watch-progress-notify-interval': '1s' }),
   });
   cluster.spawn('etcd', 'etcd', settings);
 }

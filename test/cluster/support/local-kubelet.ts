@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { Reconciler } from '../engine/reconciler.ts';
 import type { Json } from './api.ts';
 import { program } from './blackstart.ts';
 import type { Cluster } from './cluster.ts';
@@ -36,16 +36,13 @@ export class LocalKubelet {
   hookOutput = '';
   readonly #cluster: Cluster;
   readonly #running = { controller: false, proxy: false };
-  #stopped = false;
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
     this.blackstart = new LocalBlackstart(cluster);
-    const loops = [this.#repeat(() => this.#runJobs()), this.#repeat(() => this.#followDeployments())];
-    cluster.onStop(() => {
-      this.#stopped = true;
-      return Promise.all(loops);
-    });
+    this.#follow([jobs], () => this.#runJobs());
+    const config = inNamespace('/api/v1', 'configmaps?fieldSelector=metadata.name=blackstart');
+    this.#follow([deployments, config], () => this.#followDeployments());
   }
 
   /** Whether both processes are up, or with `false` both down. */
@@ -53,11 +50,12 @@ export class LocalKubelet {
     return this.#running.controller === running && this.#running.proxy === running;
   }
 
-  async #repeat(task: () => Promise<void>): Promise<void> {
-    while (!this.#stopped) {
-      await task().catch((error) => console.error(`The local kubelet will try again: ${error.message}`));
-      await sleep(100);
-    }
+  #follow(paths: string[], task: () => Promise<void>): void {
+    const reconciler = new Reconciler(this.#cluster.api);
+    reconciler.onChange(paths, task);
+    // For what has failed.
+    reconciler.every(2000, task);
+    this.#cluster.onStop(() => reconciler.stop());
   }
 
   async #runJobs(): Promise<void> {

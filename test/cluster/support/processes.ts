@@ -51,7 +51,7 @@ export async function waitFor<T>(
   check: () => T | Promise<T>,
   { timeout = 90_000, signal }: { timeout?: number; signal?: AbortSignal } = {},
 ): Promise<NonNullable<T>> {
-  const deadline = performance.now() + timeout;
+  const start = performance.now();
   let cause: unknown;
   do {
     signal?.throwIfAborted();
@@ -62,8 +62,9 @@ export async function waitFor<T>(
     } catch (error) {
       cause = error;
     }
-    await sleep(100);
-  } while (performance.now() < deadline);
+    // A long wait asks less often, since other files need the processor.
+    await sleep(Math.min(Math.max(100, (performance.now() - start) / 20), 500));
+  } while (performance.now() < start + timeout);
   throw new Error(`Waited ${timeout / 1000} s for ${what}`, { cause });
 }
 
