@@ -28,7 +28,8 @@ test('a real Prometheus follows an outage, and every query of the dashboard retu
     keepWriting(cluster, () => tryForbiddenPod(cluster, namespace), 100);
   await expect.poll(() => ask('sum(up)')).toEqual([3]);
   await expect.poll(enforced).toEqual([1]);
-  expect(await ask('min(blackstart_mirror_direct)')).toEqual([1]);
+  // A scrape that runs out of time hides its series until the next, so whatever must be there is waited for.
+  await expect.poll(() => ask('min(blackstart_mirror_direct)')).toEqual([1]);
   expect(await ask('ALERTS{alertstate="firing"}')).toEqual([]);
 
   await engine.stop();
@@ -52,11 +53,11 @@ test('a real Prometheus follows an outage, and every query of the dashboard retu
   await expect.poll(enforced).toEqual([1]);
   await firing('SweepFindings');
   await expect.poll(() => ask('blackstart:night')).toEqual([]);
-  expect(await ask('apiserver_request_total{resource="nodes",verb="POST",code=~"[45].."}')).toEqual([1]);
+  await expect.poll(() => ask('apiserver_request_total{resource="nodes",verb="POST",code=~"[45].."}')).toEqual([1]);
 
   expect(targets.length).toBeGreaterThan(10);
   for (const { expr, range } of targets) await expect.poll(() => ask(expr, range), { message: expr }).not.toEqual([]);
   // An alert on a metric that nothing exports would stay quiet for ever.
   const watched = readFileSync(join(chart, 'monitoring/alerts.yaml'), 'utf8').match(/\b(blackstart|apiserver)_\w+/g);
-  for (const name of new Set(watched)) expect(await ask(name), name).not.toEqual([]);
+  for (const name of new Set(watched)) await expect.poll(() => ask(name), { message: name }).not.toEqual([]);
 });
