@@ -145,7 +145,7 @@ test('a whole night under each route, the first begun in failover: the drain end
   const config = { presets: ['core', 'calico', 'drain'], mirrors: { route: oneRoute } };
   const values = { config, proxy: { replicas: 1 }, controller: { replicas: 1 } };
   // The API server counts its nodes once a minute, which is a fair part of this night.
-  const options = { audit: false, countsObjects: true, apiServerFlags: { 'etcd-count-metric-poll-period': '2s' } };
+  const options = { audit: false, countsObjects: true, apiServerFlags: { 'etcd-count-metric-poll-period': '5s' } };
   const { cluster, node, forbidden } = await adoptedCluster(options, { policies }, values);
   expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ code: 0, restart: 'safe', findings: [] });
   expect(await blackstartJson(cluster, 'drill')).toMatchObject({ code: 0, result: 'passed' });

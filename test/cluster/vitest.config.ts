@@ -9,6 +9,6 @@ export default defineConfig({
     reporters: ['verbose'],
     testTimeout: 600_000,
     hookTimeout: 240_000,
-    expect: { poll: { timeout: 90_000, interval: 100 } },
+    expect: { poll: { timeout: 90_000, interval: 200 } },
   },
 });
