@@ -98,20 +98,16 @@ describe('an API server that cannot be used', () => {
   const answering = (status, tls = leaf) => createServer(tls, (_request, response) => response.writeHead(status).end());
 
   test.each([
-    [
-      'TCP: the connection was refused',
-      () =>
-        answering(200).on('listening', function () {
-          setImmediate(() => this.close());
-        }),
-    ],
+    ['TCP: the connection was refused', () => answering(200), 'closed'],
     ["TLS: the kubeconfig's CA did not sign", () => answering(200, untrustedLeaf())],
     ['TLS: its certificate is not valid at this time', () => answering(200, expiredLeaf())],
     ['TLS: the connection broke off', () => createPlainServer()],
     ['Credentials', () => answering(401)],
     ['What answers there is not a working API server', () => answering(502)],
-  ])('%s', async (cause, make) => {
-    const { port } = (await listening(make())).address();
+  ])('%s', async (cause, make, closed) => {
+    const server = await listening(make());
+    const { port } = server.address();
+    if (closed) await once(server.close(), 'close');
     const { code, stdout } = await runHere([
       'doctor',
       '--kubeconfig',
