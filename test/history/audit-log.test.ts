@@ -1,9 +1,9 @@
-import { execSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { UserError } from '../../src/errors.ts';
-import { LONGEST_LINE, logLines, readAuditLog } from '../../src/history/report/audit-log.ts';
+import { readAuditLog } from '../../src/history/report/audit-log.ts';
+import { LONGEST_ENTRY } from '../../src/history/report/json-entries.ts';
 import { tempFolder } from '../support/folder.ts';
 import { event, jsonLines, ms, saved } from './report-support.ts';
 
@@ -25,6 +25,8 @@ test.each([
   ['with no last newline', clean.trimEnd()],
   ['as an EventList', jsonLines({ kind: 'EventList', items: events }, { kind: 'EventList', items: null })],
   ['as an array', jsonLines(events)],
+  ['as indented events', events.map((each) => JSON.stringify(each, null, 2)).join('\n')],
+  ['as an indented EventList', JSON.stringify({ items: events, kind: 'EventList' }, null, '\t')],
   ['in gzip', gzipSync(clean), 'audit.log.GZ'],
   ['in joined gzip files', Buffer.concat(events.map((each) => gzipSync(jsonLines(each)))), 'audit.gz'],
   ['in gzip that lacks its end', gzipSync(clean).subarray(0, -8), 'audit.gz'],
@@ -46,15 +48,9 @@ test.each([
   ['a last line cut within a character', Buffer.from(`${clean}{"ë`).subarray(0, -1), /Skipped 1 .*: cut off/],
   ['what a power cut leaves', clean.replace('\n', '\n{"kind":"Ev\0\0\0\n\0\0\n'), /Skipped 2 .*: cut off/],
   ['a foreign item in a batch', jsonLines({ kind: 'EventList', items: [{}, ...events] }), /Skipped 1 .*no audit event/],
-  ['a huge line', clean.replace('\n', `\n${'x'.repeat(LONGEST_LINE + 1)}\n`), /Skipped 1 .*: longer than 16 MiB/],
+  ['a huge line', clean.replace('\n', `\n${'x'.repeat(LONGEST_ENTRY + 1)}\n`), /Skipped 1 .*: longer than 16 MiB/],
 ])('%s is skipped, and noted', async (_, content, note) => {
   expect(await read(saved(content))).toMatchObject({ names: ['one', 'zoë'], skipped: [expect.stringMatching(note)] });
-});
-
-test('a huge line is not held whole', async () => {
-  const lengths = [];
-  for await (const line of logLines(saved('x'.repeat(1.5 * LONGEST_LINE)))) lengths.push(line.length);
-  expect(lengths).toEqual([expect.toSatisfy((length) => length < 1.1 * LONGEST_LINE)]);
 });
 
 test.each([
@@ -66,18 +62,22 @@ test.each([
   ['an empty file', () => saved('\n'), /it is empty/],
   ['an audit policy', () => saved('kind: Policy\nrules: []\n'), /its lines are cut off or not JSON/],
   ["the proxy's log", () => saved(jsonLines({ msg: 'failed open' })), /its lines are JSON, but no audit event/],
-  ['indented JSON', () => saved(JSON.stringify(events[0], null, 2)), /one JSON event on each line.*jq -c/],
+  [
+    'CSV',
+    () => saved(`@timestamp,@message\n1,"${JSON.stringify(events[0]).replaceAll('"', '""')}"\n`),
+    /CSV.*--output json/,
+  ],
+  [
+    'YAML with an event in a body',
+    () => saved(`request:\n  data: |\n    ${clean.split('\n')[0]}\n`),
+    /YAML.*--format=json/,
+  ],
+  ['UTF-16 with no mark', () => saved(Buffer.from(jsonLines(events[0]), 'utf16le')), /UTF-16 are not read.*in UTF-8/],
+  ['an export of no events', () => saved('{\n  "events": []\n}\n'), /it is empty.*time range/],
 ])('%s is refused with its cause', async (_, make, cause) => {
   const path = make();
   const error = await read(path).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(UserError);
   expect(error.message).toMatch(cause);
   expect(error.message).toContain(path);
-});
-
-test.skipIf(spawnSync('jq', ['--version']).error)('the advice for indented and wrapped events works', async () => {
-  const input = JSON.stringify([{ source: 'shipper', record: events[0] }, { items: [events[1]] }], null, 2);
-  const { message } = await read(saved(input)).catch((thrown) => thrown);
-  const repaired = execSync(/`(jq .*)`/.exec(message)[1], { input });
-  expect((await read(saved(repaired))).names).toEqual(['one', 'zoë']);
 });

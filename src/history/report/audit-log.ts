@@ -2,10 +2,11 @@ import { createReadStream } from 'node:fs';
 import { pipeline, type Readable } from 'node:stream';
 import { constants, createGunzip } from 'node:zlib';
 import { timeText } from '../../durations.ts';
-import { codeOf, messageOf, orNothing, UserError } from '../../errors.ts';
-import { isRecord } from '../../wire/json.ts';
+import { codeOf, messageOf, UserError } from '../../errors.ts';
 import { fold, tallyKey } from '../store/admission.ts';
-import { type AuditEvent, type AuditedWrite, auditEventSchema } from './audit-event.ts';
+import type { AuditEvent, AuditedWrite } from './audit-event.ts';
+import { BATCH_KEYS, eventIn, LINE_PREFIX } from './cloud-events.ts';
+import { EntrySplitter, NOT_JSON } from './json-entries.ts';
 import {
   BoundedLines,
   type Counted,
@@ -17,9 +18,6 @@ import {
   type Period,
 } from './line.ts';
 import type { RecordedLines } from './overlap.ts';
-
-/** In characters. An event can hold an object of 3 MiB twice, and a line can hold a batch of events. */
-export const LONGEST_LINE = 16 * 2 ** 20;
 
 const PLAIN_WORDS: Record<string, string> = {
   ENOENT: 'no such file',
@@ -49,37 +47,13 @@ async function* textOf(path: string): AsyncGenerator<string> {
   }
 }
 
-/**
- * The lines of a file or of standard input. Not `readline`, which holds a line of any length in memory: one that is
- * too long is cut, a little past the limit.
- */
-export async function* logLines(path: string): AsyncGenerator<string> {
-  let line = '';
-  for await (const text of textOf(path)) {
-    const [more, ...next] = text.split(/\r\n?|\n/);
-    if (line.length <= LONGEST_LINE) line += more;
-    for (const start of next) {
-      yield line;
-      line = start;
-    }
-  }
-  yield line;
-}
-
-const TOO_LONG = `longer than ${LONGEST_LINE / 2 ** 20} MiB`;
-const NOT_JSON = 'cut off or not JSON';
-const NO_EVENT = 'JSON, but no audit event';
-
-/** A line holds an event, or a batch as the webhook backend sends it. A string says why something is skipped. */
-function eventsIn(line: string): (AuditEvent | string)[] {
-  if (line.length > LONGEST_LINE) return [TOO_LONG];
-  // This also takes off the byte order mark of a file that was appended to another.
-  const text = line.trim();
-  if (text === '') return [];
-  const value: unknown = orNothing(() => JSON.parse(text));
-  if (value === undefined) return [NOT_JSON];
-  const items = isRecord(value) && value.kind === 'EventList' ? (value.items ?? []) : value;
-  return [items].flat().map((item) => auditEventSchema.safeParse(item).data ?? NO_EVENT);
+function whyNoEvent(reasons: string[]): string {
+  if (reasons.length === 0)
+    return 'it is empty. If it is an export, check its time range and that audit logging is on.';
+  const cure = reasons.includes(NOT_JSON)
+    ? 'CSV, YAML, tables and UTF-16 are not read. Export it as JSON in UTF-8: --output json for aws and az, --format=json for gcloud.'
+    : "Pass the API server's audit log, or an export from EKS, AKS or GKE with all its fields.";
+  return `its lines are ${reasons.join(', or ')}. ${cure}`;
 }
 
 type LogExtent = { span: Period; notes: string[] };
@@ -88,25 +62,26 @@ type LogExtent = { span: Period; notes: string[] };
 export async function readAuditLog(path: string, take: (event: AuditEvent) => void): Promise<LogExtent> {
   const span = { from: Number.POSITIVE_INFINITY, to: Number.NEGATIVE_INFINITY };
   const skipped = new Map<string, number>();
-  for await (const line of logLines(path)) {
-    for (const event of eventsIn(line)) {
-      if (typeof event === 'string') {
-        skipped.set(event, (skipped.get(event) ?? 0) + 1);
-        continue;
-      }
-      span.from = Math.min(span.from, event.stageTimestamp);
-      span.to = Math.max(span.to, event.stageTimestamp);
-      take(event);
+  const skip = (why: string): void => {
+    skipped.set(why, (skipped.get(why) ?? 0) + 1);
+  };
+  const takeEntry = (entry: unknown): void => {
+    const event = eventIn(entry);
+    if (typeof event === 'string') {
+      skip(event);
+      return;
     }
-  }
+    span.from = Math.min(span.from, event.stageTimestamp);
+    span.to = Math.max(span.to, event.stageTimestamp);
+    take(event);
+  };
+  const entries = new EntrySplitter({ batchKeys: BATCH_KEYS, linePrefix: LINE_PREFIX, take: takeEntry, skip });
+  for await (const text of textOf(path)) entries.write(text);
+  entries.end();
 
   const log = logName(path);
-  if (span.from > span.to) {
-    const why = skipped.size > 0 ? `its lines are ${[...skipped.keys()].join(', or ')}` : 'it is empty';
-    throw new UserError(
-      `found no audit event in the ${log}: ${why}. It must have one JSON event on each line, as the API server writes them. \`jq -c '.. | select(.auditID?)'\` makes that of JSON that is indented or wraps the events.`,
-    );
-  }
+  if (span.from > span.to)
+    throw new UserError(`found no audit event in the ${log}: ${whyNoEvent([...skipped.keys()])}`);
   const notes = [
     `The ${log} spans ${timeText(span.from)} to ${timeText(span.to)}. Nothing is inferred for that time, so pass the log of every API server.`,
     ...[...skipped].map(([why, count]) => `Skipped ${count} of the entries in the ${log}: ${why}.`),
