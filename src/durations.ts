@@ -23,6 +23,12 @@ export function formatDuration(ms: number): string {
 /** How often an endpoint's clocks are read. */
 export const TICK_MS = 250;
 
+/** Milliseconds since 1970, both ends included. */
+export interface Period {
+  from: number;
+  to: number;
+}
+
 export function timeText(ms: number): string {
   return new Date(ms).toISOString();
 }

@@ -1,11 +1,16 @@
 import { durationFlag } from '../durations.ts';
-import { describeGap, type Figures, figuresOf } from '../history/store/outage.ts';
+import { BY_API_SERVER, totalOf } from '../history/store/admission.ts';
+import { describeTenants, type Figures, summaryOf } from '../history/store/figures.ts';
+import { describeGap } from '../history/store/gap.ts';
 import { readHistory } from '../history/store/store.ts';
+import { completeness, outagesSince, unknownIn } from '../history/store/unknown.ts';
 import { type InstallationOptions, openInstallation } from '../operations/installation.ts';
 import { present, printable } from '../text.ts';
-import { count, type Format, print, printJson, printTable, shortTime } from './output.ts';
+import { count, type Format, print, printJson, printTable, printUnknown, shortTime } from './output.ts';
 
 const MOST_SHOWN = 10;
+
+type Summary = ReturnType<typeof summaryOf>;
 
 function lengthOf(seconds: number): string {
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor((seconds % 3600) / 60)];
@@ -15,6 +20,7 @@ function lengthOf(seconds: number): string {
 function timeline(outage: Figures): string[][] {
   const steps: [string | undefined, string][] = [
     [outage.lastInForceAt, 'policy last in force'],
+    [outage.resumed?.lastAt, `lost again, for the last of ${count((outage.resumed?.count ?? 0) + 1, 'time')}`],
     [outage.firstNodeAt, 'first node back'],
     [outage.proxyBackAt, 'proxy back'],
     [outage.engineBackAt, 'engine back'],
@@ -35,14 +41,23 @@ function some(total: number, names: readonly string[]): string {
   return present(shown, total > shown.length && `${total - shown.length} more`).join(', ') || 'none';
 }
 
-function summary({ cause, byRule, dropped, woken, findings, endedAt, gaps }: Figures): string[][] {
-  const admitted = byRule.map(
+function summary(outage: Summary): string[][] {
+  const { cause, writes, byRule, byApiServer, undercounted, dropped, woken, findings, endedAt, gaps } = outage;
+  const failOpens = byRule.map(
     ({ rule, count: all, unlisted }) => `${all} under ${rule}${unlisted ? ` (${unlisted} not listed)` : ''}`,
   );
+  const alone =
+    undercounted === null
+      ? `${byApiServer} ${BY_API_SERVER}`
+      : `${byApiServer > 0 ? `at least ${byApiServer}` : 'an unknown number'} ${BY_API_SERVER}: ${undercounted}`;
   const found = findings?.named.map(({ namespace, pod, verdict }) => `${namespace}/${pod} (${verdict})`) ?? [];
   const sections: [string, string[]][] = [
     ['First sign:', [cause]],
-    ['Admitted:', admitted.length > 0 ? admitted : ['nothing by the proxy']],
+    [
+      'Fail-opens:',
+      [...failOpens, failOpens.length > 0 ? `of these, ${alone}` : `none on record by the proxy, and ${alone}`],
+    ],
+    ['Listed:', [count(writes, 'write')]],
     ['Dropped:', dropped > 0 ? [`the lines of ${count(dropped, 'admission')}, for want of room`] : []],
     ['Woken:', [some(woken.count, woken.named)]],
     ['Findings:', [findings ? some(findings.count, found) : `not swept${endedAt ? '' : ' yet'}`]],
@@ -51,9 +66,10 @@ function summary({ cause, byRule, dropped, woken, findings, endedAt, gaps }: Fig
   return sections.flatMap(([title, lines]) => lines.map((line, index) => [index ? '' : title, printable(line, 3000)]));
 }
 
-function show(outage: Figures): void {
+function show(outage: Summary): void {
   const length = lengthOf(outage.unenforcedSeconds);
-  print(`Outage of ${shortTime(outage.lastInForceAt)}: unenforced for ${length}${outage.endedAt ? '' : ' so far'}`);
+  print(`Outage of ${shortTime(outage.lastInForceAt)}, for ${length}${outage.endedAt ? '' : ' so far'}`);
+  print(`  ${printable(describeTenants([outage]), 3000)}`);
   printTable([...timeline(outage), ...summary(outage)], '  ');
   print();
 }
@@ -62,14 +78,15 @@ export async function run(options: InstallationOptions & { since?: string; outpu
   const now = Date.now();
   const since = options.since === undefined ? 0 : now - durationFlag('--since', options.since);
   const { api, config } = await openInstallation(options);
-  const { outages: all, forgotten, unreadable } = await readHistory(api, config.namespace);
-  const outages = all
-    .filter(({ endedAt }) => !endedAt || Date.parse(endedAt) >= since)
-    .map((each) => figuresOf(each, now));
-  if (options.output === 'json') return printJson({ outages, forgotten, unreadable });
+  const history = await readHistory(api, config.namespace);
+  const { forgotten, unreadable, between } = history;
+  const outages = outagesSince(history, since).map((each) => summaryOf(each, now));
+  const known = completeness(unknownIn(history, since));
+  if (options.output === 'json') return printJson({ ...known, outages, forgotten, unreadable });
+  printUnknown(known.unknown);
   for (const outage of outages) show(outage);
-  if (outages.length > 0) print('`blackstart report --all` lists what was admitted.');
-  else print(`No outage is on record${options.since ? ` in the last ${options.since}` : ''}.`);
-  if (forgotten > 0) print(`To make room, the history has forgotten ${count(forgotten, 'older outage')}.`);
-  for (const why of unreadable) print(`A record is left out: ${printable(why, 1000)}`);
+  if (outages.length === 0) print(`No outage is on record${options.since ? ` in the last ${options.since}` : ''}.`);
+  const outside = totalOf(between?.tallies ?? []);
+  if (outside > 0) print(`Since the history began, there have been ${count(outside, 'fail-open')} outside any outage.`);
+  if (outages.length + outside > 0) print('`blackstart report --all` lists what was admitted.');
 }

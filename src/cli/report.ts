@@ -8,7 +8,7 @@ import type { FullReport } from '../history/report/report.ts';
 import { type InstallationOptions, openInstallation } from '../operations/installation.ts';
 import { allAdmissions, findingsNow, type SweepReport, storedFindings } from '../operations/report.ts';
 import { printable } from '../text.ts';
-import { count, type Format, print, printJson, printTable, shortTime } from './output.ts';
+import { type Format, INCOMPLETE, print, printJson, printTable, printUnknown, shortTime } from './output.ts';
 
 interface ReportFlags extends InstallationOptions {
   all?: boolean;
@@ -18,7 +18,8 @@ interface ReportFlags extends InstallationOptions {
   output: Format | 'table' | 'csv';
 }
 
-function show({ findings, omitted, uncheckedSince }: SweepReport): void {
+function show({ findings, complete, unknown }: SweepReport): void {
+  printUnknown(unknown);
   if (findings.length > 0) {
     printTable([
       ['NAMESPACE', 'POD', 'CREATED', 'RULE', 'VERDICT'],
@@ -26,27 +27,51 @@ function show({ findings, omitted, uncheckedSince }: SweepReport): void {
     ]);
     for (const { namespace, pod, detail, fix } of findings)
       print(`\n${namespace}/${pod}: ${printable(detail, 1000)}\n  ${fix}`);
-  } else if (!uncheckedSince) {
-    print('No pod that was admitted unchecked needs attention.');
+  } else {
+    print(
+      complete
+        ? 'No pod that was admitted unchecked needs attention.'
+        : 'No pod that has been checked needs attention.',
+    );
   }
-  if (omitted > 0)
-    print(`\n${count(omitted, 'more finding')} did not fit in the record. Pass --since to list them all.`);
-  if (uncheckedSince)
-    print(`\nPods created since ${uncheckedSince} have not been checked yet. \`blackstart status\` may say why.`);
 }
 
-function rowOf(line: Line): string[] {
+function rowOf(line: Line, withEngine: boolean): string[] {
   const { at, lastAt = '', user, manager, operation, resource, namespace, name, rule, reason, source, count } = line;
   const who = user || (manager ? `? (${manager})` : '?');
   const object = `${resource} ${namespace && `${namespace}/`}${name || '*'}`;
   const repeats = count > 1 ? [`${count}`, shortTime(lastAt)] : [];
-  return [shortTime(at), who, operation, object, rule, reason, source, ...repeats];
+  return [
+    shortTime(at),
+    who,
+    operation,
+    object,
+    ...(withEngine ? [line.engine] : []),
+    rule,
+    reason,
+    source,
+    ...repeats,
+  ];
 }
 
-function showAll({ admissions, counted, notes }: FullReport): void {
+function showAll({ complete, unknown, admissions, counted, notes: all }: FullReport): void {
+  printUnknown(unknown);
+  const notes = all.filter((note) => !unknown.includes(note));
+  const withEngine = admissions.some(({ engine }) => engine !== admissions[0]?.engine);
   const repeats = admissions.some(({ count }) => count > 1) ? ['COUNT', 'LAST'] : [];
-  const header = ['TIME', 'USER', 'OPERATION', 'OBJECT', 'RULE', 'REASON', 'SOURCE', ...repeats];
-  if (admissions.length > 0) printTable([header, ...admissions.map(rowOf)]);
+  const header = [
+    'TIME',
+    'USER',
+    'OPERATION',
+    'OBJECT',
+    ...(withEngine ? ['ENGINE'] : []),
+    'RULE',
+    'REASON',
+    'SOURCE',
+    ...repeats,
+  ];
+  if (admissions.length > 0) printTable([header, ...admissions.map((line) => rowOf(line, withEngine))]);
+  else if (!complete) print('No unchecked write can be listed, which does not mean that there was none.');
   else print(`Found nothing ${counted.length > 0 ? 'to list ' : ''}that was admitted unchecked.`);
   const rows = counted.map(({ count, unlisted = '', rule, reason, source }) => [
     `${count}`,
@@ -62,13 +87,14 @@ function showAll({ admissions, counted, notes }: FullReport): void {
 }
 
 /** Standard output holds nothing but the rows. */
-function showCsv({ admissions, counted, notes }: FullReport): void {
+function showCsv({ complete, admissions, counted, notes }: FullReport): void {
+  if (!complete) process.stderr.write(`${INCOMPLETE}\n`);
   process.stdout.write(toCsv(admissions));
   const counts = counted.map(
     ({ count, unlisted, rule, reason, source }) =>
       `Counted, and not listed: ${count} ${unlisted} (${rule}, ${reason}, ${source}).`,
   );
-  for (const note of [...counts, ...notes]) process.stderr.write(`${note}\n`);
+  for (const note of [...notes, ...counts]) process.stderr.write(`${note}\n`);
 }
 
 async function runAll({ auditLog: auditLogs = [], ...options }: ReportFlags, namespace?: string): Promise<void> {

@@ -3,10 +3,11 @@ import { get } from 'node:http';
 import { timeText } from '../durations.ts';
 import { messageOf } from '../errors.ts';
 import { type Admission, type Tally, tallyKey, totalOf } from '../history/store/admission.ts';
-import { type Cursor, type Gap, gapSince } from '../history/store/outage.ts';
+import { type Gap, gapSince } from '../history/store/gap.ts';
+import type { SeenReplica } from '../history/store/last-look.ts';
+import type { Cursor } from '../history/store/outage.ts';
 import { type FailOpenPage, failOpenPageSchema } from '../history/store/page.ts';
-import { readySince } from '../history/store/steps.ts';
-import { adminAddressOf } from '../installation/pods.ts';
+import { adminAddressOf, isListed } from '../installation/pods.ts';
 import { collectUpTo } from '../manifests/files.ts';
 import type { Raw } from '../objects/schema.ts';
 import { printable } from '../text.ts';
@@ -26,14 +27,21 @@ export interface Collected {
   admissions: Admission[];
   tallies: Tally[];
   gaps: Gap[];
+  /** Of replicas that their Service no longer listed. */
+  gapsOfUnlisted: Gap[];
+  /** Set if a replica has crashed or frozen while it was listed. */
+  failure?: string;
+  /** What replicas that have ended had counted, and no scrape had taken. */
+  unscraped: Tally[];
   /** Each engine as each replica in service sees it. */
   engines: FailOpenPage['engines'];
 }
 
-interface ReadReplica {
-  run?: string;
+interface ReadReplica extends Partial<SeenReplica> {
   /** When it was last read, or else first seen. */
   readAt: number;
+  /** When it first gave no answer after that. */
+  failedAt?: number;
   error?: string;
 }
 
@@ -50,7 +58,16 @@ async function readPage(address: string, secret: string, cursor: Cursor | undefi
   return page.data;
 }
 
-const unread = ({ readAt }: ReadReplica, detail: string): Gap => gapSince(readAt, 'replica-unread', detail);
+function noteUnread(collected: Collected, { readAt, listed }: ReadReplica, detail: string): void {
+  (listed ? collected.gaps : collected.gapsOfUnlisted).push(gapSince(readAt, 'replica-unread', detail));
+}
+
+/** A scrape that was due before the replica fell silent may have taken its counts, and none may be exported twice. */
+function noteEnd(collected: Collected, replica: ReadReplica, detail: string): void {
+  const { unscraped = [], nextScrapeAt = Number.POSITIVE_INFINITY, failedAt, listed } = replica;
+  if ((failedAt ?? Date.now()) < nextScrapeAt) collected.unscraped.push(...unscraped);
+  if (listed || !failedAt) noteUnread(collected, replica, detail);
+}
 
 function added(now: readonly Tally[], before: readonly Tally[] = []): Tally[] {
   const counts = new Map(before.map((each) => [tallyKey(each), each.count]));
@@ -67,8 +84,10 @@ export class Collector {
   readonly #replicas = new Map<string, ReadReplica>();
   readonly #adminPort: number;
 
-  constructor(stored: readonly Cursor[], adminPort: number) {
+  /** `seen` holds the replicas as the last leader saw them at `seenAt`. */
+  constructor(stored: readonly Cursor[], adminPort: number, seen: readonly SeenReplica[] = [], seenAt = 0) {
     this.#adminPort = adminPort;
+    for (const replica of seen) this.#replicas.set(replica.pod, { ...replica, readAt: seenAt });
     for (const cursor of stored.toSorted((a, b) => Date.parse(a.readAt) - Date.parse(b.readAt))) {
       if (totalOf(cursor.tallies) >= totalOf(this.#cursors.get(cursor.run)?.tallies ?? [])) this.#keep(cursor);
     }
@@ -76,6 +95,12 @@ export class Collector {
 
   get cursors(): Cursor[] {
     return [...this.#cursors.values()];
+  }
+
+  get replicas(): SeenReplica[] {
+    return [...this.#replicas].flatMap(([pod, { run, listed = false, unscraped = [], nextScrapeAt }]) =>
+      run ? { pod, run, listed, unscraped, nextScrapeAt } : [],
+    );
   }
 
   get problems(): string[] {
@@ -89,10 +114,17 @@ export class Collector {
 
   async collect(all: readonly Raw<'pods'>[], secret = ''): Promise<Collected> {
     const pods = all.filter((pod) => adminAddressOf(pod, this.#adminPort));
-    const collected: Collected = { admissions: [], tallies: [], gaps: [], engines: [] };
+    const collected: Collected = {
+      admissions: [],
+      tallies: [],
+      gaps: [],
+      gapsOfUnlisted: [],
+      unscraped: [],
+      engines: [],
+    };
     for (const [name, replica] of this.#replicas) {
       if (pods.some(({ metadata }) => metadata.name === name)) continue;
-      if (replica.run) collected.gaps.push(unread(replica, `${name} has gone`));
+      if (replica.run) noteEnd(collected, replica, `${name} has gone`);
       this.#replicas.delete(name);
     }
     await Promise.all(pods.map((pod) => this.#visit(pod, secret, collected)));
@@ -103,19 +135,33 @@ export class Collector {
   async #visit(pod: Raw<'pods'>, secret: string, collected: Collected): Promise<void> {
     const { name } = pod.metadata;
     const address = adminAddressOf(pod, this.#adminPort) as string;
-    const now = Date.now();
+    const [now, listed] = [Date.now(), isListed(pod)];
     const known = this.#replicas.get(name) ?? { readAt: now };
     try {
       const page = await this.#drain(address, secret, known, collected);
-      if (known.run && known.run !== page.run) collected.gaps.push(unread(known, `${name} has restarted`));
-      if (page.ready) collected.engines.push(...page.engines);
-      this.#replicas.set(name, { run: page.run, readAt: now });
+      const { run, ready, engines, unscraped, nextScrapeAt } = page;
+      if (known.run && known.run !== run) {
+        noteEnd(collected, known, `${name} has restarted`);
+        if (known.listed) collected.failure = `${name} has restarted`;
+      }
+      if (ready) collected.engines.push(...engines);
+      this.#replicas.set(name, { run, readAt: now, listed, unscraped, nextScrapeAt });
     } catch (error) {
-      const inService = readySince(pod) !== undefined;
-      if (known.run || inService) collected.gaps.push(unread(known, `${name} does not answer on its admin port`));
-      if (inService) this.#replicas.set(name, { ...known, error: printable(messageOf(error)) });
-      else this.#replicas.delete(name);
+      this.#noteSilence(pod, known, collected, printable(messageOf(error)));
     }
+  }
+
+  #noteSilence(pod: Raw<'pods'>, known: ReadReplica, collected: Collected, error: string): void {
+    const { name, deletionTimestamp } = pod.metadata;
+    const [listed, detail] = [isListed(pod), `${name} does not answer on its admin port`];
+    const isSudden = known.run && !known.failedAt;
+    // A pod that is being deleted closes the port in good order.
+    const wasListed = listed || (known.listed && !deletionTimestamp);
+    if (wasListed || isSudden) noteUnread(collected, { ...known, listed: wasListed }, detail);
+    if (wasListed && isSudden) collected.failure = detail;
+    const silent = { ...known, listed, failedAt: known.failedAt ?? Date.now(), error: listed ? error : undefined };
+    if (listed || known.run) this.#replicas.set(name, silent);
+    else this.#replicas.delete(name);
   }
 
   /** Resolves with the last page. */

@@ -9,7 +9,9 @@ import { Election } from '../kube/leader.ts';
 import { rememberingAssess, type SourceStatus } from '../plan/assess.ts';
 import { CONTROLLER_NAME } from '../plan/names.ts';
 import type { AdminSource } from '../telemetry/admin.ts';
+import type { Scrape } from '../telemetry/fail-open-counter.ts';
 import { registerCertificateExpiry, registerSourceMetrics } from '../telemetry/metrics.ts';
+import { seriesOf } from './api-server-counts.ts';
 import { Events } from './events.ts';
 import { actWithoutLeader } from './follower.ts';
 import { registerControllerState } from './gauges.ts';
@@ -48,6 +50,7 @@ export class Controller implements AdminSource {
     this.#log = log;
     this.#events = new Events(api, log);
     this.#metrics = controllerMetrics(registry, TASKS);
+    for (const labels of seriesOf(config)) this.#metrics.failOpens.add(labels, 0);
     this.#view = this.#watch();
     this.#replicas = new ReplicaProbe(
       () => ({ pods: this.#view.proxyPods, adminPort: this.#config.admin.port }),
@@ -59,6 +62,7 @@ export class Controller implements AdminSource {
       leading: this.#election.leading,
       view: this.#view,
       ...this.#term?.context,
+      counts: this.#term?.counts,
     }));
     const identity = `${hostname()}_${randomUUID().slice(0, 8)}`;
     const changed = (): void => this.#restartTerm();
@@ -68,6 +72,10 @@ export class Controller implements AdminSource {
   }
 
   reload(config: Config, digest?: string): void {
+    const { failOpens } = this.#metrics;
+    for (const labels of seriesOf(this.#config))
+      if (!config.engines.some(({ name }) => name === labels.engine)) failOpens.remove(labels);
+    for (const labels of seriesOf(config)) failOpens.add(labels, 0);
     this.configDigest = digest;
     this.#config = config;
     this.#view.stop();
@@ -85,6 +93,13 @@ export class Controller implements AdminSource {
 
   status(): object {
     return { leading: this.#election.leading, sources: this.#sources(), ...this.#term?.status };
+  }
+
+  scraped(scrape: Scrape): void {
+    const { failOpens } = this.#metrics;
+    // Or the next leader would export them again.
+    if (failOpens.unscraped.length > 0) this.#term?.storeSoon();
+    failOpens.noteScrape(scrape);
   }
 
   async stop(): Promise<void> {

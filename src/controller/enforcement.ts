@@ -1,7 +1,7 @@
 import { unique } from '../collections.ts';
 import type { EngineConfig } from '../config/config.ts';
 import { ENGINE_KINDS } from '../engines/kinds.ts';
-import type { HistoryWriter } from '../history/store/store.ts';
+import type { HistoryWriter } from '../history/store/writer.ts';
 import { assess } from '../plan/assess.ts';
 import { EMPTIED_ANNOTATION } from '../plan/names.ts';
 import type { SweepRecord } from '../recovery/findings.ts';
@@ -89,6 +89,14 @@ export class Enforcement implements EngineRoute {
 export interface TermContext extends Context {
   tester: ReachTester;
   enforcement: Enforcement;
-  /** `admittedAt` is the time of the newest listed fail-open that was collected. `woken` awaits the history. */
-  records: { sweep?: SweepRecord; history?: HistoryWriter; admittedAt: number; woken: string[] };
+  records: {
+    sweep?: SweepRecord;
+    history?: HistoryWriter;
+    /** The time of the newest listed fail-open that was collected. */
+    admittedAt: number;
+    /** The start of the history's gaps that the sweep has not heard of. Infinite if there are none. */
+    gapsFrom: number;
+    /** These await the history. */
+    woken: string[];
+  };
 }

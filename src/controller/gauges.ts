@@ -1,12 +1,15 @@
 import type { Registry } from 'prom-client';
-import { type Figures, figuresOf, type Outage } from '../history/store/outage.ts';
+import { type Figures, figuresOf } from '../history/store/figures.ts';
+import { GAP_KINDS } from '../history/store/gap.ts';
+import type { Outage } from '../history/store/outage.ts';
 import { type SweepRecord, VERDICTS } from '../recovery/findings.ts';
 import { gauge, gaugeBy } from '../telemetry/metrics.ts';
+import type { ApiServerCounts } from './api-server-counts.ts';
 import type { TermContext } from './enforcement.ts';
 import type { View } from './view.ts';
 
 /** What one replica knows at a scrape. Only the leader has a term's tester and records. */
-type ControllerState = { leading: boolean; view: View } & Partial<TermContext>;
+type ControllerState = { leading: boolean; view: View; counts?: ApiServerCounts } & Partial<TermContext>;
 
 const STEPS = {
   last_in_force: 'lastInForceAt',
@@ -15,7 +18,6 @@ const STEPS = {
   engine_back: 'engineBackAt',
   in_force: 'endedAt',
 } as const;
-const GAP_KINDS = ['proxy-unreachable', 'no-controller', 'replica-unread', 'dropped'];
 
 /** From the stored record, so that a Prometheus which slept through the outage still learns of it. */
 function registerLastOutage(registry: Registry, last: () => Outage | undefined): void {
@@ -27,11 +29,8 @@ function registerLastOutage(registry: Registry, last: () => Outage | undefined):
   by('step', 'blackstart_last_outage_timestamp_seconds', 'When each step of the last outage came.', (outage) =>
     Object.entries(STEPS).flatMap(([step, key]) => (outage[key] ? [[step, Date.parse(outage[key]) / 1000]] : [])),
   );
-  by(
-    'rule',
-    'blackstart_last_outage_fail_opens',
-    'What the proxy admitted unchecked in the last outage.',
-    ({ byRule }) => byRule.map(({ rule, count }) => [rule, count]),
+  by('rule', 'blackstart_last_outage_fail_opens', "The last outage's fail-opens.", ({ byRule }) =>
+    byRule.map(({ rule, count }) => [rule, count]),
   );
   by(
     'kind',
@@ -48,6 +47,11 @@ function registerLastOutage(registry: Registry, last: () => Outage | undefined):
     'blackstart_last_outage_allowances',
     'Allowances that were in force in the last outage.',
     ({ allowances }) => allowances.length,
+  );
+  one(
+    'blackstart_last_outage_undercounted',
+    '1 if what the API servers admitted alone in the last outage is a lower bound.',
+    ({ undercounted }) => Number(undercounted !== null),
   );
   one('blackstart_last_outage_woken', 'Workloads that were woken after the last outage.', ({ woken }) => woken.count);
   one(
@@ -69,6 +73,11 @@ export function registerControllerState(registry: Registry, state: () => Control
   gauge(registry, 'blackstart_restart_safe', safe, () => {
     const { result = 'undetermined' } = state().drills?.last ?? {};
     return result === 'undetermined' ? undefined : result === 'passed';
+  });
+  const undercounted = "1 while the API servers' fail-opens cannot all be read. From the leader only.";
+  gauge(registry, 'blackstart_fail_open_undercounted', undercounted, () => {
+    const round = state().counts?.round;
+    return round && round.problem !== undefined;
   });
   const sweep = (): Partial<SweepRecord> => state().records?.sweep ?? {};
   const found = 'Existing pods that were admitted unchecked and need attention.';

@@ -1,60 +1,103 @@
 import { timeText } from '../durations.ts';
-import { enter, noteAllowances, noteFindings, noteGap, noteWoken } from '../history/store/ledger.ts';
-import { type Gap, gapSince, type Outage } from '../history/store/outage.ts';
-import { firstBack, firstNodeBack, readySince } from '../history/store/steps.ts';
-import { HistoryWriter, LONGEST_SILENCE_MS, NO_CONTROLLER } from '../history/store/store.ts';
+import { isOfOutage, totalOf } from '../history/store/admission.ts';
+import { type Gap, gapSince, skipsWebhooks } from '../history/store/gap.ts';
+import type { LastLook } from '../history/store/last-look.ts';
+import { enter, noteGap, noteIgnoring, noteUndercount } from '../history/store/ledger.ts';
+import type { Ledger, Outage } from '../history/store/outage.ts';
+import { gapsIn, LONGEST_SILENCE_MS, NO_CONTROLLER } from '../history/store/store.ts';
+import { HistoryWriter } from '../history/store/writer.ts';
+import type { Webhook } from '../objects/webhooks.ts';
+import { isDirect, sourceIgnores, webhookNameIn } from '../plan/names.ts';
 import { adminSecret } from '../plan/target.ts';
 import { present, printable } from '../text.ts';
+import { noteAftermath } from './aftermath.ts';
+import type { ApiServerCounts, Counts } from './api-server-counts.ts';
 import { type Collected, Collector } from './collector.ts';
 import type { TermContext } from './enforcement.ts';
-import type { View } from './view.ts';
+import { MirrorGaps } from './mirror-gaps.ts';
+import { OutageSteps } from './outage-steps.ts';
 
 /** Each test of the proxy's reach ends the rest, so this is only for when it has none to show. */
 const CALM_MS = 10_000;
 const OUTAGE_POLL_MS = 1000;
 /** A record is written whole, so a long outage must not rewrite it at every poll. */
 const WRITE_GAP_MS = 4000;
-/** What is woken this long after `wake.maxWait` has passed is no longer an outage's doing. */
-const WAKE_MS = 10 * 60_000;
 
-const inOutage = ({ reason }: { reason: string }): boolean => reason === 'cold' || reason === 'down';
+const startOf = (gaps: readonly Gap[]): number => Math.min(...gaps.map(({ from }) => Date.parse(from)));
 
-function store(history: HistoryWriter, { admissions, tallies, gaps }: Collected, { cursors }: Collector): void {
-  // A replica that ends outside an outage, as in every upgrade, has nothing to leave behind.
-  const relevant = history.current ? gaps : gaps.filter(({ kind }) => kind === 'dropped');
-  if (tallies.length + admissions.length + relevant.length === 0) return;
-  const ledger = Object.assign(history.current ?? history.between, { cursors });
-  for (const gap of relevant) noteGap(ledger, gap);
-  if (tallies.length + admissions.length > 0) enter(ledger, admissions, tallies);
-  history.changed(ledger);
+/** The first sign of an outage, and when policy was last in force before it. */
+interface Sign {
+  cause: string;
+  from: number;
 }
 
-/** Whether the last leader left an outage open, or a source has changed since with no controller to follow it. */
-function wasLeftBehind({ current, watchedAt }: HistoryWriter, { foundBehindAt }: View): boolean {
-  return current !== undefined || (watchedAt > 0 && foundBehindAt > watchedAt);
+function signIn([cause]: string[], watchedAt: number, gaps: Gap[], { admissions }: Collected): Sign | undefined {
+  // A replica that could not be read may have failed open before the last look.
+  const earliest = admissions.filter(isOfOutage).reduce((least, { at }) => Math.min(least, Date.parse(at)), watchedAt);
+  return cause ? { cause, from: Math.min(earliest, startOf(gaps.filter(skipsWebhooks))) } : undefined;
+}
+
+/** The proxy was out of reach between two tests. Just after an outage, such counts are of calls that hung in it. */
+function signInCounts({ tallies, gaps }: Counts, { recent }: HistoryWriter): Sign | undefined {
+  const count = totalOf(tallies.filter(({ reason }) => reason === 'proxy-unreachable'));
+  const cause = `${count} of the API server's calls to the proxy failed open, though every test passed`;
+  return count > 0 && !recent ? { cause, from: startOf(gaps) } : undefined;
+}
+
+function gapsOfReplicas(
+  { gaps, gapsOfUnlisted }: Collected,
+  outage: Outage | undefined,
+  silent: boolean,
+  watchedAt: number,
+): Gap[] {
+  // That gap stands for all that became of them meanwhile.
+  if (silent) return [gapSince(watchedAt, 'no-controller'), ...gaps.filter(({ kind }) => kind === 'dropped')];
+  // One that is taken out of service outside an outage, as in every upgrade, has nothing to leave behind.
+  return outage ? [...gaps, ...gapsOfUnlisted] : gaps;
 }
 
 /** Keeps one record for each time in which policy is not known to have been in force, and the fail-opens in them. */
 export class HistoryRecorder {
   readonly #context: TermContext;
+  readonly #counts: ApiServerCounts;
+  readonly #recount: () => void;
+  readonly #mirrorGaps: MirrorGaps;
+  readonly #steps: OutageSteps;
   readonly #isEnforcing: () => Promise<boolean>;
   #collector: Collector | undefined;
-  /** The tester's counts at the last look. */
-  #seen = { setbacks: 0, misses: 0 };
+  /** The tester's count at the last look. */
+  #setbacks = 0;
   #lookedAt = 0;
-  #reachedAt = 0;
-  #proxyAway = false;
-  #engineWasAway = false;
   #writtenAt = 0;
+  #versions = '';
 
-  constructor(context: TermContext) {
+  constructor(context: TermContext, counts: ApiServerCounts, recount: () => void) {
     this.#context = context;
+    this.#counts = counts;
+    this.#recount = recount;
+    this.#mirrorGaps = new MirrorGaps(context);
+    this.#steps = new OutageSteps(context);
     this.#isEnforcing = context.enforcement.wait();
   }
 
   get problems(): string[] {
     const { view, records } = this.#context;
-    return present(view.unread, records.history?.problems, this.#collector?.problems);
+    const uncounted = this.#counts.round?.problem;
+    const lowerBound = uncounted && `what the API servers admit alone is counted as a lower bound: ${uncounted}`;
+    return present(view.unread, records.history?.problems, this.#collector?.problems, lowerBound);
+  }
+
+  /** Call it whenever a webhook configuration has changed. Tells whether the next leader must learn of that at once. */
+  observe(): boolean {
+    this.#mirrorGaps.observe();
+    const before = this.#versions;
+    this.#versions = JSON.stringify(this.#mirrorGaps.versions);
+    return this.#versions !== before;
+  }
+
+  /** Makes the next run store all that it knows. */
+  hurry(): void {
+    this.#writtenAt = 0;
   }
 
   async run(): Promise<number> {
@@ -62,120 +105,156 @@ export class HistoryRecorder {
     records.history ??= await HistoryWriter.open(api, config.namespace);
     const { history } = records;
     const { testedAt } = tester;
-    this.#collector ??= new Collector(history.cursors, config.admin.port);
-    const mirrored = enforcement.engines.length > 0;
+    this.#collector ??= this.#takeOver(history);
+    this.#mirrorGaps.observe();
+    const guarded = enforcement.engines.length > 0 || this.#mirrorGaps.behind;
     if (view.reading) return OUTAGE_POLL_MS;
-    if (!testedAt || !(mirrored || history.watchedAt)) return CALM_MS;
+    if (!testedAt || !(guarded || history.watchedAt)) return CALM_MS;
 
     const before = history.current;
-    if (mirrored) await this.#look(history, this.#collector, testedAt);
-    else if (before) this.#end(history, Object.assign(before, { released: true }));
-    this.#noteAftermath(history);
-    const { current } = history;
-    if (current !== before || Date.now() - this.#writtenAt >= WRITE_GAP_MS) {
-      await history.write();
-      const endedAt = Date.parse(history.outages.at(-1)?.endedAt ?? '') || 0;
-      await history.markWatched(current || !mirrored ? Date.now() : Math.max(testedAt, endedAt));
-      this.#writtenAt = Date.now();
+    if (guarded) await this.#look(history, this.#collector, testedAt);
+    else {
+      this.#storeCounts(history, this.#counts.take(), this.#mirrorGaps.take());
+      if (before) this.#end(history, Object.assign(before, { released: true }));
     }
+    noteAftermath(this.#context, history);
+    const { current } = history;
+    if (current !== before || Date.now() - this.#writtenAt >= WRITE_GAP_MS)
+      await this.#write(history, this.#collector, current || !guarded ? undefined : testedAt);
     return current ? OUTAGE_POLL_MS : CALM_MS;
   }
 
+  /** `testedAt` is given if that test found policy in force. */
+  async #write(history: HistoryWriter, collector: Collector, testedAt: number | undefined): Promise<void> {
+    this.#writtenAt = Date.now();
+    await history.write();
+    const endedAt = Date.parse(history.outages.at(-1)?.endedAt ?? '') || 0;
+    await history.markWatched(Math.max(testedAt ?? Date.now(), endedAt), this.#lastLook(history, collector));
+    if (!this.#counts.begun) this.#recount();
+  }
+
+  #takeOver(history: HistoryWriter): Collector {
+    const { config, metrics } = this.#context;
+    const { lastLook, watchedAt, cursors } = history;
+    for (const tally of lastLook?.unscraped ?? []) metrics.failOpens.add(tally, tally.count);
+    // The last leader may have stored these, and ended before its sweep had heard of them.
+    this.#sweepFrom(startOf(gapsIn(history).filter(({ to }) => Date.parse(to) > watchedAt - 2 * WRITE_GAP_MS)));
+    this.#mirrorGaps.resume(watchedAt, lastLook?.sources);
+    return new Collector(cursors, config.admin.port, lastLook?.replicas, watchedAt);
+  }
+
+  #lastLook({ lastLook }: HistoryWriter, { replicas }: Collector): LastLook {
+    const { round, countedAt = lastLook?.countedAt ?? {} } = this.#counts;
+    const uncounted = round ? round.problem : lastLook?.uncounted;
+    const { unscraped } = this.#context.metrics.failOpens;
+    return { sources: this.#mirrorGaps.versions, replicas, countedAt, uncounted, unscraped };
+  }
+
   async #look(history: HistoryWriter, collector: Collector, testedAt: number): Promise<void> {
-    const { view, tester, enforcement, records } = this.#context;
+    const { tester, enforcement } = this.#context;
     const first = this.#lookedAt === 0;
     const watchedAt = Math.max(this.#lookedAt, history.watchedAt) || testedAt;
-    this.#reachedAt ||= watchedAt;
     // Read before the replicas are, so that an outage ends only once all that it admitted has been collected.
     const { answering, setbacks } = enforcement;
-    const troubled = !answering || setbacks !== this.#seen.setbacks;
-    this.#seen.setbacks = setbacks;
-    const silent = Date.now() - watchedAt > LONGEST_SILENCE_MS || (first && wasLeftBehind(history, view));
-    const gaps = [...(silent ? [gapSince(watchedAt, 'no-controller')] : []), ...this.#proxyGap(history, testedAt)];
-    const secret = adminSecret(view.configurations, view.pathKeys?.at(Date.now()));
-    const collected = await collector.collect(view.proxyPods, secret);
-    for (const { at } of collected.admissions) records.admittedAt = Math.max(records.admittedAt, Date.parse(at));
+    const troubled = !answering || setbacks !== this.#setbacks;
+    this.#setbacks = setbacks;
+    const silent = Date.now() - watchedAt > LONGEST_SILENCE_MS || (first && history.current !== undefined);
+    const gaps = this.#steps.proxyGap(history.current, watchedAt, testedAt);
+    const collected = await this.#collect(collector);
     const names = enforcement.engines.map(({ name }) => name);
     const away = collected.engines.find(({ name, state }) => state !== 'healthy' && names.includes(name))?.name;
-    const unavailable = away ?? collected.tallies.find(inOutage)?.engine;
+    const unavailable = away ?? collected.tallies.find(isOfOutage)?.engine;
+    const counts = this.#counts.take();
+    gaps.push(...this.#mirrorGaps.take());
 
-    const cause = this.#causeOf(silent, troubled, unavailable);
-    const outage =
-      history.current ?? (cause === undefined ? undefined : this.#begin(history, watchedAt, cause, collected));
-    this.#engineWasAway ||=
-      Boolean(unavailable) || [...tester.latest.values()].some((each) => each.reached && !each.healthy);
-    store(history, { ...collected, gaps: [...gaps, ...collected.gaps] }, collector);
+    const causes = present(
+      silent && NO_CONTROLLER,
+      gaps.find(skipsWebhooks)?.detail,
+      troubled && (tester.lastSetback || 'no engine has entries'),
+      unavailable && `the proxy found engine "${unavailable}" unavailable`,
+      collected.failure,
+    );
+    const sign = signIn(causes, watchedAt, gaps, collected) ?? signInCounts(counts, history);
+    const outage = history.current ?? (sign && this.#begin(history, sign, watchedAt));
+    gaps.push(...this.#engineGap(watchedAt, unavailable));
+    this.#storeCounts(history, counts, [...gapsOfReplicas(collected, outage, silent, watchedAt), ...gaps]);
+    this.#storeCollected(history, collected, collector);
     this.#lookedAt = outage ? Date.now() : testedAt;
-    if (!outage) return;
+    if (outage) await this.#follow(history, outage, collected, { first, answering: answering && !away });
+  }
 
-    const over = (await this.#isEnforcing()) && answering && !away;
-    await this.#noteSteps(outage, collected, first || over);
+  async #follow(
+    history: HistoryWriter,
+    outage: Outage,
+    collected: Collected,
+    look: { first: boolean; answering: boolean },
+  ): Promise<void> {
+    const ignoring = this.#ignoring.map(({ name }) => webhookNameIn(name));
+    if (noteIgnoring(outage, ignoring)) history.changed(outage);
+    const over = (await this.#isEnforcing()) && look.answering && !this.#mirrorGaps.behind;
+    await this.#steps.note(outage, collected, look.first || over);
     if (over) this.#end(history, outage);
   }
 
-  #causeOf(silent: boolean, troubled: boolean, unavailable: string | undefined): string | undefined {
-    if (silent) return NO_CONTROLLER;
-    if (troubled) return this.#context.tester.lastSetback;
-    return unavailable && `the proxy found engine "${unavailable}" unavailable`;
+  /** The entries of webhooks that have `failurePolicy: Ignore`. */
+  get #ignoring(): Webhook[] {
+    return this.#context.view.pairs.flatMap(({ mirror }) => mirror?.webhooks?.filter(sourceIgnores) ?? []);
   }
 
-  /** From the last test that reached the proxy to the next that does. */
-  #proxyGap(history: HistoryWriter, testedAt: number): Gap[] {
-    const { misses, latest } = this.#context.tester;
-    const reached = this.#context.enforcement.engines.every(({ name }) => latest.get(name)?.reached);
-    const missed = !reached || this.#proxyAway || misses !== this.#seen.misses;
-    const gaps = missed ? [gapSince(this.#reachedAt, 'proxy-unreachable')] : [];
-    const { current } = history;
-    if (missed && current) current.proxyBackAt = reached ? timeText(Date.now()) : undefined;
-    this.#seen.misses = misses;
-    this.#proxyAway = !reached;
-    if (reached) this.#reachedAt = testedAt;
-    return gaps;
+  /** While an engine is away, the API server admits alone wherever it calls that itself under `Ignore`. */
+  #engineGap(watchedAt: number, unavailable: string | undefined): Gap[] {
+    if (!unavailable && ![...this.#context.tester.latest.values()].some((each) => each.reached && !each.healthy))
+      return [];
+    this.#steps.engineWasAway = true;
+    return this.#ignoring.some(isDirect) ? [gapSince(watchedAt, 'engine-unreachable')] : [];
   }
 
-  #begin(history: HistoryWriter, watchedAt: number, cause: string, { admissions }: Collected): Outage {
-    // A replica that could not be read may have failed open before the last look.
-    const earliest = admissions.filter(inOutage).reduce((least, { at }) => Math.min(least, Date.parse(at)), watchedAt);
-    const lastInForceAt = timeText(Math.max(earliest, Date.parse(history.outages.at(-1)?.endedAt ?? '') || 0));
-    this.#engineWasAway = false;
-    this.#context.log.info({ lastInForceAt, cause }, 'an outage has begun');
-    return history.begin(lastInForceAt, printable(cause, 500));
+  async #collect(collector: Collector): Promise<Collected> {
+    const { view, records, metrics, signal } = this.#context;
+    const secret = adminSecret(view.configurations, view.pathKeys?.at(Date.now()));
+    const collected = await collector.collect(view.proxyPods, secret);
+    // The counter outlasts the term.
+    signal.throwIfAborted();
+    for (const tally of collected.unscraped) metrics.failOpens.add(tally, tally.count);
+    for (const { at } of collected.admissions) records.admittedAt = Math.max(records.admittedAt, Date.parse(at));
+    return collected;
   }
 
-  /** The controller is often the last to come back, so the times are taken from those who were there. */
-  async #noteSteps(outage: Outage, { engines }: Collected, withNodes: boolean): Promise<void> {
-    const { api, view, enforcement, records } = this.#context;
-    const start = Date.parse(outage.lastInForceAt);
-    const before = [outage.firstNodeAt, outage.proxyBackAt, outage.engineBackAt].join();
-    if (withNodes) outage.firstNodeAt ??= await firstNodeBack(api, start);
-    const proxies = view.proxyPods.flatMap((pod) => readySince(pod) ?? []);
-    if (!this.#proxyAway) outage.proxyBackAt = firstBack(proxies, start) ?? outage.proxyBackAt;
-    const healthySince = (name: string): number[] =>
-      engines.filter((each) => each.name === name && each.state === 'healthy').map(({ since }) => Date.parse(since));
-    const backAt = enforcement.engines.map(({ name }) => firstBack(healthySince(name), start) ?? '');
-    const wasAway = this.#engineWasAway || outage.firstNodeAt !== undefined || outage.tallies.some(inOutage);
-    const seenAt = backAt.sort().at(-1) || outage.engineBackAt || timeText(Date.now());
-    outage.engineBackAt = wasAway && enforcement.answering ? seenAt : undefined;
-    if ([outage.firstNodeAt, outage.proxyBackAt, outage.engineBackAt].join() !== before)
-      records.history?.changed(outage);
+  #storeCollected(history: HistoryWriter, { admissions, tallies }: Collected, { cursors }: Collector): void {
+    if (tallies.length + admissions.length === 0) return;
+    const ledger = Object.assign(history.current ?? history.between, { cursors });
+    enter(ledger, admissions, tallies);
+    history.changed(ledger);
+  }
+
+  #storeCounts(history: HistoryWriter, { tallies, gaps, apiServers }: Counts, otherGaps: Gap[]): void {
+    const { recent } = history;
+    const ledger: Ledger = recent ?? history.between;
+    for (const gap of [...otherGaps, ...gaps]) this.#sweepFrom(noteGap(ledger, gap));
+    for (const tally of tallies) this.#context.metrics.failOpens.add(tally, tally.count);
+    if (apiServers) enter(Object.assign(ledger, { apiServers }), [], tallies);
+    if (apiServers || otherGaps.length > 0) history.changed(ledger);
+
+    if (recent && noteUndercount(recent, this.#counts.round)) history.changed(recent);
+  }
+
+  #sweepFrom(time: number): void {
+    const { records } = this.#context;
+    records.gapsFrom = Math.min(records.gapsFrom, time);
+  }
+
+  #begin(history: HistoryWriter, { cause, from }: Sign, watchedAt: number): Outage {
+    this.#steps.begin(watchedAt);
+    this.#context.log.info({ lastInForceAt: timeText(from), cause }, 'an outage has begun');
+    return history.begin(from, printable(cause, 500));
   }
 
   #end(history: HistoryWriter, outage: Outage): void {
     this.#lookedAt = Date.now();
     outage.endedAt = timeText(this.#lookedAt);
     history.changed(outage);
+    this.hurry();
+    this.#recount();
     this.#context.log.info({ lastInForceAt: outage.lastInForceAt }, 'the outage has ended');
-  }
-
-  #noteAftermath(history: HistoryWriter): void {
-    const { config, view, records } = this.#context;
-    const now = Date.now();
-    const last = history.outages.at(-1);
-    const woken = records.woken.splice(0);
-    if (!last) return;
-    const recent = !last.endedAt || now - Date.parse(last.endedAt) < config.wake.maxWait + WAKE_MS;
-    if (recent && noteWoken(last, woken)) history.changed(last);
-    if (noteAllowances(last, view.allowances ?? [], now)) history.changed(last);
-    for (const outage of history.outages) if (noteFindings(outage, records.sweep, now)) history.changed(outage);
   }
 }

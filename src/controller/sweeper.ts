@@ -1,5 +1,6 @@
 import { timeText } from '../durations.ts';
 import { messageOf } from '../errors.ts';
+import { skippedPeriods } from '../history/store/store.ts';
 import { CONFIG_MAP, readRecord, writeRecord } from '../installation/records.ts';
 import { announce, BLIND_SPOT_MS, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
 import type { TermContext } from './enforcement.ts';
@@ -9,10 +10,14 @@ const POLL_MS = 1000;
 const HEARTBEAT_MS = 30_000;
 /** Fail-opens that go on while the engine is healthy, such as for slow Leases, must not keep it sweeping. */
 const REST_MS = 10_000;
+/** A failover outlasts its outage by some seconds. One sweep does for both if it waits until no gap has grown for this long. */
+const QUIET_MS = 3000;
+/** A gap can also grow for ever, as behind a firewall. */
+const LONGEST_WAIT_MS = 60_000;
 
 /** The findings and the end of the unchecked time are in one record, so a crash only means starting again. */
 async function swept(context: TermContext, record: SweepRecord, since: string): Promise<SweepRecord> {
-  const { api, config, view, log, signal, enforcement } = context;
+  const { api, config, view, log, signal, enforcement, records } = context;
   // They bring an HTTP client and CEL, which a follower and `blackstart status` can do without.
   const [{ engineTrial }, { sweep }] = [await import('./engine-trial.ts'), await import('../recovery/sweep.ts')];
   const [{ setbacks }, from, until] = [enforcement, Date.parse(since) - BLIND_SPOT_MS, Date.now()];
@@ -21,7 +26,8 @@ async function swept(context: TermContext, record: SweepRecord, since: string): 
   const { allowances, configurations } = view;
   const { trial, close } = engineTrial(api, config, view.pairs);
   const outage = () => enforcement.outageSince(setbacks);
-  const options = { config, allowances, configurations, from, until, trial, outage, signal };
+  const skipped = records.history && skippedPeriods(records.history);
+  const options = { config, allowances, skipped, configurations, from, until, trial, outage, signal };
   try {
     for await (const finding of sweep(api, options)) {
       if (!found.has(finding.uid)) log.warn(finding, 'a pod that was admitted unchecked needs attention');
@@ -44,6 +50,8 @@ export function sweepAfterOutages(context: TermContext): Task {
   const isEnforcing = enforcement.wait();
   let seen = { setbacks: 0, admittedAt: 0 };
   let notBefore = 0;
+  let quietAt = 0;
+  let dueSince: number | undefined;
 
   async function save(record: SweepRecord): Promise<SweepRecord> {
     await writeRecord(api, config.namespace, CONFIG_MAP.sweep, record);
@@ -58,9 +66,13 @@ export function sweepAfterOutages(context: TermContext): Task {
   }
 
   async function sweepIfDue(record: SweepRecord, since: string): Promise<void> {
-    if (performance.now() < notBefore || view.reading || !(await isEnforcing())) return;
+    const now = performance.now();
+    if (now < notBefore || view.reading || !records.history || !(await isEnforcing())) return;
+    dueSince ??= now;
+    if (now < quietAt && now < dueSince + LONGEST_WAIT_MS) return;
     const { findings, omitted } = await save(await swept(context, record, since));
     notBefore = performance.now() + REST_MS;
+    dueSince = undefined;
     log.info({ findings: findings.length + omitted - record.omitted }, 'swept');
   }
 
@@ -70,15 +82,25 @@ export function sweepAfterOutages(context: TermContext): Task {
     await save({ findings, omitted: findings.length > 0 ? record.omitted : 0, enforcingAt: timeText(Date.now()) });
   }
 
-  return async () => {
-    if (enforcement.engines.length === 0) return POLL_MS;
-    let record = records.sweep ?? (await load());
-    const { setbacks, answering } = enforcement;
+  async function noteLapses(record: SweepRecord): Promise<SweepRecord> {
+    const [{ setbacks }, { gapsFrom }] = [enforcement, records];
     // The tests may never meet some replica, and the history lacks one whose admin port is out of reach.
     const admittedAt = Math.max(enforcement.lastAdmittedAt, records.admittedAt, seen.admittedAt);
-    const lapsed = setbacks !== seen.setbacks || admittedAt > seen.admittedAt;
-    if (lapsed && !record.uncheckedSince) record = await save({ ...record, uncheckedSince: record.enforcingAt });
+    const lapsed = setbacks !== seen.setbacks || admittedAt > seen.admittedAt || Number.isFinite(gapsFrom);
+    const uncheckedSince = timeText(Math.min(Date.parse(record.uncheckedSince ?? record.enforcingAt), gapsFrom));
+    const noted =
+      lapsed && uncheckedSince !== record.uncheckedSince ? await save({ ...record, uncheckedSince }) : record;
+    if (Number.isFinite(gapsFrom)) quietAt = performance.now() + QUIET_MS;
+    if (records.gapsFrom === gapsFrom) records.gapsFrom = Number.POSITIVE_INFINITY;
+    if (setbacks !== seen.setbacks) dueSince = undefined;
     seen = { setbacks, admittedAt };
+    return noted;
+  }
+
+  return async () => {
+    if (enforcement.engines.length === 0) return POLL_MS;
+    const { answering } = enforcement;
+    const record = await noteLapses(records.sweep ?? (await load()));
     if (record.uncheckedSince) await sweepIfDue(record, record.uncheckedSince);
     else if (answering) await beatIfDue(record);
     return POLL_MS;

@@ -3,6 +3,7 @@ import { CONFIG_MAP, writeRecord } from '../installation/records.ts';
 import { present } from '../text.ts';
 import { withoutSecrets } from '../wire/secret.ts';
 import { Adoption } from './adoption.ts';
+import { ApiServerCounts } from './api-server-counts.ts';
 import { keepCertificates } from './certificates.ts';
 import { StandingDrill } from './drill.ts';
 import { Enforcement, type TermContext } from './enforcement.ts';
@@ -23,6 +24,7 @@ export const TASKS = [
   'wake',
   'sweep',
   'history',
+  'counts',
   'drill',
   'status',
 ] as const;
@@ -48,6 +50,7 @@ const BLIND_POLL_MS = 1000;
 /** The tasks of one term of leadership under one config. They keep no state that the cluster does not also hold. */
 export class Term {
   readonly context: TermContext;
+  readonly counts: ApiServerCounts;
   readonly #ended = new AbortController();
   readonly #loops = new Map<TaskName, Loop>();
   readonly #mirrors: MirrorKeeper;
@@ -65,7 +68,7 @@ export class Term {
       ...base,
       tester,
       enforcement: new Enforcement(base, tester),
-      records: { admittedAt: 0, woken: [] },
+      records: { admittedAt: 0, gapsFrom: Number.POSITIVE_INFINITY, woken: [] },
     };
     this.context = context;
     this.#adoption = new Adoption(context, () => this.#mirrors, {
@@ -73,8 +76,9 @@ export class Term {
       failed: this.#reporterFor('adoption'),
     });
     this.#mirrors = new MirrorKeeper(context, this.#adoption, this.#reporterFor('mirrors'));
-    if (!view.blind) this.#announce();
-    this.#recorder = new HistoryRecorder(context);
+    this.counts = new ApiServerCounts(context, () => this.#poke('history'));
+    this.#recorder = new HistoryRecorder(context, this.counts, () => this.#poke('counts'));
+    if (!view.blind) this.#observe();
     const drill = new StandingDrill(context, () => this.adopting !== undefined);
     const tasks: Record<TaskName, Task | false> = {
       certificates: config.certificates.issue && keepCertificates(context),
@@ -84,6 +88,7 @@ export class Term {
       wake: config.wake.enabled && wakeAfterOutages(context),
       sweep: config.sweep.enabled && sweepAfterOutages(context),
       history: () => this.#recorder.run(),
+      counts: () => this.counts.run(),
       drill: () => drill.run(),
       status: () => this.#publishStatus(),
     };
@@ -98,7 +103,7 @@ export class Term {
   /** Something that the view watches has changed. */
   poke(): void {
     const { bundle, blind } = this.context.view;
-    if (!blind) this.#announce();
+    if (!blind) this.#observe();
     this.#poke('mirrors');
     if (bundle !== this.#bundle || bundle === '') this.#poke('certificates', 'reach');
     this.#bundle = bundle;
@@ -110,8 +115,16 @@ export class Term {
     this.#poke('reach');
   }
 
+  /** The history has news that the next leader must not miss. */
+  storeSoon(): void {
+    this.#recorder.hurry();
+    this.#poke('history');
+  }
+
   end(): void {
     this.#ended.abort();
+    // The next term finds them stored.
+    this.context.metrics.failOpens.dropUnscraped();
   }
 
   /** What is still to be protected, and will be with nobody's help. */
@@ -137,8 +150,9 @@ export class Term {
     };
   }
 
-  #announce(): void {
+  #observe(): void {
     const { view, events } = this.context;
+    if (this.#recorder.observe()) this.storeSoon();
     events.announceChanges(view.pairs, (engine, reason) => {
       if (reason === 'FailedOver') return this.#mirrors.failover.causeFor(engine.name);
       if (reason === 'Protected') return undefined;

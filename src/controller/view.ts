@@ -13,7 +13,7 @@ import { fromBase64, resourcePath } from '../objects/kinds.ts';
 import type { Raw, Resource } from '../objects/schema.ts';
 import { Configurations } from '../objects/webhooks.ts';
 import { expandsGlobs } from '../plan/routes.ts';
-import { allPairs, type Pair, skipsPolicy } from '../plan/source.ts';
+import { allPairs, type Pair } from '../plan/source.ts';
 import type { Allowance } from '../verdict/allowance.ts';
 import { PathKeys } from '../wire/secret.ts';
 import type { Events } from './events.ts';
@@ -30,8 +30,6 @@ const POLICY_POLL_MS = { unserved: 30_000, present: 30_000, missing: 2000 };
 export class View {
   /** Whether entries can be kept in place. Undefined until that has been read. */
   policy: PolicyState | undefined;
-  /** When its first look found a mirror that no controller had kept up with. */
-  foundBehindAt = 0;
   readonly #config: Config;
   readonly #watches;
   readonly #deployments: Map<string | undefined, Watch<Deployment>>;
@@ -42,14 +40,9 @@ export class View {
 
   constructor(api: KubeApi, config: Config, notify: () => void) {
     const { namespace, certificates, engines } = config;
-    let looked = false;
     const changed = (): void => {
       const [released] = this.#watches.released.items;
       if (released) this.#choices = released.data ?? {};
-      if (!looked && !this.blind) {
-        looked = true;
-        if (this.pairs.some(skipsPolicy)) this.foundBehindAt = Date.now();
-      }
       notify();
     };
     const watch = <Name extends Resource>(

@@ -80,6 +80,7 @@ export const gatekeeper: EngineKind = {
     probePath: '/v1/admit',
   },
   // Its chart can rename its configurations, but not the webhooks in them.
+  webhookNames: /\.gatekeeper\.sh$/,
   owns: ({ webhooks = [] }) => webhooks.some(({ name }) => /^(validation|mutation)\.gatekeeper\.sh$/.test(name)),
   probe: {
     kind: { apiVersion: 'v1', kind: 'ConfigMap', resource: 'configmaps' },

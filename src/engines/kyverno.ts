@@ -147,6 +147,7 @@ export const kyverno: EngineKind = {
     apiGroups: ['kyverno.io', '*.kyverno.io', 'wgpolicyk8s.io', 'openreports.io'],
     probePath: '/validate/fail',
   },
+  webhookNames: /\.kyverno\.svc\b/,
   owns: ({ metadata }) => Boolean(metadata.labels?.['webhook.kyverno.io/managed-by']),
   rewrites: {
     when: 'by Kyverno as policies change',

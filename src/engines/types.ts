@@ -72,6 +72,8 @@ export interface EngineKind {
   /** What its own Helm chart installs by default. */
   defaults: Pick<EngineSettings, 'deployment' | 'probePath'> &
     Record<WebhookKind | 'exceptWebhooks' | 'apiGroups', string[]> & { service?: ServiceName };
+  /** Tells its webhooks by their names alone, once they have gone. */
+  webhookNames?: RegExp;
   /** Tells its configurations where their names do not. */
   owns?(configuration: WebhookConfiguration): boolean;
   /** Set if it undoes edits to its configurations: when it writes them, and what to edit in their place. */

@@ -1,9 +1,10 @@
 import { loadConfig } from '../chart/load.ts';
 import type { Config } from '../config/config.ts';
-import { orUserError, UserError, warn } from '../errors.ts';
+import { orUserError, UserError } from '../errors.ts';
 import type { Filter } from '../history/report/line.ts';
 import { type FullReport, fullReport } from '../history/report/report.ts';
-import { readHistory } from '../history/store/store.ts';
+import { readHistory, skippedPeriods } from '../history/store/store.ts';
+import { type Completeness, completeness } from '../history/store/unknown.ts';
 import { listAllowances } from '../installation/allowances.ts';
 import { testReach } from '../installation/reach.ts';
 import { CONFIG_MAP, readRecord } from '../installation/records.ts';
@@ -11,7 +12,6 @@ import { KubeApi } from '../kube/api.ts';
 import { ApiError, unlessStatus } from '../kube/errors.ts';
 import { Configurations } from '../objects/webhooks.ts';
 import { REACH_CONFIGURATION } from '../plan/names.ts';
-import { mirrorsIn } from '../plan/source.ts';
 import { installedIn } from '../plan/traces.ts';
 import { type SweepFinding, type SweepRecord, stillStanding } from '../recovery/findings.ts';
 import { refuseInOutage, sweep } from '../recovery/sweep.ts';
@@ -19,7 +19,7 @@ import { dryRunTrial } from '../recovery/trial.ts';
 import { present, printable } from '../text.ts';
 import { configIfAny, type InstallationOptions, installedConfig } from './installation.ts';
 
-export type SweepReport = Omit<SweepRecord, 'enforcingAt'>;
+export type SweepReport = Omit<SweepRecord, 'enforcingAt'> & Completeness;
 
 /** The controller's heartbeat is 30 s. */
 const OVERDUE_MS = 120_000;
@@ -30,7 +30,13 @@ export async function storedFindings(api: KubeApi, { namespace }: Config): Promi
     throw new UserError('the controller has recorded no sweep. Pass --since 24h to check the pods of that time now.');
   const overdue = Date.now() - Date.parse(record.enforcingAt) > OVERDUE_MS;
   const uncheckedSince = record.uncheckedSince ?? (overdue ? record.enforcingAt : undefined);
-  return { findings: await stillStanding(api, record.findings), omitted: record.omitted, uncheckedSince };
+  const { omitted } = record;
+  const unknown = present(
+    uncheckedSince &&
+      `Pods created since ${uncheckedSince} have not been checked yet. \`blackstart status\` may say why.`,
+    omitted > 0 && `The record had no room for ${omitted} of the findings. Pass --since to list them all.`,
+  );
+  return { ...completeness(unknown), findings: await stillStanding(api, record.findings), omitted, uncheckedSince };
 }
 
 /** Sweeps the pods of the last `backMs` by dry runs. */
@@ -44,13 +50,19 @@ export async function findingsNow(api: KubeApi, config: Config, backMs: number):
     return reaches.find((reach) => reach?.cause)?.cause;
   };
   const allowances = await unlessStatus(listAllowances(api, config), 403);
-  if (!allowances) warn('you may not list allowances, so the pods that only one of those admitted are not checked');
+  const history = await orUserError(readHistory(api, config.namespace));
+  const skipped = history instanceof UserError ? undefined : skippedPeriods(history);
+  const unknown = present(
+    !allowances && 'You may not list allowances, so the pods that only one of those admitted are not checked.',
+    history instanceof UserError &&
+      `Pods that got in while a mirror was behind are not checked: ${printable(history.message, 1000)}`,
+  );
   await refuseInOutage({ outage });
   const [findings, until] = [[] as SweepFinding[], Date.now()];
   const trial = dryRunTrial(api, configurations);
-  const options = { config, allowances, configurations, from: until - backMs, until, trial, outage };
+  const options = { config, allowances, skipped, configurations, from: until - backMs, until, trial, outage };
   for await (const each of sweep(api, options)) findings.push(each);
-  return { findings, omitted: 0 };
+  return { ...completeness(unknown), findings, omitted: 0 };
 }
 
 export interface AdmissionsQuery extends Omit<InstallationOptions, 'namespace'>, Filter {
@@ -79,10 +91,9 @@ export async function allAdmissions(query: AdmissionsQuery): Promise<FullReport>
   const history = read instanceof UserError ? { outages: [], forgotten: 0, unreadable: [] } : read;
   // As with the other commands, naming the installation's own namespace says where Blackstart is.
   const filter = { since, namespace: namespace === config.namespace ? undefined : namespace };
-  const report = await fullReport(api, { config, mirrors: mirrorsIn(configurations), history, filter, auditLogs });
-  const notes = present(
+  const unknown = present(
     !listed && 'You may not list webhook configurations, so what a failurePolicy of Ignore let through may be missing.',
     read instanceof UserError && `Only the audit log was read: ${printable(read.message, 1000)}`,
   );
-  return { ...report, notes: [...notes, ...report.notes] };
+  return fullReport(api, { config, configurations, history, filter, auditLogs, unknown });
 }

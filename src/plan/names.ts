@@ -71,7 +71,7 @@ export function isDirect({ name }: Pick<Webhook, 'name'>): boolean {
   return name.startsWith(DIRECT_PREFIX) || name.startsWith(LIFELINE_FAILOVER_PREFIX);
 }
 
-function isFailedOver({ name }: Webhook): boolean {
+export function isFailedOver({ name }: Pick<Webhook, 'name'>): boolean {
   if (name.startsWith(LIFELINE_PREFIX + INTERIM_PREFIX)) return false;
   return name.startsWith(FAILOVER_PREFIX) || name.startsWith(LIFELINE_FAILOVER_PREFIX);
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { unique } from '../collections.ts';
+import { remembering, unique } from '../collections.ts';
 import type { Config, EngineConfig } from '../config/config.ts';
 import { anyParked, isParked, withParking } from '../engines/parking.ts';
 import type { KnownWebhook } from '../engines/prober.ts';
@@ -136,9 +136,9 @@ export function needsMirror({ source }: Pick<Pair, 'source'>): boolean {
   return source !== undefined && anyParked(source) && mirrorsInside(source).size === 0;
 }
 
-export function sourceDigest({ webhooks = [] }: WebhookConfiguration): string {
-  return createHash('sha256').update(canonical(webhooks)).digest('hex').slice(0, 16);
-}
+export const sourceDigest = remembering(({ webhooks = [] }: WebhookConfiguration): string =>
+  createHash('sha256').update(canonical(webhooks)).digest('hex').slice(0, 16),
+);
 
 /** Changes whenever any webhook configuration does. */
 export function versionOfAll({ all }: Configurations): string {

@@ -164,7 +164,7 @@ function conclude(
   const cause = causeOf(ending, upstream) + (lapse ? `. ${lapse}` : '');
   const body =
     verdict.outcome === 'failed_open'
-      ? upstream.recorder.failOpen(review, verdict.rule, verdict.reason, cause)
+      ? upstream.recorder.failOpen(review, route.path, verdict, cause)
       : upstream.recorder.failClosed(review, cause, ending.denial && printable(ending.denial, LONGEST_QUOTE));
   exchange.reply(200, body);
   upstream.recorder.metrics.answered(verdict.outcome, exchange.seconds);

@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+import { FailOpenCounter, type FailOpenLabels } from '../telemetry/fail-open-counter.ts';
 import { type FailOpenReason, IGNORE_RULE, reasonsOf } from '../verdict/decide.ts';
 import type { Rule } from '../verdict/rule.ts';
 
@@ -31,13 +32,12 @@ export function proxyMetrics(registry: Registry) {
     collect,
   });
   requests.inc({ engine: UNKNOWN_ENGINE, outcome: 'invalid' }, 0);
-  const unchecked = "Requests that the proxy admitted without the engine's verdict.";
   const last = 'When this replica last failed open; 0 if it never has.';
   const waited = 'The part of a passed request that was spent waiting for the engine.';
   return {
     engines,
     requests,
-    failOpens: new Counter(of('blackstart_fail_open_total', unchecked, 'rule', 'reason')),
+    failOpens: new FailOpenCounter(registry),
     lastFailOpen: new Gauge(of('blackstart_last_fail_open_timestamp_seconds', last)),
     requestDuration: histogram(
       'blackstart_request_duration_seconds',
@@ -48,8 +48,6 @@ export function proxyMetrics(registry: Registry) {
   };
 }
 export type ProxyMetrics = ReturnType<typeof proxyMetrics>;
-
-type FailOpenLabels = Record<'engine' | 'rule' | 'reason', string>;
 
 /** One engine's series. They exist, at zero, for as long as the engine and its rules are in the config. */
 export class EngineMetrics {
@@ -98,7 +96,7 @@ export class EngineMetrics {
   }
 
   failedOpen(rule: string, reason: FailOpenReason, at: Date): void {
-    this.#all?.failOpens.inc({ engine: this.#engine, rule, reason });
+    this.#all?.failOpens.add({ engine: this.#engine, rule, reason }, 1);
     this.#all?.lastFailOpen.set({ engine: this.#engine }, at.getTime() / 1000);
   }
 
@@ -118,7 +116,7 @@ export class EngineMetrics {
   #keepFailOpenSeries(wanted: FailOpenLabels[]): void {
     const series = new Map(wanted.map((labels) => [`${labels.rule} ${labels.reason}`, labels]));
     for (const [key, labels] of this.#failOpenSeries) if (!series.has(key)) this.#all?.failOpens.remove(labels);
-    for (const [key, labels] of series) if (!this.#failOpenSeries.has(key)) this.#all?.failOpens.inc(labels, 0);
+    for (const [key, labels] of series) if (!this.#failOpenSeries.has(key)) this.#all?.failOpens.add(labels, 0);
     this.#failOpenSeries = series;
   }
 }

@@ -14,7 +14,7 @@ import type { ClusterSources } from './cluster.ts';
 import type { ListenerState } from './exchange.ts';
 import { startListener, type TlsListener } from './listener.ts';
 import { MemoryBudget } from './memory.ts';
-import { proxyMetrics } from './metrics.ts';
+import { type ProxyMetrics, proxyMetrics } from './metrics.ts';
 import type { Registrations } from './registrations.ts';
 import { failOpens, proxyStatus, registerStateMetrics } from './status.ts';
 import { Upstreams } from './upstreams.ts';
@@ -33,6 +33,7 @@ export class AdmissionProxy {
   configDigest: string | undefined;
   readonly #options: ProxyOptions;
   readonly #upstreams: Upstreams;
+  readonly #metrics: ProxyMetrics;
   readonly #shared: ListenerState;
   readonly #listeners: TlsListener[] = [];
   #registrations: Registrations | undefined;
@@ -47,9 +48,10 @@ export class AdmissionProxy {
     const budget = new MemoryBudget(settings.config.limits, Math.floor(most * WAITING_SHARE));
     const callers = new Callers(new PathKeys(settings.serving.key as string));
     this.#shared = { connections: new Connections(most), budget, callers, draining: false };
+    this.#metrics = proxyMetrics(options.registry);
     this.#upstreams = new Upstreams({
       ...options,
-      metrics: proxyMetrics(options.registry),
+      metrics: this.#metrics,
       proxyNamespace: settings.config.namespace,
       clock: systemClock,
       openTransport: (url, trust, events) => new TlsTransport(url, trust, events),
@@ -68,11 +70,13 @@ export class AdmissionProxy {
         this.#listeners.push(await startListener(address, serving, this.#shared, this.#upstreams, this.#registrations));
       }
       const ready = (): boolean => this.#unready() === undefined;
+      const counter = this.#metrics.failOpens;
       this.#admin = await startAdmin(config.admin, this.#options.registry, {
         unready: () => this.#unready(),
         status: (secret) => proxyStatus(this.#upstreams, ready(), this, this.#showsNamesFor(secret)),
+        scraped: (scrape) => counter.noteScrape(scrape),
         failOpens: (secret, run, cursor) =>
-          this.#showsNamesFor(secret) ? failOpens(this.#upstreams, ready(), run, cursor) : undefined,
+          this.#showsNamesFor(secret) ? failOpens(this.#upstreams, counter, ready(), run, cursor) : undefined,
         keyId: () => this.#shared.callers.ownKeys.id,
       });
     } catch (error) {

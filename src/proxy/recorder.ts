@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import {
   type Admission,
@@ -31,6 +31,11 @@ function summarize(review: Review) {
   };
 }
 
+/** Short, since each line of a record holds it. The query has only the time that is left. */
+function webhookId(path: string): string {
+  return createHash('sha256').update(path.replace(/\?.*/s, '')).digest('base64url').slice(0, 4);
+}
+
 export type FailOpen = ReturnType<typeof summarize> & Pick<Admission, 'at' | 'engine' | 'rule' | 'reason'>;
 
 /** Writes the proxy's own verdicts for one engine. A reply cannot be had without its record. */
@@ -51,7 +56,9 @@ export class Recorder {
     this.#journal = journal;
   }
 
-  failOpen(review: Review, rule: string, reason: FailOpenReason, cause: string): string {
+  /** `path` is the engine's, and stands for the webhook. */
+  failOpen(review: Review, path: string, verdict: { rule: string; reason: FailOpenReason }, cause: string): string {
+    const { rule, reason } = verdict;
     const now = new Date();
     const at = now.toISOString();
     const entry = { engine: this.#engine, rule, reason, ...summarize(review) };
@@ -59,7 +66,8 @@ export class Recorder {
     this.#log.warn({ outcome: 'failed_open', ...entry, cause }, 'failed open');
     if (this.recent.push({ at, ...entry }) > RECENT_FAIL_OPENS) this.recent.shift();
     const { engine, user, operation, resource, namespace, objectName: name, dryRun } = entry;
-    this.#journal.add({ at, count: 1, engine, rule, reason, user, operation, resource, namespace, name }, dryRun);
+    const counts = { count: 1, byWebhook: { [webhookId(path)]: 1 } };
+    this.#journal.add({ at, ...counts, engine, rule, reason, user, operation, resource, namespace, name }, dryRun);
     if (!dryRun) this.lastAdmittedAt = at;
     // The API server may cut a warning at 256 characters.
     const warning = printable(`under rule "${rule}": ${cause}`, 220);
@@ -112,7 +120,7 @@ export class Journal {
     this.#lines.push({ ...admission, position: this.#next++ });
   }
 
-  page(run: string | undefined, cursor: number): Omit<FailOpenPage, 'ready' | 'engines'> {
+  page(run: string | undefined, cursor: number): Omit<FailOpenPage, 'ready' | 'engines' | 'unscraped'> {
     const from = run === this.#run && cursor > 0 ? Math.min(Math.floor(cursor), this.#next) : 0;
     this.#readUpTo = Math.max(this.#readUpTo, from);
     const first = this.#lines.findLastIndex(({ position }) => position < from) + 1;

@@ -2,6 +2,7 @@ import type { Registry } from 'prom-client';
 import { bundleExpiry, certificatesIn, expiryOf, type TlsMaterial } from '../certificates/read.ts';
 import type { FailOpenPage } from '../history/store/page.ts';
 import type { SourceStatus } from '../plan/assess.ts';
+import type { FailOpenCounter } from '../telemetry/fail-open-counter.ts';
 import {
   gauge,
   gaugeBy,
@@ -64,13 +65,19 @@ export function proxyStatus(
   return { ready, engines, sources: upstreams.sources(), recentFailOpens, reloadError, configDigest, allowances };
 }
 
-export function failOpens(upstreams: Upstreams, ready: boolean, run: string | undefined, cursor: number): FailOpenPage {
+export function failOpens(
+  upstreams: Upstreams,
+  { unscraped, nextScrapeAt }: FailOpenCounter,
+  ready: boolean,
+  run: string | undefined,
+  cursor: number,
+): FailOpenPage {
   const engines = [...upstreams.byName.values()].map(({ engine: { name, standing, since } }) => ({
     name,
     state: standing.state,
     since: since.toISOString(),
   }));
-  return { ...upstreams.journal.page(run, cursor), ready, engines };
+  return { ...upstreams.journal.page(run, cursor), ready, engines, unscraped, nextScrapeAt };
 }
 
 export function registerStateMetrics(

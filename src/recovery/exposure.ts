@@ -4,6 +4,7 @@ import { outcome, type RegisteredWebhook } from '../admission/outcome.ts';
 import { requestOf } from '../admission/request.ts';
 import { memoized } from '../collections.ts';
 import type { Config } from '../config/config.ts';
+import type { Period } from '../durations.ts';
 import { EVERYTHING } from '../objects/webhooks.ts';
 import { routeOf, sourceIgnores } from '../plan/names.ts';
 import { registered } from '../plan/registered.ts';
@@ -11,6 +12,7 @@ import type { FoundMirror } from '../plan/source.ts';
 import { type Allowance, overlaps, ruleFor } from '../verdict/allowance.ts';
 import { IGNORE_RULE } from '../verdict/decide.ts';
 import type { Attributes } from '../wire/review.ts';
+import { NO_RULE } from './findings.ts';
 
 /** As much of a config as tells what could have been admitted. A rescue has no more. */
 export type ExposedConfig = RuleConfig & Pick<Config, 'engines'>;
@@ -52,11 +54,12 @@ function isControllers({ resource, namespace, name = '' }: PastWrite, config: Ex
   );
 }
 
-/** Tells under which rule a write could have been admitted unchecked, if it could. */
+/** Tells under which rule a write could have been admitted unchecked, if it could. In the `skipped` times any could. */
 export function exposure(
   config: ExposedConfig,
   entries: readonly RegisteredWebhook[],
   allowances: readonly Allowance[] = [],
+  skipped: readonly Period[] = [],
 ): (write: PastWrite) => { engine: string; rule: string } | undefined {
   // Who wrote is not on record, so a rule's users and groups are taken to have matched. A rule for every namespace would
   // then make a suspect of each tenant's pod.
@@ -80,10 +83,12 @@ export function exposure(
     );
     const request = requestOf({ ...write, user: '', groups: [] }, { moreLabels: true });
     const state = { servers: 'cold', config: configFor(name !== undefined, opened), now: at ?? 0 } as const;
-    const unchecked = outcome(request, met, state).calls.filter((call) => call.verdict === 'failed_open');
+    const { calls } = outcome(request, met, state);
+    const unchecked = calls.filter((call) => call.verdict === 'failed_open');
     const call = unchecked.find(({ by }) => by === 'rule') ?? unchecked[0];
-    return (
-      call?.hook.route && { engine: call.hook.route.engine, rule: call.by === 'rule' ? call.rule.name : IGNORE_RULE }
-    );
+    if (call?.hook.route)
+      return { engine: call.hook.route.engine, rule: call.by === 'rule' ? call.rule.name : IGNORE_RULE };
+    const route = skipped.some(({ from, to }) => at === undefined || (from <= at && at <= to)) && calls[0]?.hook.route;
+    return route ? { engine: route.engine, rule: NO_RULE } : undefined;
   };
 }

@@ -3,6 +3,9 @@ import { unlessStatus } from '../kube/errors.ts';
 import { eventAbout } from '../objects/events.ts';
 import { type KubeObject, resourcePath } from '../objects/kinds.ts';
 
+/** Stands for the rule of a write that needed none, because its webhook was not called. */
+export const NO_RULE = '(none)';
+
 export const VERDICTS = ['denied', 'unmutated', 'undetermined'] as const;
 
 /** An outage can begin this long before a test shows it. It also allows for the API server's clock. */
@@ -71,7 +74,7 @@ export async function announce(
     {
       type: 'Warning',
       reason: EVENT_REASONS[verdict],
-      message: `Created under rule ${rule} while the policy engine was away: ${detail}`,
+      message: `Created ${rule === NO_RULE ? 'while a policy may have been skipped' : `under rule ${rule} while the policy engine was away`}: ${detail}`,
     },
   );
   await unlessStatus(api.save(resourcePath('events', namespace), event), 409);

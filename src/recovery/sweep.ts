@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { POD_CREATION } from '../admission/match.ts';
 import type { Config } from '../config/config.ts';
+import type { Period } from '../durations.ts';
 import { type KubeApi, METADATA_ONLY } from '../kube/api.ts';
 import { type KubeObject, resourcePath } from '../objects/kinds.ts';
 import type { Configurations } from '../objects/webhooks.ts';
@@ -16,6 +17,8 @@ import { cannotCheck, dryRunHazard, type Trial, type TrialResult } from './trial
 export interface SweepOptions {
   config: ExposedConfig & Partial<Pick<Config, 'allow'>>;
   allowances?: readonly Allowance[];
+  /** The times in which any pod may have skipped a webhook. */
+  skipped?: readonly Period[];
   configurations: Configurations;
   /** The entries that admitted the pods, if they are no longer among the configurations. */
   mirrors?: readonly FoundMirror[];
@@ -43,7 +46,7 @@ async function listSuspects(api: KubeApi, options: SweepOptions) {
   const { config, allowances, configurations, mirrors = mirrorsIn(configurations), from, until } = options;
   // A mirror may have matched more in the outage than it does now.
   const entries = [...widestEntries(config), ...pastEntries(mirrors)];
-  const exposed = exposure(config, entries, config.allow?.enabled ? allowances : []);
+  const exposed = exposure(config, entries, config.allow?.enabled ? allowances : [], options.skipped);
   const suspects: Suspect[] = [];
   for await (const { metadata } of api.list<KubeObject>(resourcePath('pods'), { accept: METADATA_ONLY })) {
     const { namespace = '', name, annotations, creationTimestamp = '' } = metadata;

@@ -4,6 +4,7 @@ import type { Registry } from 'prom-client';
 import { bareHost, hostAndPort } from '../addresses.ts';
 import { Connections, mostConnections } from '../connections.ts';
 import { codeOf, messageOf, UserError } from '../errors.ts';
+import type { Scrape } from './fail-open-counter.ts';
 
 export interface Address {
   /** Without one, every address of both families. */
@@ -52,6 +53,8 @@ export interface AdminSource {
   unready(): string | undefined;
   /** `secret` is the caller's, and decides whether it may read the names of what was admitted. */
   status(secret: string | undefined): object;
+  /** Called just before the metrics are read. */
+  scraped(scrape: Scrape): void;
   /** The proxy's, from a cursor on. Undefined if the secret will not do. */
   failOpens?(secret: string | undefined, run: string | undefined, cursor: number): object | undefined;
   /** The proxy's, of the keys whose secrets it accepts. */
@@ -85,6 +88,9 @@ export function startAdmin(address: Address, registry: Registry, source: AdminSo
         source.failOpens?.(query.secret?.toString(), query.run, Number(query.cursor)) ??
         reply.code(403).send({ error: 'only the controller may read these. Run `blackstart report --all`.' }),
     );
-  app.get('/metrics', async (_request, reply) => reply.type(registry.contentType).send(await registry.metrics()));
+  app.get('/metrics', async ({ ip, headers }, reply) => {
+    source.scraped({ address: ip, periodic: 'x-prometheus-scrape-timeout-seconds' in headers });
+    return reply.type(registry.contentType).send(await registry.metrics());
+  });
   return listen(app, address, 'admin');
 }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { newOutage } from '../../src/history/store/outage.ts';
+import { Configurations } from '../../src/objects/webhooks.ts';
 import { tempFolder } from '../support/folder.ts';
 import { everything, mirrored, parked, webhook } from '../support/webhooks.ts';
 
@@ -10,7 +11,8 @@ export const at = (seconds) => new Date(ms(seconds)).toISOString();
 /** The config and the mirror of a parked wildcard webhook. */
 export function installation(overrides = {}, keys = {}) {
   const { config, mirror } = mirrored([webhook({ rules: [everything], ...parked, ...overrides })], keys);
-  return { config, mirrors: [{ kind: 'validating', object: mirror, engine: 'kyverno' }] };
+  const mirrors = [{ kind: 'validating', object: mirror, engine: 'kyverno' }];
+  return { config, mirrors, configurations: new Configurations(mirrors) };
 }
 
 export const byApiServer = (entry = 'lifeline.validate.kyverno.svc', index = 0) => ({
@@ -65,7 +67,13 @@ export function admission(name, { second = 10, ...overrides } = {}) {
 }
 
 export const gap = (from, to, kind = 'proxy-unreachable') => ({ kind, from: at(from), to: at(to) });
-export const outage = (keys) => ({ ...newOutage(at(0), 'test'), endedAt: at(100), ...keys });
+export const outage = (keys) => ({
+  ...newOutage(at(0), 'test'),
+  endedAt: at(100),
+  undercounted: null,
+  ignoring: [],
+  ...keys,
+});
 export const historyOf = (...outages) => ({ outages, forgotten: 0, unreadable: [] });
 
 export const kind = (name, namespaced = true, verbs = ['list', 'create']) => ({ name, namespaced, verbs });

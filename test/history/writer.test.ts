@@ -1,13 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { enter, noteAllowances } from '../../src/history/store/ledger.ts';
 import { droppedFrom, newOutage } from '../../src/history/store/outage.ts';
-import {
-  BETWEEN_OUTAGES,
-  HistoryWriter,
-  NO_CONTROLLER,
-  OUTAGE_SLOTS,
-  readHistory,
-} from '../../src/history/store/store.ts';
+import { BETWEEN_OUTAGES, NO_CONTROLLER, OUTAGE_SLOTS, readHistory } from '../../src/history/store/store.ts';
+import { HistoryWriter } from '../../src/history/store/writer.ts';
 import { refusal, startApiServer } from '../support/api-server.ts';
 import { admission, admissions, allowance, msAt, talliesFor, tally, timeAt } from '../support/history.ts';
 

@@ -1,14 +1,16 @@
 import { z } from 'zod';
 import { rulesIn } from '../../admission/outcome.ts';
+import { groupBy } from '../../collections.ts';
 import type { Config } from '../../config/config.ts';
-import { timeText } from '../../durations.ts';
+import { type Period, timeText } from '../../durations.ts';
 import { optional, text } from '../../objects/fields.ts';
-import { isDirect, LIFELINE_PREFIX, routeOf } from '../../plan/names.ts';
-import type { FoundMirror } from '../../plan/source.ts';
+import type { Configurations } from '../../objects/webhooks.ts';
+import { LIFELINE_PREFIX } from '../../plan/names.ts';
+import { webhookOwners } from '../../plan/owners.ts';
 import { IGNORE_RULE } from '../../verdict/decide.ts';
 import { type Attributes, resourceName } from '../../wire/review.ts';
-import { unlistedAs } from '../store/admission.ts';
-import { type Line, lineOf, type Period } from './line.ts';
+import { LIFELINE_RULE, unlistedAs } from '../store/admission.ts';
+import { type Line, lineOf } from './line.ts';
 
 const time = z.string().transform(Date.parse).pipe(z.number());
 const user = optional(z.object({ username: text, groups: optional(z.array(z.string())) }));
@@ -34,12 +36,12 @@ export type AuditEvent = z.output<typeof auditEventSchema>;
 /** A request that one engine did not check. It was admitted at some time in the span. */
 export interface AuditedWrite extends Period {
   line: Line;
-  /** How many of the engine's entries let it through. */
-  reviews: number;
   unlisted?: string;
+  /** Set if the webhook that failed open has gone, and its name does not tell whether it was an engine's. */
+  stray?: string;
 }
 
-type AuditedFailOpen = Pick<Line, 'engine' | 'rule' | 'reason'>;
+type AuditedFailOpen = Pick<Line, 'engine' | 'rule' | 'reason'> & Pick<AuditedWrite, 'stray'>;
 
 const API_SERVER_KEY = /^failed-open\.(validating|mutation)\.webhook\.admission\.k8s\.io\//;
 const PROXY_KEY = /^(.+)\/failed-open$/;
@@ -88,35 +90,35 @@ function byProxy(annotations: Record<string, string>): AuditedFailOpen[] {
 }
 
 /** Reads the API server's word that it could not call the webhook of this name. */
-function apiServerReader(config: Config, mirrors: readonly FoundMirror[]) {
-  const engines = new Map(config.engines.map(({ name }) => [name, rulesIn(config)(name)]));
-  const owners = new Map(
-    mirrors.flatMap(({ object, engine = '' }) =>
-      // Beside an entry that stands by, the engine's own webhook has checked the request.
-      (object.webhooks ?? []).filter((entry) => !routeOf(entry)?.standby).map(({ name }) => [name, engine] as const),
-    ),
-  );
-  const onlyEngine = engines.size === 1 ? [...engines.keys()].join() : '';
+function apiServerReader(config: Config, configurations: Configurations) {
+  const ownerOf = webhookOwners(config, configurations);
+  const existing = new Set(configurations.all.flatMap(({ object }) => object.webhooks?.map(({ name }) => name) ?? []));
   return (webhook: string, request: Attributes): AuditedFailOpen | undefined => {
-    const direct = isDirect({ name: webhook });
-    // These two prefixes count whatever the mirrors say now: one that stands by or is gone may not have then.
-    if (!direct && !webhook.startsWith(LIFELINE_PREFIX) && !owners.has(webhook)) return undefined;
-    const engine = owners.get(webhook) ?? onlyEngine;
-    const { coverage, rules } = engines.get(engine) ?? [...engines.values()][0] ?? {};
-    const entry = coverage?.entryFor(request);
-    const rule = entry?.entry === 'lifeline' ? entry.rule : (rules?.matching(request)[0]?.name ?? IGNORE_RULE);
-    return { engine, rule, reason: direct ? 'engine-unreachable' : 'proxy-unreachable' };
+    const owner = ownerOf(webhook);
+    if (!owner) return existing.has(webhook) ? undefined : { engine: '', rule: '', reason: '', stray: webhook };
+    const { engine, reason } = owner;
+    if (!webhook.startsWith(LIFELINE_PREFIX)) return { engine, rule: IGNORE_RULE, reason };
+    const { coverage, rules } = rulesIn(config)(engine);
+    const entry = coverage.entryFor(request);
+    const rule = entry?.entry === 'lifeline' ? entry.rule : (rules.matching(request)[0]?.name ?? LIFELINE_RULE);
+    return { engine, rule, reason };
   };
 }
 
-/** Gives one write for each engine that did not check a request, and none for a request that failed. */
-export function auditReader(config: Config, mirrors: readonly FoundMirror[]): (event: AuditEvent) => AuditedWrite[] {
-  const byApiServer = apiServerReader(config, mirrors);
+/** A write that timed out or panicked may have been stored all the same, and so may part of a collection's deletion. */
+function mayHaveWritten({ stage, verb, responseStatus }: AuditEvent): boolean {
+  const code = responseStatus?.code ?? 0;
+  return code < 400 || code === 504 || stage === 'Panic' || verb === 'deletecollection';
+}
+
+/** Gives one write for each engine that did not check a request. */
+export function auditReader(config: Config, configurations: Configurations): (event: AuditEvent) => AuditedWrite[] {
+  const byApiServer = apiServerReader(config, configurations);
   return (event) => {
     const { stage, requestReceivedTimestamp: from, stageTimestamp: to } = event;
     const request = attributesOf(event);
-    const answered = stage === 'ResponseComplete' || (stage === 'ResponseStarted' && request.operation === 'CONNECT');
-    if (!answered || (event.responseStatus?.code ?? 0) >= 400) return [];
+    const stages = ['ResponseComplete', 'Panic', ...(request.operation === 'CONNECT' ? ['ResponseStarted'] : [])];
+    if (!stages.includes(stage)) return [];
     const annotations = event.annotations ?? {};
     const failOpens = [
       ...byProxy(annotations),
@@ -125,13 +127,13 @@ export function auditReader(config: Config, mirrors: readonly FoundMirror[]): (e
       ),
     ];
     const resource = resourceName(request);
-    const unlisted = unlistedAs(resource, isDryRun(event, request.operation));
-    const writes = new Map<string, AuditedWrite>();
-    for (const failOpen of failOpens) {
-      const known = writes.get(failOpen.engine);
-      const line = known?.line ?? lineOf({ ...request, ...failOpen, resource, at: timeText(from), count: 1 }, 'audit');
-      writes.set(failOpen.engine, { line, from, to, unlisted, reviews: (known?.reviews ?? 0) + 1 });
-    }
-    return [...writes.values()];
+    const unlisted = mayHaveWritten(event)
+      ? unlistedAs(resource, isDryRun(event, request.operation))
+      : 'failed requests';
+    return [...groupBy(failOpens, ({ engine, stray }) => stray ?? engine).values()].map((all) => {
+      const failOpen = all.find(({ rule }) => rule !== IGNORE_RULE) ?? all[0];
+      const line = lineOf({ ...request, ...failOpen, resource, at: timeText(from), count: 1 }, 'audit');
+      return { line, from, to, unlisted, stray: failOpen.stray };
+    });
   };
 }

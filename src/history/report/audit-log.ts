@@ -1,22 +1,15 @@
 import { createReadStream } from 'node:fs';
 import { pipeline, type Readable } from 'node:stream';
 import { constants, createGunzip } from 'node:zlib';
-import { timeText } from '../../durations.ts';
+import { partitioned } from '../../collections.ts';
+import { type Period, timeText } from '../../durations.ts';
 import { codeOf, messageOf, UserError } from '../../errors.ts';
+import { present, someOf } from '../../text.ts';
 import { fold, tallyKey } from '../store/admission.ts';
 import type { AuditEvent, AuditedWrite } from './audit-event.ts';
-import { BATCH_KEYS, eventIn, LINE_PREFIX } from './cloud-events.ts';
+import { BATCH_KEYS, eventIn, LINE_PREFIX, OTHER_LOG } from './cloud-events.ts';
 import { EntrySplitter, NOT_JSON } from './json-entries.ts';
-import {
-  BoundedLines,
-  type Counted,
-  describeCut,
-  type Filter,
-  inNamespace,
-  MOST_LINES,
-  type Part,
-  type Period,
-} from './line.ts';
+import { BoundedLines, type Counted, describeCut, type Filter, inNamespace, MOST_LINES, type Part } from './line.ts';
 import type { RecordedLines } from './overlap.ts';
 
 const PLAIN_WORDS: Record<string, string> = {
@@ -56,7 +49,7 @@ function whyNoEvent(reasons: string[]): string {
   return `its lines are ${reasons.join(', or ')}. ${cure}`;
 }
 
-type LogExtent = { span: Period; notes: string[] };
+type LogExtent = { span: Period; notes: string[]; unknown: string[] };
 
 /** Hands on each event, and returns the time that the log spans. */
 export async function readAuditLog(path: string, take: (event: AuditEvent) => void): Promise<LogExtent> {
@@ -82,15 +75,15 @@ export async function readAuditLog(path: string, take: (event: AuditEvent) => vo
   const log = logName(path);
   if (span.from > span.to)
     throw new UserError(`found no audit event in the ${log}: ${whyNoEvent([...skipped.keys()])}`);
-  const notes = [
-    `The ${log} spans ${timeText(span.from)} to ${timeText(span.to)}. Nothing is inferred for that time, so pass the log of every API server.`,
-    ...[...skipped].map(([why, count]) => `Skipped ${count} of the entries in the ${log}: ${why}.`),
-  ];
-  return { span, notes };
+  const extent = `The ${log} spans ${timeText(span.from)} to ${timeText(span.to)}. It is trusted for that time, so pass the log of every API server.`;
+  const describe = ([why, count]: [string, number]): string => `Skipped ${count} of the entries in the ${log}: ${why}.`;
+  const [other, unread] = partitioned([...skipped], ([why]) => why === OTHER_LOG);
+  return { span, notes: [extent, ...other.map(describe)], unknown: unread.map(describe) };
 }
 
 /** A connection is logged when it opens and when it closes. This many are remembered in between. */
 const MOST_CONNECTIONS = 10_000;
+const MOST_STRAYS = 100;
 
 export interface AuditOptions {
   filter: Filter;
@@ -117,28 +110,44 @@ function repeats(): (event: AuditEvent) => boolean {
 export async function auditedIn(
   paths: readonly string[],
   { filter, writesOf, recorded, room = MOST_LINES }: AuditOptions,
-): Promise<Part & { spans: Period[] }> {
+): Promise<Part & { spans: Period[]; unknown: string[] }> {
   const kept = new BoundedLines(room, fold);
   const counted = new Map<string, Counted>();
   const isRepeat = repeats();
+  const strays = new Set<string>();
 
   const tally = ({ line: { engine, rule, reason }, unlisted }: AuditedWrite): void => {
     const sort = { engine, rule, reason, unlisted };
     const key = tallyKey(sort);
     counted.set(key, { ...sort, count: (counted.get(key)?.count ?? 0) + 1, source: 'audit' });
   };
+  const keep = (write: AuditedWrite): void => {
+    if (write.stray) {
+      if (!write.unlisted && strays.size < MOST_STRAYS) strays.add(write.stray);
+    } else if (write.unlisted) tally(write);
+    else for (const line of recorded.replace(write)) kept.add(line);
+  };
   const take = (event: AuditEvent): void => {
     const writes = writesOf(event).filter(({ to, line }) => to >= filter.since && inNamespace(filter, line.namespace));
     if (writes[0]?.line.operation === 'CONNECT' && isRepeat(event)) return;
-    for (const write of writes) {
-      if (write.unlisted) tally(write);
-      else for (const line of recorded.replace(write)) kept.add(line);
-    }
+    for (const write of writes) keep(write);
   };
 
   const logs = [];
   for (const path of new Set(paths)) logs.push(await readAuditLog(path, take));
   const { lines, dropped } = kept.finish();
-  const notes = [...logs.flatMap((log) => log.notes), ...describeCut('audit', dropped, room)];
-  return { lines, dropped, counted: [...counted.values()], notes, spans: logs.map(({ span }) => span) };
+  const unknown = present(
+    ...logs.map((log) => log.unknown),
+    strays.size > 0 &&
+      `Writes are left out that passed ${someOf([...strays])}. No webhook has such a name now, so it is not known whether it was an engine's.`,
+    describeCut('audit', dropped, room),
+  );
+  return {
+    lines,
+    dropped,
+    counted: [...counted.values()],
+    notes: logs.flatMap((log) => log.notes),
+    unknown,
+    spans: logs.map(({ span }) => span),
+  };
 }

@@ -8,7 +8,7 @@ import { type AuditEvent, auditEventSchema } from './audit-event.ts';
 import { NOT_JSON } from './json-entries.ts';
 
 const NO_EVENT = 'JSON, but no audit event';
-const OTHER_LOG = 'from another log of the control plane';
+export const OTHER_LOG = 'from another log of the control plane';
 const MISSING_COLUMNS = 'rows that lack the column ResponseStatus or Annotations';
 
 /** Of an EventList, CloudWatch's events, a subscription to them, a Logs Insights query, and an Event Hub message. */
@@ -83,6 +83,8 @@ function gkeStage(operation: z.output<typeof gkeEntrySchema>['operation']): stri
   return operation.first ? 'ResponseStarted' : 'ConnectionClosed';
 }
 
+const GRPC_DEADLINE_EXCEEDED = 4;
+
 /** A LogEntry of Cloud Audit Logs. */
 function fromGkeEntry(entry: unknown): AuditEvent | string {
   const { data } = gkeEntrySchema.safeParse(entry);
@@ -97,7 +99,7 @@ function fromGkeEntry(entry: unknown): AuditEvent | string {
     verb: methodName.split('.').at(-1),
     user: { username: authenticationInfo.principalEmail },
     objectRef: { ...object, apiGroup: group === 'core' ? '' : group },
-    responseStatus: { code: failed ? 500 : 200 },
+    responseStatus: { code: status.code === GRPC_DEADLINE_EXCEEDED ? 504 : failed ? 500 : 200 },
     requestObject: request,
     responseObject: response,
     requestReceivedTimestamp: data.timestamp,

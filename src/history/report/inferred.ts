@@ -1,4 +1,4 @@
-import { timeText } from '../../durations.ts';
+import { type Period, timeText } from '../../durations.ts';
 import { type KubeApi, METADATA_ONLY } from '../../kube/api.ts';
 import { discoverListable, type Listable, type TryStep } from '../../kube/discovery.ts';
 import { ApiError } from '../../kube/errors.ts';
@@ -11,7 +11,7 @@ import type { Allowance } from '../../verdict/allowance.ts';
 import { isGlob } from '../../verdict/rule.ts';
 import { resourceName } from '../../wire/review.ts';
 import { unlistedAs } from '../store/admission.ts';
-import type { Gap } from '../store/outage.ts';
+import { type Gap, periodOf, skipsWebhooks } from '../store/gap.ts';
 import {
   BoundedLines,
   describeCut,
@@ -22,7 +22,6 @@ import {
   MOST_LINES,
   oldestFirst,
   type Part,
-  type Period,
 } from './line.ts';
 
 type Metadata = KubeObject['metadata'];
@@ -61,9 +60,10 @@ export interface Window extends Period {
 
 /** Merges the gaps of each kind. Where kinds overlap, the first window is the one that says most. */
 export function windowsOf(gaps: readonly Gap[], since: number): Window[] {
-  const rank = ({ kind }: Window): number => Number(kind !== 'proxy-unreachable');
+  const rank = (window: Window): number => (skipsWebhooks(window) ? 0 : window.kind === 'proxy-unreachable' ? 1 : 2);
   const sorted = gaps
-    .map(({ kind, from, to }) => ({ kind, from: Math.max(Date.parse(from), since), to: Date.parse(to) }))
+    .map((gap) => ({ kind: gap.kind, ...periodOf(gap) }))
+    .map((window) => ({ ...window, from: Math.max(window.from, since) }))
     .filter(({ from, to }) => from <= to)
     .sort((a, b) => rank(a) - rank(b) || a.kind.localeCompare(b.kind) || a.from - b.from);
   const windows: Window[] = [];
@@ -88,6 +88,8 @@ type NamespaceLabels = ReadonlyMap<string, Labels | undefined>;
 export interface InferOptions {
   config: ExposedConfig;
   mirrors: readonly FoundMirror[];
+  /** Set if the mirrors may match less than the engines' webhooks do. */
+  behind?: boolean;
   allowances: readonly Allowance[];
   filter: Filter;
   windows: readonly Window[];
@@ -147,8 +149,9 @@ export async function inferredIn(api: KubeApi, options: InferOptions): Promise<P
   const { attempt, notes } = refusals();
   const [kinds, labels] = await Promise.all([discoverListable(api, attempt), readNamespaces(api, options, attempt)]);
   const { config, mirrors, allowances } = options;
-  const entries = mirrors.length > 0 ? pastEntries(mirrors, (name) => labels.get(name)) : widestEntries(config);
-  const ruleFor = exposure(config, entries, allowances);
+  const widest = mirrors.length === 0 || options.behind ? widestEntries(config) : [];
+  const entries = [...pastEntries(mirrors, (name) => labels.get(name)), ...widest];
+  const ruleFor = exposure(config, entries, allowances, windows.filter(skipsWebhooks));
   const namespaces = ['', ...labels.keys()].filter((each) => inNamespace(filter, each));
   const lists = kinds.flatMap((kind) => placesOf(kind, namespaces, ruleFor).map((place) => ({ ...kind, place })));
 

@@ -30,12 +30,6 @@ export interface Part {
   notes: string[];
 }
 
-/** Milliseconds since 1970, both ends included. */
-export interface Period {
-  from: number;
-  to: number;
-}
-
 export const MOST_LINES = 100_000;
 
 export function inNamespace({ namespace }: Filter, its: string): boolean {

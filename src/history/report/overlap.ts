@@ -1,7 +1,9 @@
 import { append, unique } from '../../collections.ts';
+import type { Period } from '../../durations.ts';
 import { lastTimeOf } from '../store/admission.ts';
+import { skipsWebhooks } from '../store/gap.ts';
 import type { AuditedWrite } from './audit-event.ts';
-import type { Line, Period } from './line.ts';
+import type { Line } from './line.ts';
 
 /** For the clocks of the proxy and the API server, and for timestamps that are whole seconds. */
 const SLACK_MS = 2000;
@@ -20,7 +22,7 @@ function instant(time: number): Period {
 
 interface OpenLine extends Period {
   line: Line;
-  /** The reviews that no audit event has accounted for. */
+  /** The writes that no audit event has accounted for. */
   left: number;
   firstSeen?: boolean;
   lastSeen?: boolean;
@@ -62,7 +64,7 @@ export class RecordedLines {
       .flatMap((name) => this.#byName.get(RecordedLines.#key(line, name)) ?? [])
       .filter((claim) => meet(claim, write));
     for (const claim of claims) {
-      claim.left -= Math.max(Math.floor(write.reviews / claims.length), 1);
+      claim.left--;
       claim.firstSeen ||= meet(instant(claim.from), write);
       claim.lastSeen ||= meet(instant(claim.to), write);
     }
@@ -83,7 +85,7 @@ export class RecordedLines {
   }
 }
 
-/** Tells whether an inferred line adds nothing to the lines that are known, or falls in the time of an audit log. */
+/** Tells whether an inferred line adds nothing to the lines that are known, or an audit log would have shown it. */
 export function explainedBy(known: readonly Line[], logs: readonly Period[]): (inferred: Line) => boolean {
   const key = ({ operation, resource, namespace }: Line, name: string): string =>
     JSON.stringify([operation, resource, namespace, name]);
@@ -96,7 +98,8 @@ export function explainedBy(known: readonly Line[], logs: readonly Period[]): (i
   }
   return (line) => {
     const at = Date.parse(line.at);
-    if (logs.some(({ from, to }) => from <= at && at + 1000 <= to)) return true;
+    if (!skipsWebhooks({ kind: line.reason }) && logs.some(({ from, to }) => from <= at && at + 1000 <= to))
+      return true;
     const names = line.operation === 'CREATE' ? [line.name, ''] : [line.name];
     return names.some((name) => spans.get(key(line, name))?.some((span) => meet(span, instant(at))));
   };

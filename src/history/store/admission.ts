@@ -7,6 +7,8 @@ export const admissionSchema = z.object({
   lastAt: z.iso.datetime().optional(),
   /** Of reviews. A write meets each of the engine's webhooks, so it can count more than once. */
   count: z.number(),
+  /** The same reviews, by an id of their webhook. Absent from the records of earlier releases. */
+  byWebhook: z.record(z.string(), z.number()).optional(),
   engine: z.string(),
   rule: z.string(),
   reason: z.string(),
@@ -55,8 +57,19 @@ export function unlistedAs(resource: string, dryRun = false): string | undefined
   return HEARTBEATS.has(resource) ? resource : undefined;
 }
 
+/** The API server only counts what it admits without the proxy, so those fail-opens are unlisted under this name. */
+export const BY_API_SERVER = 'by the API server alone';
+
+/** The API server does not know which of the lifeline's rules applied. */
+export const LIFELINE_RULE = 'lifeline';
+
 /** Stands for the rules that have no tally of their own, because there were too many. */
 export const OTHER_RULES = '(other)';
+
+/** Whether the proxy admitted it because it found the engine unavailable. */
+export function isOfOutage({ reason }: Pick<Tally, 'reason'>): boolean {
+  return reason === 'cold' || reason === 'down';
+}
 
 export function tallyKey({ engine, rule, reason, unlisted }: Omit<Tally, 'count'>): string {
   return `${engine} ${rule} ${reason} ${unlisted ?? ''}`;
@@ -77,23 +90,31 @@ export function lastTimeOf({ at, lastAt }: Admission): string {
   return lastAt ?? at;
 }
 
+/** One line for the reviews of both, with the first one's texts. */
+export function joined<Line extends Admission>(one: Line, other: Line): Line {
+  const times = [one.at, other.at, lastTimeOf(one), lastTimeOf(other)].sort();
+  const byWebhook = one.byWebhook && other.byWebhook && { ...one.byWebhook };
+  if (byWebhook)
+    for (const [id, count] of Object.entries(other.byWebhook ?? {})) byWebhook[id] = count + (byWebhook[id] ?? 0);
+  return { ...one, at: times[0], lastAt: times[3], count: one.count + other.count, byWebhook };
+}
+
 /** Makes one line of those that differ only in their time. Oldest first. */
 export function fold<Line extends Admission>(admissions: Iterable<Line>): Line[] {
   const lines = new Map<string, Line>();
   for (const each of admissions) {
     const key = JSON.stringify(TEXT_FIELDS.map((field) => each[field]));
     const known = lines.get(key);
-    const times = known && [known.at, each.at, lastTimeOf(known), lastTimeOf(each)].sort();
-    lines.set(key, times ? { ...known, at: times[0], lastAt: times[3], count: known.count + each.count } : each);
+    lines.set(key, known ? joined(known, each) : each);
   }
   return [...lines.values()].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
 }
 
 /**
- * Keeps lines up to a total `weight` of `room`, in their order. Each pair of user and resource gives up its newest
- * lines last, and the pairs take turns, so that a flood pushes out only itself.
+ * Keeps lines up to a total `weight` of `room`, in their order. Each group of one user, resource and rule gives up its
+ * newest lines last, and the groups take turns, so that a flood pushes out only itself.
  */
-export function fairShare<Line extends Pick<Admission, 'user' | 'resource'>>(
+export function fairShare<Line extends Pick<Admission, 'user' | 'resource' | 'rule'>>(
   lines: readonly Line[],
   room: number,
   weight: (line: Line) => number = () => 1,
@@ -101,8 +122,8 @@ export function fairShare<Line extends Pick<Admission, 'user' | 'resource'>>(
   const ranks = new Map<string, number>();
   const turns: number[][] = [];
   for (let index = lines.length - 1; index >= 0; index--) {
-    const { user, resource } = lines[index] as Line;
-    const key = `${resource} ${user}`;
+    const { user, resource, rule } = lines[index] as Line;
+    const key = `${resource} ${rule} ${user}`;
     const rank = ranks.get(key) ?? 0;
     ranks.set(key, rank + 1);
     if (!turns[rank]?.push(index)) turns[rank] = [index];

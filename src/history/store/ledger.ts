@@ -11,7 +11,9 @@ import {
   type Tally,
   totalOf,
 } from './admission.ts';
-import type { Gap, Ledger, Outage } from './outage.ts';
+import type { CountingRound } from './api-servers.ts';
+import type { Gap } from './gap.ts';
+import type { Ledger, Outage } from './outage.ts';
 
 /** About 3,000 lines. With the rest of a record that stays below a ConfigMap's 1 MiB. */
 export const LINE_BYTES = 640 * 1024;
@@ -26,20 +28,37 @@ export function bytesOf(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
 }
 
-/** A gap only ever grows: past the limit, the last one of its kind takes in the new one. */
-export function noteGap({ gaps }: Ledger, gap: Gap): void {
-  const full = gaps.length >= MOST_GAPS;
-  const known = gaps.findLast(({ kind, detail }) => kind === gap.kind && (full || detail === gap.detail));
-  if (known && (full || Date.parse(gap.from) - Date.parse(known.to) <= JOIN_MS)) {
-    const times = [known.from, known.to, gap.from, gap.to].sort();
-    Object.assign(known, { from: times[0], to: times[3] });
-  } else {
-    gaps.push({ ...gap });
-  }
+function widen(gap: Gap, other: Gap): void {
+  const times = [gap.from, gap.to, other.from, other.to].sort();
+  Object.assign(gap, { from: times[0], to: times[3] });
+}
+
+/** A gap only ever grows: past the limit, the oldest two of one kind become one. Returns from when on this one is news. */
+export function noteGap({ gaps }: Ledger, gap: Gap): number {
+  const known = gaps.findLast(({ kind, detail }) => kind === gap.kind && detail === gap.detail);
+  const joins = known && Date.parse(gap.from) - Date.parse(known.to) <= JOIN_MS;
+  const newsFrom = Date.parse(joins && known.from <= gap.from ? known.to : gap.from);
+  if (joins) widen(known, gap);
+  else if (gaps.push({ ...gap }) > MOST_GAPS) joinOldest(gaps);
+  return newsFrom;
+}
+
+function joinOldest(gaps: Gap[]): void {
+  const firstLike = ({ kind }: Gap): Gap => gaps.find((each) => each.kind === kind) as Gap;
+  const [second] = gaps.splice(
+    gaps.findIndex((each) => firstLike(each) !== each),
+    1,
+  ) as [Gap];
+  widen(firstLike(second), second);
 }
 
 /** Adds fail-opens, and brings the record within its bounds. It notes the time of any lines that have to make room. */
-export function enter(ledger: Ledger, admissions: readonly Admission[], tallies: readonly Tally[]): void {
+export function enter(
+  ledger: Ledger,
+  admissions: readonly Admission[],
+  tallies: readonly Tally[],
+  lineBytes = LINE_BYTES,
+): void {
   const sums = sumTallies([...ledger.tallies, ...tallies]);
   ledger.tallies = sumTallies(
     sums.map((each, index) => (index < MOST_TALLIES ? each : { ...each, rule: OTHER_RULES })),
@@ -47,7 +66,7 @@ export function enter(ledger: Ledger, admissions: readonly Admission[], tallies:
   // The first is the one that was read longest ago.
   while (ledger.cursors.length > 1 && bytesOf(ledger.cursors) > CURSOR_BYTES) ledger.cursors = ledger.cursors.slice(1);
   const lines = fold([...ledger.admissions, ...admissions]);
-  const room = Math.min(LINE_BYTES, RECORD_BYTES - bytesOf({ ...ledger, admissions: [] }));
+  const room = Math.min(lineBytes, RECORD_BYTES - bytesOf({ ...ledger, admissions: [] }));
   ledger.admissions = fairShare(lines, room, (line) => bytesOf(line) + 1);
   if (totalOf(ledger.admissions) === totalOf(lines)) return;
   const kept = new Set(ledger.admissions);
@@ -73,6 +92,22 @@ export function noteAllowances(outage: Outage, allowances: readonly Allowance[],
   return JSON.stringify(outage.allowances) !== before;
 }
 
+export function noteIgnoring(outage: Outage, webhooks: readonly string[]): boolean {
+  const before = outage.ignoring;
+  outage.ignoring = unique([...(before ?? []), ...webhooks]).slice(0, MOST_NAMED);
+  return outage.ignoring.length !== before?.length;
+}
+
+/** By a round that began after the outage had ended. A later one that fails takes nothing from one that was whole. */
+export function noteUndercount(outage: Outage, round: CountingRound | undefined): boolean {
+  const { lastInForceAt, endedAt, undercounted: before } = outage;
+  if (!round || !endedAt || round.startedAt < Date.parse(endedAt) || before === null) return false;
+  const restarted = round.wholeSince > Date.parse(lastInForceAt);
+  outage.undercounted =
+    round.problem ?? (restarted ? 'an API server started meanwhile, or had not been read before' : null);
+  return outage.undercounted !== before;
+}
+
 export function noteWoken({ woken }: Outage, names: readonly string[]): boolean {
   const fresh = unique(names).filter((name) => !woken.named.includes(name));
   woken.count += fresh.length;
@@ -80,14 +115,18 @@ export function noteWoken({ woken }: Outage, names: readonly string[]): boolean 
   return fresh.length > 0;
 }
 
-/** Once the sweep has been through its pods. A finding stays here after its pod has gone. */
+/** Once the sweep has been through its pods, and again if it finds more. A finding stays here after its pod has gone. */
 export function noteFindings(outage: Outage, sweep: SweepRecord | undefined, now: number): boolean {
-  if (outage.findings || !outage.endedAt || !sweep || sweep.uncheckedSince) return false;
-  const end = Date.parse(outage.endedAt);
+  const { findings: known, lastInForceAt, endedAt, gaps } = outage;
+  if (!endedAt || !sweep || sweep.uncheckedSince) return false;
+  const end = Math.max(Date.parse(endedAt), ...gaps.map(({ to }) => Date.parse(to)));
   if (Date.parse(sweep.enforcingAt) < end - SAME_END_MS || now < end + SAME_END_MS) return false;
-  const start = Date.parse(outage.lastInForceAt) - BLIND_SPOT_MS;
+  const start = Math.min(Date.parse(lastInForceAt), ...gaps.map(({ from }) => Date.parse(from))) - BLIND_SPOT_MS;
   const own = sweep.findings.filter(({ createdAt }) => Date.parse(createdAt) >= start && Date.parse(createdAt) <= end);
-  const named = own.slice(0, MOST_NAMED).map(({ namespace, pod, verdict }) => ({ namespace, pod, verdict }));
-  outage.findings = { count: own.length, named };
+  const all = [...(known?.named ?? []), ...own].map(({ namespace, pod, verdict }) => ({ namespace, pod, verdict }));
+  const distinct = [...new Map(all.map((each) => [`${each.namespace}/${each.pod}`, each])).values()];
+  const count = Math.max(distinct.length, known?.count ?? 0);
+  if (count === known?.count) return false;
+  outage.findings = { count, named: distinct.slice(0, MOST_NAMED) };
   return true;
 }

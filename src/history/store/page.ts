@@ -13,6 +13,9 @@ export const failOpenPageSchema = z.object({
   more: z.boolean(),
   /** Since the start of the run. */
   tallies: z.array(tallySchema),
+  /** What no scrape of the replica's metrics has taken yet, and when the next is expected if anything scrapes it. */
+  unscraped: z.array(tallySchema).default([]),
+  nextScrapeAt: z.number().optional(),
   ready: z.boolean(),
   engines: z.array(z.object({ name: z.string(), state: z.string(), since: z.iso.datetime() })),
 });

@@ -1,31 +1,24 @@
 import type { z } from 'zod';
-import { timeText } from '../../durations.ts';
+import { type Period, timeText } from '../../durations.ts';
 import { UserError } from '../../errors.ts';
-import { DamagedRecord, readRecord, writeRecord } from '../../installation/records.ts';
-import type { KubeApi } from '../../kube/api.ts';
+import { configMapPath, DamagedRecord, readRecord } from '../../installation/records.ts';
+import { type KubeApi, METADATA_ONLY } from '../../kube/api.ts';
 import { unlessStatus } from '../../kube/errors.ts';
-import { microTime, resourcePath } from '../../objects/kinds.ts';
+import { type KubeObject, resourcePath } from '../../objects/kinds.ts';
 import type { Raw } from '../../objects/schema.ts';
-import { enter } from './ledger.ts';
-import {
-  type Cursor,
-  emptyLedger,
-  gapSince,
-  type Ledger,
-  ledgerSchema,
-  newOutage,
-  type Outage,
-  outageSchema,
-} from './outage.ts';
+import { inParallel } from '../../retry.ts';
+import { type Gap, gapSince, periodOf, skipsWebhooks } from './gap.ts';
+import { lastLookIn } from './last-look.ts';
+import { type Ledger, ledgerSchema, newOutage, type Outage, outageSchema } from './outage.ts';
 
-const MOST_OUTAGES = 20;
+const MOST_OUTAGES = 200;
 /** Fixed names, so that RBAC can hold the controller to them. */
 export const OUTAGE_SLOTS = Array.from({ length: MOST_OUTAGES }, (_, slot) => `blackstart-history-${slot}`);
 /** Holds what is admitted unchecked outside any outage, such as under `orSlowerThan`. */
 export const BETWEEN_OUTAGES = 'blackstart-history-between';
 /** Renewed after each look at the engines. With no outage open, it says when policy was last in force. */
 export const WATCH_LEASE = 'blackstart-history';
-/** The controller tests every 5 s. A longer silence than this is an outage. */
+/** The controller tests every 2 s. A longer silence than this is an outage. */
 export const LONGEST_SILENCE_MS = 20_000;
 export const NO_CONTROLLER = 'no controller was watching';
 
@@ -51,6 +44,12 @@ async function readSlot<Schema extends z.ZodType>(
   }
 }
 
+/** A user who may get the records, and not list them, has to try each slot. */
+async function slotsInUse(api: KubeApi, namespace: string): Promise<string[]> {
+  const listed = await unlessStatus(api.listAll<KubeObject>(configMapPath(namespace), { accept: METADATA_ONLY }), 403);
+  return OUTAGE_SLOTS.filter((name) => !listed || listed.some(({ metadata }) => metadata.name === name));
+}
+
 export interface Stored {
   /** By the name of the ConfigMap, oldest first. */
   outages: Map<string, Outage>;
@@ -63,21 +62,16 @@ export interface Stored {
 export async function readStored(api: KubeApi, namespace: string): Promise<Stored> {
   // First, so that an outage which ends meanwhile cannot fall between the two.
   const lease = await api.get<Raw<'leases'>>(resourcePath('leases', namespace, WATCH_LEASE));
-  const [between, slots] = await Promise.all([
-    readSlot(api, namespace, BETWEEN_OUTAGES, ledgerSchema),
-    Promise.all(OUTAGE_SLOTS.map((name) => readSlot(api, namespace, name, outageSchema))),
-  ]);
-  const outages = slots
-    .flatMap((slot, index) =>
-      'record' in slot && slot.record ? [[OUTAGE_SLOTS[index] as string, slot.record] as const] : [],
-    )
-    .sort(([, a], [, b]) => Date.parse(a.lastInForceAt) - Date.parse(b.lastInForceAt));
-  return {
-    outages: new Map(outages),
-    between: 'record' in between ? between.record : undefined,
-    unreadable: [between, ...slots].filter((slot) => 'problem' in slot),
-    lease,
-  };
+  const between = await readSlot(api, namespace, BETWEEN_OUTAGES, ledgerSchema);
+  const unreadable = 'problem' in between ? [between] : [];
+  const outages: [string, Outage][] = [];
+  await inParallel(await slotsInUse(api, namespace), async (name) => {
+    const slot = await readSlot(api, namespace, name, outageSchema);
+    if ('problem' in slot) unreadable.push(slot);
+    else if (slot.record) outages.push([name, slot.record]);
+  });
+  outages.sort(([, a], [, b]) => Date.parse(a.lastInForceAt) - Date.parse(b.lastInForceAt));
+  return { outages: new Map(outages), between: 'record' in between ? between.record : undefined, unreadable, lease };
 }
 
 /** The last moment at which a controller is known to have been watching. 0 if none ever has. */
@@ -91,8 +85,30 @@ export interface History {
   between?: Ledger;
   /** How many older outages made room for these. */
   forgotten: number;
+  /** The latest end among those. */
+  forgottenUntil?: string;
+  /** Nothing is known of the time before this. */
+  beganAt?: string;
+  /** Why what the API servers admit alone is not all counted now, if it is not. */
+  uncounted?: string;
   /** Why a record could not be read, for each that could not. */
   unreadable: string[];
+}
+
+export function forgottenBy(outages: readonly Outage[]): Pick<History, 'forgotten' | 'forgottenUntil'> {
+  const forgotten = Math.max(0, ...outages.map((each) => each.forgotten));
+  const first = outages.find((each) => each.forgotten === forgotten);
+  // Where no time was stored, they ended before the outage that counted the last of them.
+  return { forgotten, forgottenUntil: forgotten > 0 ? (first?.forgottenUntil ?? first?.lastInForceAt) : undefined };
+}
+
+export function gapsIn({ outages, between }: Pick<History, 'outages' | 'between'>): Gap[] {
+  return [...outages, between].flatMap((ledger) => ledger?.gaps ?? []);
+}
+
+/** The times in which any write may have skipped a webhook. */
+export function skippedPeriods(history: Pick<History, 'outages' | 'between'>): Period[] {
+  return gapsIn(history).filter(skipsWebhooks).map(periodOf);
 }
 
 /** As a person should see it: if no controller is watching now, that too is an outage. */
@@ -107,107 +123,17 @@ export async function readHistory(api: KubeApi, namespace: string): Promise<Hist
   }
   if (watchedAt && Date.now() - watchedAt > LONGEST_SILENCE_MS) {
     if (!outages.at(-1) || outages.at(-1)?.endedAt) outages.push(newOutage(timeText(watchedAt), NO_CONTROLLER));
-    outages.at(-1)?.gaps.push(gapSince(watchedAt, 'no-controller'));
+    const last = outages.at(-1) as Outage;
+    // Nobody has seen what became of the webhooks since.
+    Object.assign(last, { gaps: [...last.gaps, gapSince(watchedAt, 'no-controller')], ignoring: undefined });
   }
+  const firstTimes = [stored.lease?.metadata.creationTimestamp, outages[0]?.lastInForceAt];
   return {
     outages,
     between: stored.between,
-    forgotten: Math.max(0, ...outages.map(({ forgotten }) => forgotten)),
+    ...forgottenBy(outages),
+    beganAt: firstTimes.filter(Boolean).sort()[0],
+    uncounted: lastLookIn(stored.lease)?.uncounted,
     unreadable: stored.unreadable.map(({ problem }) => problem),
   };
-}
-
-/** No night, and nothing in it for a report to list or infer. */
-function isUneventful({ admissions, firstNodeAt, gaps }: Outage): boolean {
-  return admissions.length === 0 && !firstNodeAt && !gaps.some(({ kind }) => kind === 'proxy-unreachable');
-}
-
-/** The leading controller's copy of the history, and what of it has yet to be written. */
-export class HistoryWriter {
-  readonly between: Ledger;
-  /** When the controller last looked, as far as that is stored. 0 if none ever has. */
-  watchedAt: number;
-  readonly #api: KubeApi;
-  readonly #namespace: string;
-  readonly #stored: Stored;
-  readonly #unwritten = new Set<Ledger>();
-
-  private constructor(api: KubeApi, namespace: string, stored: Stored) {
-    this.#api = api;
-    this.#namespace = namespace;
-    this.#stored = stored;
-    this.between = stored.between ?? emptyLedger();
-    this.watchedAt = lastWatchedAt(stored);
-  }
-
-  static async open(api: KubeApi, namespace: string): Promise<HistoryWriter> {
-    return new HistoryWriter(api, namespace, await readStored(api, namespace));
-  }
-
-  /** Oldest first. */
-  get outages(): Outage[] {
-    return [...this.#stored.outages.values()];
-  }
-
-  get current(): Outage | undefined {
-    const last = this.outages.at(-1);
-    return last?.endedAt ? undefined : last;
-  }
-
-  get cursors(): Cursor[] {
-    return [...this.outages, this.between].flatMap(({ cursors }) => cursors);
-  }
-
-  get problems(): string[] {
-    return this.#stored.unreadable.map(({ problem }) => problem);
-  }
-
-  /** With no free slot, the oldest uneventful outage makes room, and failing that the oldest. */
-  begin(lastInForceAt: string, cause: string): Outage {
-    const { outages } = this.#stored;
-    const forgotten = Math.max(0, ...this.outages.map((each) => each.forgotten));
-    const free = OUTAGE_SLOTS.find((name) => !outages.has(name) && this.#isWritable(name));
-    const older = [...outages].slice(0, -OUTAGE_SLOTS.length / 4);
-    const uneventful = older.find(([, outage]) => isUneventful(outage));
-    const name = free ?? (uneventful ?? [...outages][0])?.[0];
-    if (!name) throw new Error(this.problems.join(' '));
-    const outage = newOutage(lastInForceAt, cause, forgotten + (free ? 0 : 1));
-    outages.delete(name);
-    outages.set(name, outage);
-    this.changed(outage);
-    return outage;
-  }
-
-  changed(record: Ledger): void {
-    this.#unwritten.add(record);
-  }
-
-  /**
-   * In the order in which they changed, so that only the last stored outage can be open, and no stored cursor is past
-   * lines that are not stored.
-   */
-  async write(): Promise<void> {
-    const records = [[BETWEEN_OUTAGES, this.between] as const, ...this.#stored.outages];
-    for (const record of this.#unwritten) {
-      const [name] = records.find(([, each]) => each === record) ?? [];
-      // It may have grown since its lines were last given their room.
-      enter(record, [], []);
-      if (name && this.#isWritable(name)) await writeRecord(this.#api, this.#namespace, name, record);
-      this.#unwritten.delete(record);
-    }
-  }
-
-  /** Call it only after `write`: it says that nothing before this time is missing from the records. */
-  async markWatched(at: number): Promise<void> {
-    const path = resourcePath('leases', this.#namespace);
-    const lease = this.#stored.lease ?? (await this.#api.get<Raw<'leases'>>(`${path}/${WATCH_LEASE}`));
-    const next = { metadata: { name: WATCH_LEASE }, ...lease, spec: { renewTime: microTime(at) } };
-    this.#stored.lease = undefined;
-    this.#stored.lease = await unlessStatus(this.#api.save(path, next), 404);
-    if (this.#stored.lease) this.watchedAt = at;
-  }
-
-  #isWritable(name: string): boolean {
-    return !this.#stored.unreadable.some((each) => each.name === name);
-  }
 }

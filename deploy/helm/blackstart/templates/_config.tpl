@@ -44,7 +44,7 @@
 {{/* The ConfigMaps that the controller writes. Gives a JSON array. */}}
 {{- define "blackstart.records" -}}
 {{- $records := list "blackstart-status" "blackstart-sweep" "blackstart-history-between" -}}
-{{- range until 20 }}{{ $records = append $records (print "blackstart-history-" .) }}{{ end -}}
+{{- range until 200 }}{{ $records = append $records (print "blackstart-history-" .) }}{{ end -}}
 {{- toJson $records -}}
 {{- end -}}
 

@@ -43,6 +43,9 @@ cluster:
   - { apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies], verbs: [list, watch] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list, watch] }
   - { apiGroups: [""], resources: [nodes], verbs: [list] }
+  {{- /* The API servers' own counts of fail-opens, and the Leases that say how many API servers there are. */}}
+  - { nonResourceURLs: [/metrics], verbs: [get] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list] }
   {{- /* For the drill, and for the engines' own Services and Deployments. */}}
   - { apiGroups: [""], resources: [services], verbs: [get, list] }
   - { apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch] }

@@ -1,0 +1,125 @@
+import { anyParked } from '../engines/parking.ts';
+import { type Gap, type GapKind, gapSince } from '../history/store/gap.ts';
+import type { LastLook } from '../history/store/last-look.ts';
+import { rememberingAssess } from '../plan/assess.ts';
+import { hasFailedOver, isManaged } from '../plan/names.ts';
+import { keyOfPair, type Pair, skipsPolicy, sourceDigest } from '../plan/source.ts';
+import type { Context } from './view.ts';
+
+/** A mirror follows its source within milliseconds, as each API server follows both. Only a longer lag is a gap. */
+const LAG_MS = 2000;
+/** The version of a source whose mirror is behind. It equals no later one. */
+const BEHIND = 'behind';
+
+interface OpenGap {
+  kind: GapKind;
+  detail: string;
+  from: number;
+  /** It counts only if it still lasts at this time. */
+  countsAt: number;
+}
+
+/** A source, as a term first saw it. */
+interface FirstSight {
+  name: string;
+  version: string | undefined;
+  /** Set if it was parked with no mirror. */
+  createdAt?: number;
+}
+
+/** Finds the times in which entries were in failover, or did not stand for the webhooks that are parked. */
+export class MirrorGaps {
+  /** For the next leader. A source that is gone or empty keeps its last one, since its engine will write it again. */
+  versions: LastLook['sources'] = {};
+  readonly #context: Pick<Context, 'config' | 'view'>;
+  readonly #assess = rememberingAssess();
+  readonly #open = new Map<string, OpenGap>();
+  readonly #ended: Gap[] = [];
+  /** Of the sources that were parked. */
+  #first: Map<string, FirstSight> | undefined;
+
+  constructor(context: Pick<Context, 'config' | 'view'>) {
+    this.#context = context;
+  }
+
+  /** Whether some policy may be skipped now. */
+  get behind(): boolean {
+    return [...this.#open.values()].some(({ kind, countsAt }) => kind === 'mirror-behind' && Date.now() >= countsAt);
+  }
+
+  /** Call it whenever a webhook configuration has changed, and before anything acts on that. */
+  observe(): void {
+    const { pairs } = this.#context.view;
+    const behind = pairs.filter((pair) => skipsPolicy(pair) || this.#isStaleByHand(pair, pairs));
+    const now = Date.now();
+    this.#keepOpen([
+      ...behind.map(({ name, mirror }): OpenGap => {
+        const detail = mirror ? `the mirror of ${name} was behind its source` : `${name} was parked with no mirror`;
+        return { kind: 'mirror-behind', detail, from: now, countsAt: now + (mirror ? LAG_MS : 0) };
+      }),
+      ...pairs
+        .filter(({ mirror }) => hasFailedOver(mirror))
+        .map(({ engine }): OpenGap => ({ kind: 'failover', detail: engine.name, from: now, countsAt: now })),
+    ]);
+    const beside = pairs.filter(({ inPlace, source }) => !inPlace && source?.webhooks?.length);
+    for (const pair of beside) {
+      const version = pair.source && `${sourceDigest(pair.source)} ${pair.mirror?.metadata.uid}`;
+      this.versions[keyOfPair(pair)] = version as string;
+    }
+    this.#first ??= new Map(
+      beside.filter(({ source }) => anyParked(source)).map((pair) => [keyOfPair(pair), this.#sightOf(pair)]),
+    );
+    if (this.behind) for (const pair of behind) this.versions[keyOfPair(pair)] = BEHIND;
+  }
+
+  /** Finds the gaps between the last leader's last look and this term's first. */
+  resume(watchedAt: number, before: LastLook['sources'] = {}): void {
+    const keys = this.#context.view.pairs.map(keyOfPair);
+    this.versions = {
+      ...Object.fromEntries(Object.entries(before).filter(([key]) => keys.includes(key))),
+      ...this.versions,
+    };
+    const gaps = [...(this.#first ?? [])].flatMap(([key, { name, version, createdAt }]) => {
+      if (createdAt && !before[key])
+        return gapSince(createdAt, 'mirror-behind', `${name} was found parked with no mirror`);
+      const changed = before[key] !== undefined && before[key] !== version && Date.now() - watchedAt > LAG_MS;
+      return changed
+        ? gapSince(watchedAt, 'mirror-behind', `${name} or its mirror changed while no controller led`)
+        : [];
+    });
+    this.#ended.push(...gaps);
+  }
+
+  /** The gaps since the last call. One that lasts is given in pieces. */
+  take(): Gap[] {
+    const gaps = this.#ended.splice(0);
+    for (const gap of this.#open.values()) {
+      if (Date.now() < gap.countsAt) continue;
+      gaps.push(gapSince(gap.from, gap.kind, gap.detail));
+      gap.from = Date.now();
+    }
+    return gaps;
+  }
+
+  /** Ends the open gaps that are not among these. */
+  #keepOpen(lasting: readonly OpenGap[]): void {
+    for (const [key, { kind, detail, from, countsAt }] of this.#open) {
+      if (lasting.some((each) => each.detail === key)) continue;
+      if (Date.now() >= countsAt) this.#ended.push(gapSince(from, kind, detail));
+      this.#open.delete(key);
+    }
+    for (const gap of lasting) if (!this.#open.has(gap.detail)) this.#open.set(gap.detail, gap);
+  }
+
+  #sightOf(pair: Pair): FirstSight {
+    const { name, source, mirror } = pair;
+    const createdAt = !mirror && skipsPolicy(pair) ? Date.parse(source?.metadata.creationTimestamp ?? '') : undefined;
+    return { name, version: this.versions[keyOfPair(pair)], createdAt };
+  }
+
+  /** A mirror from `blackstart mirror` has no digest of its source, so it takes a plan to tell. */
+  #isStaleByHand(pair: Pair, pairs: Pair[]): boolean {
+    if (!pair.mirror || pair.inPlace || isManaged(pair.mirror) || !anyParked(pair.source)) return false;
+    return this.#assess(pairs, this.#context.config)[pairs.indexOf(pair)]?.problems.stale !== undefined;
+  }
+}
