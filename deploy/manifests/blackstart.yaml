@@ -256,6 +256,16 @@ rules:
     - nodes
     verbs:
     - list
+  - nonResourceURLs:
+    - /metrics
+    verbs:
+    - get
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - list
   - apiGroups:
     - ""
     resources:
@@ -496,6 +506,186 @@ rules:
     - blackstart-history-17
     - blackstart-history-18
     - blackstart-history-19
+    - blackstart-history-20
+    - blackstart-history-21
+    - blackstart-history-22
+    - blackstart-history-23
+    - blackstart-history-24
+    - blackstart-history-25
+    - blackstart-history-26
+    - blackstart-history-27
+    - blackstart-history-28
+    - blackstart-history-29
+    - blackstart-history-30
+    - blackstart-history-31
+    - blackstart-history-32
+    - blackstart-history-33
+    - blackstart-history-34
+    - blackstart-history-35
+    - blackstart-history-36
+    - blackstart-history-37
+    - blackstart-history-38
+    - blackstart-history-39
+    - blackstart-history-40
+    - blackstart-history-41
+    - blackstart-history-42
+    - blackstart-history-43
+    - blackstart-history-44
+    - blackstart-history-45
+    - blackstart-history-46
+    - blackstart-history-47
+    - blackstart-history-48
+    - blackstart-history-49
+    - blackstart-history-50
+    - blackstart-history-51
+    - blackstart-history-52
+    - blackstart-history-53
+    - blackstart-history-54
+    - blackstart-history-55
+    - blackstart-history-56
+    - blackstart-history-57
+    - blackstart-history-58
+    - blackstart-history-59
+    - blackstart-history-60
+    - blackstart-history-61
+    - blackstart-history-62
+    - blackstart-history-63
+    - blackstart-history-64
+    - blackstart-history-65
+    - blackstart-history-66
+    - blackstart-history-67
+    - blackstart-history-68
+    - blackstart-history-69
+    - blackstart-history-70
+    - blackstart-history-71
+    - blackstart-history-72
+    - blackstart-history-73
+    - blackstart-history-74
+    - blackstart-history-75
+    - blackstart-history-76
+    - blackstart-history-77
+    - blackstart-history-78
+    - blackstart-history-79
+    - blackstart-history-80
+    - blackstart-history-81
+    - blackstart-history-82
+    - blackstart-history-83
+    - blackstart-history-84
+    - blackstart-history-85
+    - blackstart-history-86
+    - blackstart-history-87
+    - blackstart-history-88
+    - blackstart-history-89
+    - blackstart-history-90
+    - blackstart-history-91
+    - blackstart-history-92
+    - blackstart-history-93
+    - blackstart-history-94
+    - blackstart-history-95
+    - blackstart-history-96
+    - blackstart-history-97
+    - blackstart-history-98
+    - blackstart-history-99
+    - blackstart-history-100
+    - blackstart-history-101
+    - blackstart-history-102
+    - blackstart-history-103
+    - blackstart-history-104
+    - blackstart-history-105
+    - blackstart-history-106
+    - blackstart-history-107
+    - blackstart-history-108
+    - blackstart-history-109
+    - blackstart-history-110
+    - blackstart-history-111
+    - blackstart-history-112
+    - blackstart-history-113
+    - blackstart-history-114
+    - blackstart-history-115
+    - blackstart-history-116
+    - blackstart-history-117
+    - blackstart-history-118
+    - blackstart-history-119
+    - blackstart-history-120
+    - blackstart-history-121
+    - blackstart-history-122
+    - blackstart-history-123
+    - blackstart-history-124
+    - blackstart-history-125
+    - blackstart-history-126
+    - blackstart-history-127
+    - blackstart-history-128
+    - blackstart-history-129
+    - blackstart-history-130
+    - blackstart-history-131
+    - blackstart-history-132
+    - blackstart-history-133
+    - blackstart-history-134
+    - blackstart-history-135
+    - blackstart-history-136
+    - blackstart-history-137
+    - blackstart-history-138
+    - blackstart-history-139
+    - blackstart-history-140
+    - blackstart-history-141
+    - blackstart-history-142
+    - blackstart-history-143
+    - blackstart-history-144
+    - blackstart-history-145
+    - blackstart-history-146
+    - blackstart-history-147
+    - blackstart-history-148
+    - blackstart-history-149
+    - blackstart-history-150
+    - blackstart-history-151
+    - blackstart-history-152
+    - blackstart-history-153
+    - blackstart-history-154
+    - blackstart-history-155
+    - blackstart-history-156
+    - blackstart-history-157
+    - blackstart-history-158
+    - blackstart-history-159
+    - blackstart-history-160
+    - blackstart-history-161
+    - blackstart-history-162
+    - blackstart-history-163
+    - blackstart-history-164
+    - blackstart-history-165
+    - blackstart-history-166
+    - blackstart-history-167
+    - blackstart-history-168
+    - blackstart-history-169
+    - blackstart-history-170
+    - blackstart-history-171
+    - blackstart-history-172
+    - blackstart-history-173
+    - blackstart-history-174
+    - blackstart-history-175
+    - blackstart-history-176
+    - blackstart-history-177
+    - blackstart-history-178
+    - blackstart-history-179
+    - blackstart-history-180
+    - blackstart-history-181
+    - blackstart-history-182
+    - blackstart-history-183
+    - blackstart-history-184
+    - blackstart-history-185
+    - blackstart-history-186
+    - blackstart-history-187
+    - blackstart-history-188
+    - blackstart-history-189
+    - blackstart-history-190
+    - blackstart-history-191
+    - blackstart-history-192
+    - blackstart-history-193
+    - blackstart-history-194
+    - blackstart-history-195
+    - blackstart-history-196
+    - blackstart-history-197
+    - blackstart-history-198
+    - blackstart-history-199
     resources:
     - configmaps
     verbs:
@@ -887,7 +1077,7 @@ spec:
   validations:
   - expression: 'request.resource.resource == "secrets" ? request.name in ["blackstart-ca",
       "blackstart-tls"] && dyn(object).type == "kubernetes.io/tls" : request.resource.resource
-      == "podtemplates" ? request.dryRun : request.name in ["blackstart-status","blackstart-sweep","blackstart-history-between","blackstart-history-0","blackstart-history-1","blackstart-history-2","blackstart-history-3","blackstart-history-4","blackstart-history-5","blackstart-history-6","blackstart-history-7","blackstart-history-8","blackstart-history-9","blackstart-history-10","blackstart-history-11","blackstart-history-12","blackstart-history-13","blackstart-history-14","blackstart-history-15","blackstart-history-16","blackstart-history-17","blackstart-history-18","blackstart-history-19"]'
+      == "podtemplates" ? request.dryRun : request.name in ["blackstart-status","blackstart-sweep","blackstart-history-between","blackstart-history-0","blackstart-history-1","blackstart-history-2","blackstart-history-3","blackstart-history-4","blackstart-history-5","blackstart-history-6","blackstart-history-7","blackstart-history-8","blackstart-history-9","blackstart-history-10","blackstart-history-11","blackstart-history-12","blackstart-history-13","blackstart-history-14","blackstart-history-15","blackstart-history-16","blackstart-history-17","blackstart-history-18","blackstart-history-19","blackstart-history-20","blackstart-history-21","blackstart-history-22","blackstart-history-23","blackstart-history-24","blackstart-history-25","blackstart-history-26","blackstart-history-27","blackstart-history-28","blackstart-history-29","blackstart-history-30","blackstart-history-31","blackstart-history-32","blackstart-history-33","blackstart-history-34","blackstart-history-35","blackstart-history-36","blackstart-history-37","blackstart-history-38","blackstart-history-39","blackstart-history-40","blackstart-history-41","blackstart-history-42","blackstart-history-43","blackstart-history-44","blackstart-history-45","blackstart-history-46","blackstart-history-47","blackstart-history-48","blackstart-history-49","blackstart-history-50","blackstart-history-51","blackstart-history-52","blackstart-history-53","blackstart-history-54","blackstart-history-55","blackstart-history-56","blackstart-history-57","blackstart-history-58","blackstart-history-59","blackstart-history-60","blackstart-history-61","blackstart-history-62","blackstart-history-63","blackstart-history-64","blackstart-history-65","blackstart-history-66","blackstart-history-67","blackstart-history-68","blackstart-history-69","blackstart-history-70","blackstart-history-71","blackstart-history-72","blackstart-history-73","blackstart-history-74","blackstart-history-75","blackstart-history-76","blackstart-history-77","blackstart-history-78","blackstart-history-79","blackstart-history-80","blackstart-history-81","blackstart-history-82","blackstart-history-83","blackstart-history-84","blackstart-history-85","blackstart-history-86","blackstart-history-87","blackstart-history-88","blackstart-history-89","blackstart-history-90","blackstart-history-91","blackstart-history-92","blackstart-history-93","blackstart-history-94","blackstart-history-95","blackstart-history-96","blackstart-history-97","blackstart-history-98","blackstart-history-99","blackstart-history-100","blackstart-history-101","blackstart-history-102","blackstart-history-103","blackstart-history-104","blackstart-history-105","blackstart-history-106","blackstart-history-107","blackstart-history-108","blackstart-history-109","blackstart-history-110","blackstart-history-111","blackstart-history-112","blackstart-history-113","blackstart-history-114","blackstart-history-115","blackstart-history-116","blackstart-history-117","blackstart-history-118","blackstart-history-119","blackstart-history-120","blackstart-history-121","blackstart-history-122","blackstart-history-123","blackstart-history-124","blackstart-history-125","blackstart-history-126","blackstart-history-127","blackstart-history-128","blackstart-history-129","blackstart-history-130","blackstart-history-131","blackstart-history-132","blackstart-history-133","blackstart-history-134","blackstart-history-135","blackstart-history-136","blackstart-history-137","blackstart-history-138","blackstart-history-139","blackstart-history-140","blackstart-history-141","blackstart-history-142","blackstart-history-143","blackstart-history-144","blackstart-history-145","blackstart-history-146","blackstart-history-147","blackstart-history-148","blackstart-history-149","blackstart-history-150","blackstart-history-151","blackstart-history-152","blackstart-history-153","blackstart-history-154","blackstart-history-155","blackstart-history-156","blackstart-history-157","blackstart-history-158","blackstart-history-159","blackstart-history-160","blackstart-history-161","blackstart-history-162","blackstart-history-163","blackstart-history-164","blackstart-history-165","blackstart-history-166","blackstart-history-167","blackstart-history-168","blackstart-history-169","blackstart-history-170","blackstart-history-171","blackstart-history-172","blackstart-history-173","blackstart-history-174","blackstart-history-175","blackstart-history-176","blackstart-history-177","blackstart-history-178","blackstart-history-179","blackstart-history-180","blackstart-history-181","blackstart-history-182","blackstart-history-183","blackstart-history-184","blackstart-history-185","blackstart-history-186","blackstart-history-187","blackstart-history-188","blackstart-history-189","blackstart-history-190","blackstart-history-191","blackstart-history-192","blackstart-history-193","blackstart-history-194","blackstart-history-195","blackstart-history-196","blackstart-history-197","blackstart-history-198","blackstart-history-199"]'
     message: the controller may create only its own certificates and records
 ---
 # Source: blackstart/templates/admission-policy.yaml

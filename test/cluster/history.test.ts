@@ -2,12 +2,14 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { adopt, blackstart, blackstartJson, succeeded } from './support/blackstart.ts';
-import { denyForbidden, startLocalEngine, waitForEnforcement } from './support/engine.ts';
+import { addLabel, denyForbidden, startLocalEngine, waitForEnforcement } from './support/engine.ts';
 import { apiServerOnly, shareCluster } from './support/fixtures.ts';
 import { startLocalBlackstart } from './support/local-blackstart.ts';
 import { pod } from './support/objects.ts';
 
-const policies = { 'deny-forbidden': { ...denyForbidden, classic: true, wildcard: true } };
+const everything = { classic: true, wildcard: true };
+// Each create meets two webhooks.
+const policies = { 'deny-forbidden': { ...denyForbidden, ...everything }, 'add-label': { ...addLabel, ...everything } };
 const [CONFIG_MAPS, BINDINGS, PODS] = ['configmaps', 'rolebindings.rbac.authorization.k8s.io', 'pods'];
 
 // Each test starts where the one before it ended.
@@ -55,7 +57,12 @@ describe('accounting for an outage', () => {
 
   test('installing and adopting is no outage', async () => {
     await expect.poll(() => blackstart(cluster, 'history')).toMatchObject({ stdout: 'No outage is on record.\n' });
-    expect(await blackstartJson(cluster, 'report', '--all')).toMatchObject({ code: 0, admissions: [], dropped: 0 });
+    expect(await blackstartJson(cluster, 'report', '--all')).toMatchObject({
+      code: 0,
+      complete: true,
+      admissions: [],
+      dropped: 0,
+    });
   });
 
   test('what the proxy admitted is listed with its user, though proxy and controller were killed 10 s later', async () => {
@@ -67,7 +74,7 @@ describe('accounting for an outage', () => {
     expect(stdout.match(/engine "kyverno"/g)).toHaveLength(1);
     await killed;
 
-    const common = { user: 'alice', rule: 'core/namespaces', reason: 'down', source: 'recorded' };
+    const common = { user: 'alice', rule: 'core/namespaces', reason: 'down', source: 'recorded', count: 1 };
     expect(await reported('by-proxy')).toMatchObject(allThree(common));
     expect(await reported('by-proxy', '--namespace=default')).toEqual([]);
     expect(await reported('by-proxy', '--since=5s')).toEqual([]);

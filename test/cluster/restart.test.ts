@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { adopt, blackstart, blackstartJson, mirrorPaths, succeeded } from './support/blackstart.ts';
 import { engineNames, waitForEnforcement } from './support/engine.ts';
+import { auditedFailOpens, watchFromNow } from './support/fail-opens.ts';
 import { bootUntilEngineIsReady, podsIn, waitForTenants } from './support/morning.ts';
 import {
   adoptedCluster,
@@ -14,6 +15,7 @@ import {
   switchRoute,
 } from './support/night.ts';
 import { bootNode, isReady, scaleToZero } from './support/nodes.ts';
+import { discoverPods } from './support/prometheus.ts';
 
 async function morning(cluster) {
   const { node, readyAt } = await bootUntilEngineIsReady(cluster, engineNames);
@@ -24,6 +26,24 @@ async function morning(cluster) {
 async function doctorWithoutDrain(cluster) {
   const { findings, ...rest } = await blackstartJson(cluster, 'doctor');
   return { ...rest, findings: findings.filter(({ check }) => check !== 'drain') };
+}
+
+async function expectNightToBeCounted(cluster) {
+  const { ask, risen } = await watchFromNow(cluster, discoverPods(cluster));
+  const counted = () => cluster.metric('apiserver_admission_webhook_fail_open_count');
+  await expect
+    .poll(async () => (await risen('proxy-unreachable')) === (await counted()), { interval: 2000 })
+    .toBe(true);
+  const { alone, byProxy } = auditedFailOpens(cluster);
+  const [increase] = await ask('sum(increase(blackstart_fail_open_total[1h]))');
+  console.log({ alone, byProxy, counted: await counted(), risen: await risen('.*'), increase });
+  console.log((await blackstart(cluster, 'history')).stdout);
+  console.log(
+    cluster
+      .logs(/kube-apiserver/)
+      .split('\n')
+      .filter((l) => /failing open/.test(l)).length,
+  );
 }
 
 test('on the host network, after a power cut it comes back through the ClusterIP, but tenants wait without wake, and it sticks without the preset', {
@@ -46,6 +66,8 @@ test('on the host network, after a power cut it comes back through the ClusterIP
   await expect
     .poll(found, { interval: 1000 })
     .toEqual(expect.arrayContaining(['calico/namespaces unmutated', 'core/namespaces unmutated']));
+
+  await expectNightToBeCounted(cluster);
 
   await switchRoute(cluster, values, oneRoute);
   await nightOfDroppedPackets(cluster);

@@ -58,7 +58,7 @@ if ((${#chosen[@]} == 1)); then
 fi
 
 # The longest go first, so that no lane is left to finish alone.
-longest=(night handover-in-place upgrade handover orders rescue-steps size restart adoption in-place rescue mishaps mishaps-in-place rolling life-cycle standing-drill coming-back deadlock failover fail-closed quick-start)
+longest=(night handover-in-place upgrade handover orders rescue-steps size restart adoption in-place rescue gaps mishaps mishaps-in-place rolling life-cycle standing-drill coming-back deadlock failover fail-closed quick-start)
 mapfile -t files < <(printf 'test/cluster/%s.test.ts\n' "${longest[@]}" | grep -Fx -f <(printf '%s\n' "${chosen[@]}"))
 mapfile -t files < <(printf '%s\n' "${files[@]}" "${chosen[@]}" | awk '!seen[$0]++')
 

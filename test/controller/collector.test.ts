@@ -99,6 +99,41 @@ test('a replica that restarts is read from its start, and the time since it was 
   expect(await collect(collector)).toEqual(only());
 });
 
+test('a crash or a silence is the sign of an outage, and a deletion is not', async () => {
+  const [before, after] = await Promise.all([startReplica('a'), startReplica('a')]);
+  const silent = await startAdminPort((response) => response.destroy());
+  const deleted = { ...silent, metadata: { name: 'a', deletionTimestamp: timeAt(0) } };
+  const next = async (...pods) => {
+    const first = collectorFrom();
+    await first.collect([before.pod]);
+    // As the next leader.
+    const { failure, gaps, gapsOfUnlisted } = await new Collector([], 0, first.replicas, Date.now()).collect(pods);
+    return [failure, gaps.length, gapsOfUnlisted.length];
+  };
+  expect(await next(before.pod)).toEqual([undefined, 0, 0]);
+  expect(await next(after.pod)).toEqual(['a has restarted', 1, 0]);
+  expect(await next(silent)).toEqual(['a does not answer on its admin port', 1, 0]);
+  expect(await next(deleted)).toEqual([undefined, 0, 1]);
+  expect(await next()).toEqual([undefined, 1, 0]);
+});
+
+test.each([
+  ['nothing has scraped it', 0, 2],
+  ['a scrape may have come since it was read', 1, 0],
+])(
+  'when a replica has ended and %s, %i scrapes before, %i of its counts are passed on',
+  async (_name, scrapes, passedOn) => {
+    const { pod, admit, adminPort } = await startReplica('a', '1');
+    for (let made = 0; made < scrapes; made++) await fetch(`http://127.0.0.1:${adminPort}/metrics`);
+    await admit('2');
+    const collector = collectorFrom();
+    const silent = await startAdminPort((response) => response.destroy());
+    const counts = [];
+    for (const pods of [[pod], [silent], [], []]) counts.push(totalOf((await collector.collect(pods)).unscraped));
+    expect(counts).toEqual([0, 0, passedOn, 0]);
+  },
+);
+
 test('two pods with one address, as on the host network, count its fail-opens once', async () => {
   const { pod, adminPort, admit } = await startReplica('a', '1');
   const collector = collectorFrom();

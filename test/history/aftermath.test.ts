@@ -63,9 +63,20 @@ describe('findings', () => {
     });
   });
 
+  test('take in those of a later sweep, also from a gap that outlasts the outage', () => {
+    const outage = { ...ended(), gaps: [{ kind: 'failover', from: timeAt(150), to: timeAt(205) }] };
+    for (const second of [150, 204])
+      noteFindings(outage, sweep({ enforcingAt: timeAt(210), findings: [finding(second)] }), msAt(220));
+    expect(outage.findings).toMatchObject({ count: 2, named: [{ pod: '150' }, { pod: '204' }] });
+  });
+
   test('are all counted, and the first 50 named', () => {
     const outage = ended();
-    noteFindings(outage, sweep({ findings: Array.from({ length: 60 }, () => finding(150)) }), msAt(210));
+    noteFindings(
+      outage,
+      sweep({ findings: Array.from({ length: 60 }, (_, index) => finding(100 + index)) }),
+      msAt(210),
+    );
     expect([outage.findings.count, outage.findings.named.length]).toEqual([60, 50]);
   });
 

@@ -12,8 +12,8 @@ const clean = jsonLines(...events);
 
 async function read(path) {
   const names = [];
-  const { span, notes } = await readAuditLog(path, ({ objectRef }) => names.push(objectRef.name));
-  return { names, span, skipped: notes.slice(1) };
+  const { span, unknown } = await readAuditLog(path, ({ objectRef }) => names.push(objectRef.name));
+  return { names, span, skipped: unknown };
 }
 
 test.each([

@@ -5,12 +5,21 @@ import { RecordedLines } from '../../src/history/report/overlap.ts';
 import { aksRow, forms, gkeEntry, indented, messageForms } from './cloud-support.ts';
 import { at, byProxy, event, installation, jsonLines, saved } from './report-support.ts';
 
-const { config, mirrors } = installation();
+const { config, configurations } = installation();
 
 async function report(content) {
-  const options = { filter: { since: 0 }, writesOf: auditReader(config, mirrors), recorded: new RecordedLines([]) };
-  const { lines, counted, notes } = await auditedIn([saved(content)], options);
-  return { lines: lines.toSorted((a, b) => a.at.localeCompare(b.at)), counted, skipped: notes.slice(1) };
+  const options = {
+    filter: { since: 0 },
+    writesOf: auditReader(config, configurations),
+    recorded: new RecordedLines([]),
+  };
+  const { lines, counted, notes, unknown } = await auditedIn([saved(content)], options);
+  return {
+    lines: lines.toSorted((a, b) => a.at.localeCompare(b.at)),
+    counted: new Set(counted),
+    skipped: [...unknown, ...notes.slice(1)],
+    unknown,
+  };
 }
 
 const ok = { responseStatus: { code: 200 } };
@@ -59,11 +68,12 @@ test.each(Object.keys(forms))('%s gives the writes of the native log', async (fo
 test.each(Object.keys(messageForms))('in %s, a truncated event and another log are counted', async (form) => {
   const [first, cut, last] = [events[1], events[0], events[2]].map((each) => JSON.stringify(each));
   const others = ['time="2026-03-01T09:00:00Z" level=info msg="access granted"', `I0301 scheduler.go:1] ${cut} ok`];
-  const { lines, skipped } = await report(
+  const { lines, skipped, unknown } = await report(
     messageForms[form]([first, `${cut.slice(0, -20)}[Truncated...]`, ...others, last]),
   );
   expect(lines.map(({ name }) => name)).toEqual(['web', 'node-1']);
   expect(skipped.reduce((sum, note) => sum + Number(/Skipped (\d+)/.exec(note)[1]), 0)).toBe(3);
+  expect(unknown).toContainEqual(expect.stringContaining('cut off'));
 });
 
 test.each([

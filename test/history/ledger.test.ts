@@ -29,7 +29,8 @@ describe('gaps', () => {
     const many = Array.from({ length: 200 }, (_, index) => gap(index * 60, index * 60 + 1, { detail: `${index}` }));
     const all = [...many, gap(0, 1, { kind: 'dropped' })];
     const kept = noted(all);
-    expect(kept).toHaveLength(51);
+    expect(kept).toHaveLength(50);
+    expect(kept.at(-2), 'the newest stay as they are').toEqual(many.at(-1));
     const isCovered = ({ kind, from, to }) => kept.some((by) => by.kind === kind && by.from <= from && by.to >= to);
     expect(all.filter((each) => !isCovered(each))).toEqual([]);
   });

@@ -34,9 +34,12 @@ async function installed({ namespace = 'blackstart', history = true } = {}) {
   return { server, report };
 }
 
-test('the table has the lines, then the counts, then the notes', async () => {
+test('what is not known comes first, then the lines, the counts, then the notes', async () => {
   const { report } = await installed();
   expect((await report()).stdout.split('\n')).toEqual([
+    'INCOMPLETE: more may have been admitted unchecked than is shown here.',
+    expect.stringContaining('the API server admitted alone'),
+    '',
     'TIME                  USER      OPERATION  OBJECT                      RULE             REASON             SOURCE    COUNT  LAST',
     '2026-03-01T09:00:10Z  eve\ufffd[2J   CREATE     configmaps kube-system/007  core/namespaces  down               recorded  2      2026-03-01T09:00:12Z',
     '2026-03-01T09:00:25Z  ? (helm)  CREATE     configmaps kube-system/web  core/namespaces  proxy-unreachable  inferred',
@@ -45,7 +48,7 @@ test('the table has the lines, then the counts, then the notes', async () => {
     '  9  leases  core/leases  down  recorded',
     '',
     'Notes:',
-    expect.stringContaining('the API server admitted alone'),
+    expect.stringContaining('checked or refused'),
     expect.stringContaining('lines are inferred'),
     '',
   ]);
@@ -57,7 +60,9 @@ test('JSON has names as they are', async () => {
     admissions: [{ name: '007' }, { name: 'web', manager: 'helm' }],
     counted: [leases],
     dropped: 0,
-    notes: { length: 2 },
+    complete: false,
+    unknown: { length: 1 },
+    notes: { length: 3 },
   });
 });
 
@@ -65,13 +70,13 @@ test('CSV has rows alone on standard output, and the rest on standard error', as
   const { report } = await installed();
   const { stdout, stderr } = await report('-o', 'csv');
   expect(stdout).toMatch(/^\ufeffat,.*\n.*,'007,recorded,\n.*,web,inferred,helm\n$/);
-  expect(stderr).toMatch(/^Counted, and not listed: 9 leases.*\n.*admitted alone/);
+  expect(stderr).toMatch(/^INCOMPLETE.*\n.*admitted alone.*Counted, and not listed: 9 leases/s);
 });
 
 test('--since and --namespace narrow the report', async () => {
   const { report } = await installed();
   expect((await report('--since', '1s')).stdout).toBe('Found nothing that was admitted unchecked.\n');
-  expect((await report('-n', 'shop')).stdout).toMatch(/^Found nothing to list/);
+  expect((await report('-n', 'shop')).stdout).toMatch(/^INCOMPLETE.*No unchecked write can be listed/s);
 });
 
 test("the installation's own namespace says where it is, and filters nothing", async () => {
@@ -84,14 +89,14 @@ test('with no history, only audit logs give a report', async () => {
   const { report } = await installed({ history: false });
   await expect(report()).rejects.toMatchObject({ exitCode: 2, message: expect.stringContaining('no history') });
   const logs = ['one', 'two'].flatMap((name) => ['--audit-log', saved(jsonLines(event(name)))]);
-  expect((await report(...logs)).stdout).toMatch(/\/one .*\/two .*Only the audit log was read/s);
+  expect((await report(...logs)).stdout).toMatch(/Only the audit log was read.*\/one .*\/two /s);
 });
 
 test('a user who may not list webhook configurations is told what that hides', async () => {
   const { server, report } = await installed();
   const { intercept } = server;
   server.intercept = (call, proceed) => (/webhook/.test(call.resource) ? refusal(403, 'no') : intercept(call, proceed));
-  expect((await report()).stdout).toMatch(/kube-system\/web.*You may not list webhook configurations/s);
+  expect((await report()).stdout).toMatch(/You may not list webhook configurations.*kube-system\/web/s);
 });
 
 test.each([

@@ -1,9 +1,11 @@
 import { expect, test } from 'vitest';
 import { fullReport } from '../../src/history/report/report.ts';
 import { startApiServer } from '../support/api-server.ts';
+import { allowance } from '../support/history.ts';
 import {
   admission,
   at,
+  byApiServer,
   byProxy,
   event,
   gap,
@@ -49,9 +51,57 @@ test('each write is listed once, oldest first, by the source that knows most', a
 
 test('a log that spans every gap leaves nothing to infer', async () => {
   const { server, report } = await cluster();
-  const { notes } = await report({ record: { gaps: [gap(10, 20)] }, log: [checked(0), checked(30)] });
+  const { complete, notes } = await report({ record: { gaps: [gap(10, 20)] }, log: [checked(0), checked(30)] });
   expect(server.calls).toEqual([]);
-  expect(notes).toEqual([expect.stringContaining('out of reach'), expect.stringContaining('every API server')]);
+  expect([complete, notes.at(-1)]).toEqual([true, expect.stringContaining('every API server')]);
+});
+
+test("while a mirror was behind, a tenant's write is inferred, and no audit log makes that known", async () => {
+  const { put, report } = await cluster();
+  for (const second of [5, 15, 25]) put(`at-${second}`, second, { namespace: 'shop' });
+  const record = { gaps: [gap(0, 30), gap(10, 20, 'mirror-behind')] };
+  expect(await report({ record, log: [checked(-10), checked(40)] })).toMatchObject({
+    complete: false,
+    unknown: [expect.stringContaining("a tenant's too")],
+    admissions: [{ name: 'at-15', rule: '(none)', reason: 'mirror-behind', source: 'inferred' }],
+  });
+});
+
+test.each([
+  ['a gap', { record: { gaps: [gap(0, 9)] } }, 'the API server admitted alone'],
+  ['an outage that lasts', { record: { endedAt: undefined } }, 'is going on'],
+  ['a count that is a lower bound', { record: { undercounted: 'only 1 of 2' } }, 'only 1 of 2'],
+  ['API servers that cannot be read', { history: { ...historyOf(), uncounted: 'it is forbidden' } }, 'it is forbidden'],
+  [
+    'a time before the history',
+    { history: { ...historyOf(), beganAt: at(50) }, filter: { since: ms(0) } },
+    'begins at',
+  ],
+  [
+    'a webhook that nobody knows',
+    { log: [event('web', { annotations: byApiServer('gone.example.com') })] },
+    'gone.example.com',
+  ],
+  ['a log that is cut off', { auditLogs: [] }, 'cut off'],
+])('with %s it is incomplete, and says why', async (_name, options, why) => {
+  const { report } = await cluster();
+  expect(await report({})).toMatchObject({ complete: true, unknown: [] });
+  const auditLogs = options.auditLogs && { auditLogs: [saved(`${jsonLines(checked(0))}{"kind":`)] };
+  expect(await report({ ...options, ...auditLogs })).toMatchObject({
+    complete: false,
+    unknown: [expect.stringContaining(why)],
+  });
+});
+
+test.each([
+  [{}, "Tenants' writes were checked or refused, unless a rule admitted them."],
+  [{ allowances: [allowance()] }, 'unless a rule or an allowance for shop admitted'],
+  [{ ignoring: ['validation.gatekeeper.sh'] }, 'or the failurePolicy Ignore of validation.gatekeeper.sh'],
+  [{ ignoring: undefined }, 'which is not on record'],
+  [{ gaps: [gap(0, 9, 'mirror-behind')] }, "Tenants' writes may have gone unchecked"],
+])('it says what became of tenants in an outage with %j', async (record, words) => {
+  const { report } = await cluster();
+  expect((await report({ record })).notes).toContainEqual(expect.stringContaining(words));
 });
 
 test("an audit event takes a generated name from the proxy's record", async () => {
@@ -118,19 +168,20 @@ test('a flood in the log pushes out only itself, and the report says how much', 
   const found = await report({ log: [event('web', { second: 0 }), ...flood], room: 3 });
   expect(listed(found)).toEqual(['web audit', 'f48 audit', 'f49 audit']);
   expect(found.dropped).toBe(48);
-  expect(found.notes.at(-1)).toMatch(/keeps 3 audit lines, which leaves out 48 more/);
+  expect(found.unknown[0]).toMatch(/keeps 3 audit lines, which leaves out 48 more/);
 });
 
 test('all that the records have lost is said', async () => {
   const { report } = await cluster();
   const record = outage({ admissions: [admission('web')], tallies: [tally(5)] });
-  const history = { outages: [record], forgotten: 2, unreadable: ['it is damaged\x1b'] };
+  const history = { outages: [record], forgotten: 2, forgottenUntil: at(0), unreadable: ['it is damaged\x1b'] };
   expect(await report({ history, filter: { since: 0, namespace: 'kube-system' } })).toMatchObject({
     dropped: 4,
     notes: [
       'A record is left out: it is damaged\ufffd',
-      expect.stringContaining('no room for 4'),
       expect.stringContaining('forgotten 2'),
+      expect.stringContaining('Tenants'),
+      expect.stringContaining('no room for 4'),
       expect.stringContaining('cannot be divided'),
     ],
   });
@@ -144,8 +195,12 @@ test('what was admitted between outages is listed too', async () => {
 
 test('a forgotten outage may be newer than the oldest that is kept', async () => {
   const { report } = await cluster();
-  const history = { ...historyOf(outage(), outage({ lastInForceAt: at(300), endedAt: at(310) })), forgotten: 1 };
-  const notesSince = async (second) => (await report({ history, filter: { since: ms(second) } })).notes;
+  const history = {
+    ...historyOf(outage(), outage({ lastInForceAt: at(300), endedAt: at(310) })),
+    forgotten: 1,
+    forgottenUntil: at(300),
+  };
+  const notesSince = async (second) => (await report({ history, filter: { since: ms(second) } })).unknown;
   expect(await notesSince(200)).toEqual([expect.stringContaining('forgotten 1')]);
   expect(await notesSince(305)).toEqual([]);
 });

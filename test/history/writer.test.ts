@@ -21,9 +21,9 @@ async function startStore() {
   };
 }
 
-/** An outage that begins at this minute, has it as its cause, and is over. */
+/** The outage of this number, which it has as its cause. It is over, and too long before the next to be one with it. */
 function pass(books, minute, more) {
-  return Object.assign(books.begin(timeAt(minute * 60), `${minute}`), { endedAt: timeAt(minute * 60 + 1) }, more);
+  return Object.assign(books.begin(msAt(minute * 120), `${minute}`), { endedAt: timeAt(minute * 120 + 1) }, more);
 }
 const causesOf = ({ outages }) => outages.map(({ cause }) => cause);
 const minutes = (from, to) => Array.from({ length: to - from }, (_, index) => `${from + index}`);
@@ -34,7 +34,7 @@ test('the next controller finds what was written: the open outage, the cursors a
   const cursor = (run) => ({ run, next: 1, tallies: [tally()], readAt: timeAt(0) });
   pass(books, 0);
   expect(books.current).toBeUndefined();
-  const outage = Object.assign(books.begin(timeAt(60), 'open'), { cursors: [cursor('a')] });
+  const outage = Object.assign(books.begin(msAt(120), 'open'), { cursors: [cursor('a')] });
   enter(outage, [admission()], [tally()]);
   books.changed(Object.assign(books.between, { cursors: [cursor('b')] }));
   await books.write();
@@ -70,7 +70,7 @@ test('while an outage cannot be written, no later cursor is stored, and both are
 test('a full record that then gets the longest allowances still fits a ConfigMap', async () => {
   const { open, read, textOf } = await startStore();
   const books = await open();
-  const outage = books.begin(timeAt(0), 'a flood');
+  const outage = books.begin(msAt(0), 'a flood');
   const tallies = Array.from({ length: 400 }, (_, index) => tally({ rule: `${index}`.padEnd(240, 'x'), count: 0 }));
   outage.cursors = ['a', 'b'].map((run) => ({ run, next: 0, tallies, readAt: timeAt(0) }));
   const lines = admissions(5000);
@@ -86,15 +86,23 @@ test('a full record that then gets the longest allowances still fits a ConfigMap
 });
 
 test.each([
-  ['the oldest makes room', [], minutes(2, 22)],
-  ['one that lists nothing goes first', [3], minutes(1, 22).filter((each) => each !== '3')],
-  ['a recent one stays, though it lists nothing', [18], minutes(2, 22)],
-])('after 20 outages %s, and the history says how many went', async (_name, dull, kept) => {
+  ['the oldest makes room', [], minutes(2, 202)],
+  ['one that lists nothing goes first', [3], minutes(1, 202).filter((each) => each !== '3')],
+  ['a recent one stays, though it lists nothing', [198], minutes(2, 202)],
+])('after 200 outages %s, and the history says how many went', async (_name, dull, kept) => {
   const { open, read } = await startStore();
   const books = await open();
   const lifeline = { gaps: [{ kind: 'proxy-unreachable', from: timeAt(0), to: timeAt(1) }] };
-  for (let minute = 0; minute < 22; minute++)
-    pass(books, minute, dull.includes(minute) ? {} : minute === 2 ? lifeline : { admissions: [admission()] });
+  for (let minute = 0; minute < 202; minute++)
+    pass(
+      books,
+      minute,
+      dull.includes(minute)
+        ? {}
+        : minute === 2
+          ? lifeline
+          : { admissions: [admission({ user: 'system:kube-scheduler' })] },
+    );
   await books.write();
   const history = await read();
   expect([causesOf(history), history.forgotten]).toEqual([kept, 2]);
@@ -110,18 +118,19 @@ test.each([
   const names = [BETWEEN_OUTAGES, OUTAGE_SLOTS[0]];
   for (const name of names) put(name, text);
   const books = await open();
-  for (let minute = 0; minute < 20; minute++) pass(books, minute);
+  for (let minute = 0; minute < OUTAGE_SLOTS.length; minute++) pass(books, minute);
   books.changed(books.between);
   await books.write();
   const history = await read();
-  expect(causesOf(history)).toEqual(minutes(1, 20));
+  expect(causesOf(history)).toEqual(minutes(1, OUTAGE_SLOTS.length));
   expect(history.unreadable).toEqual(names.map((name) => expect.stringContaining(`${OWN}/${name} `)));
   expect(books.problems).toEqual(names.map(() => expect.stringMatching(problem)));
   expect(names.map(textOf)).toEqual([text, text]);
 });
 
 test('a record that may not be read is an error, and not an empty slot', async () => {
-  const { open, server } = await startStore();
+  const { open, server, put } = await startStore();
+  put(OUTAGE_SLOTS[3], '{}');
   server.intercept = ({ name }, proceed) => (name === OUTAGE_SLOTS[3] ? refusal(403, 'forbidden') : proceed());
   await expect(open()).rejects.toThrow('forbidden');
 });
@@ -143,6 +152,15 @@ describe('a reader', () => {
     await expect(read()).rejects.toThrow('has recorded no history');
     await (await open()).markWatched(Date.now());
     expect((await read()).outages).toEqual([]);
+  });
+
+  test('who may get the records and not list them finds them too', async () => {
+    const { open, read, server } = await startStore();
+    const books = await open();
+    pass(books, 0);
+    await books.write();
+    server.intercept = ({ name }, proceed) => (name ? proceed() : refusal(403, 'forbidden'));
+    expect(causesOf(await read())).toEqual(['0']);
   });
 
   test.each([

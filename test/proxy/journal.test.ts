@@ -73,7 +73,14 @@ describe('/fail-opens', () => {
     const page = await read(proxy);
     const [rule, name] = ['core/namespaces', `${'x'.repeat(252)}…`];
     expect(page.admissions).toEqual([
-      admission({ at: expect.any(String), rule, user: 'eve\ufffd', namespace: 'kube-system', name }),
+      admission({
+        at: expect.any(String),
+        byWebhook: expect.any(Object),
+        rule,
+        user: 'eve\ufffd',
+        namespace: 'kube-system',
+        name,
+      }),
     ]);
     expect(page.tallies).toEqual([
       tally({ rule }),

@@ -136,7 +136,7 @@ export class HistoryWriter {
     if (!name) throw new Error(this.problems.join(' '));
     const { forgotten, forgottenUntil } = forgottenBy(this.outages);
     outage.forgotten = forgotten + Number(Boolean(lost));
-    outage.forgottenUntil = [forgottenUntil, lost?.endedAt].filter(Boolean).sort().at(-1);
+    if (outage.forgotten > 0) outage.forgottenUntil = [forgottenUntil, lost?.endedAt].filter(Boolean).sort().at(-1);
     outages.delete(name);
     this.#trim(ranked.filter((each) => each !== lost));
     outages.set(name, outage);

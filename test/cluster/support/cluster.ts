@@ -193,6 +193,21 @@ export class Cluster {
     });
   }
 
+  /** One more on the same etcd. It has a host name of its own, by which it names its Lease. */
+  async addApiServer(port: number): Promise<Daemon> {
+    const settings = [
+      ...(this.#apiServerFlags ?? []).filter((each) => !each.startsWith('--audit-')),
+      `--secure-port=${port}`,
+    ];
+    const script = `hostname api-${port} && exec kube-apiserver "$@"`;
+    const daemon = this.spawn(`kube-apiserver-${port}`, 'unshare', ['--uts', 'sh', '-c', script, 'sh', ...settings]);
+    await daemon.waitFor(
+      'the API server to be ready',
+      async () => (await this.kubectl(`--server=https://${hostAddress}:${port}`, 'get', '--raw=/readyz')).code === 0,
+    );
+    return daemon;
+  }
+
   /** A crash: connections are reset, and etcd keeps running. */
   async stopApiServer(): Promise<void> {
     await this.#apiServer?.stop();

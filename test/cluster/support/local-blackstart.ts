@@ -105,8 +105,17 @@ export class LocalBlackstart {
     return proxy;
   }
 
-  async #start(command: string, account: string, replica = 0): Promise<LocalProcess> {
-    const adminPort = 9800 + this.#replicaAt.size;
+  /** As the kubelet restarts a container: its Pod stays as it is. */
+  restartProxy({ adminPort }: LocalProcess): Promise<LocalProcess> {
+    return this.#start('serve', 'blackstart', this.#replicaAt.get(adminPort), adminPort);
+  }
+
+  async #start(
+    command: string,
+    account: string,
+    replica = 0,
+    adminPort = 9800 + this.#replicaAt.size,
+  ): Promise<LocalProcess> {
     this.#replicaAt.set(adminPort, replica);
     const kubeconfig = await this.#cluster.kubeconfigForServiceAccount('blackstart', account);
     const args = [program, command, '--config', this.#writeConfig(adminPort), '--kubeconfig', kubeconfig];

@@ -33,7 +33,7 @@ export function discoverPods(cluster: Cluster): Json {
   return { file_sd_configs: [{ files: [file], refresh_interval: '1s' }] };
 }
 
-/** With the chart's rules. It scrapes the API server, and Blackstart wherever `discovery` says. */
+/** With the chart's rules. It scrapes Blackstart wherever `discovery` says, and the API server unless that is given 0. */
 export async function startPrometheus(cluster: Cluster, discovery: Json, apiServerSeconds = 1): Promise<Prometheus> {
   const { certFile, keyFile } = await cluster.ca.issue('prometheus', { groups: ['system:monitoring'] });
   const config = {
@@ -48,7 +48,7 @@ export async function startPrometheus(cluster: Cluster, discovery: Json, apiServ
         tls_config: { ca_file: cluster.ca.certFile, cert_file: certFile, key_file: keyFile },
         static_configs: [{ targets: [`${hostAddress}:6443`] }],
       },
-    ],
+    ].slice(0, apiServerSeconds > 0 ? 2 : 1),
   };
   const settings = {
     'config.file': cluster.writeFile('prometheus.json', config),
@@ -60,7 +60,11 @@ export async function startPrometheus(cluster: Cluster, discovery: Json, apiServ
   const start = Math.floor(Date.now() / 1000);
 
   async function seriesOf(expression: string, range = false): Promise<Json[]> {
-    const query = expression.replaceAll('$engine', '.*').replaceAll('$__rate_interval', '5s');
+    const query = expression
+      .replaceAll('$engine', '.*')
+      .replaceAll('$__rate_interval', '5s')
+      .replaceAll('$__range_s', '3600')
+      .replaceAll('$__range', '1h');
     const period = range ? { start: `${start}`, end: `${Date.now() / 1000}`, step: '1' } : {};
     const body = new URLSearchParams({ query, ...period });
     const url = `http://${address}/api/v1/query${range ? '_range' : ''}`;

@@ -51,8 +51,8 @@ groups:
           )
           unless blackstart:whole
 
-      # A cold start's fail-opens are over before Prometheus runs, so increase() misses them. The `unless` clause catches
-      # a series that is already above zero when it first appears.
+      # A cold start's fail-opens are over before Prometheus runs. The `unless` clause catches a series that is already
+      # above zero when it first appears.
       - alert: BlackstartFailedOpen
         expr: |
           count by (engine) (
@@ -66,7 +66,8 @@ groups:
       - alert: BlackstartLifelineUsed
         expr: |
           count(
-            increase(apiserver_admission_webhook_fail_open_count{name=~"lifeline.*"}[15m]) > 0
+            increase(blackstart_fail_open_total{rule="lifeline",reason=~".+-unreachable"}[15m]) > 0
+            or increase(apiserver_admission_webhook_fail_open_count{name=~"lifeline.*"}[15m]) > 0
             or (
               apiserver_admission_webhook_fail_open_count{name=~"lifeline.*"} > 0
               unless apiserver_admission_webhook_fail_open_count offset 15m
@@ -101,7 +102,7 @@ groups:
       - alert: BlackstartUnplannedOutage
         expr: |
           time() - max(blackstart_last_outage_timestamp_seconds{step="in_force"}) < 900
-          and on () (blackstart_last_outage_fail_opens > 0 or blackstart_last_outage_gaps{kind="proxy-unreachable"} > 0)
+          and on () (blackstart_last_outage_fail_opens > 0 or blackstart_last_outage_gaps{kind=~"proxy-unreachable|mirror-behind"} > 0)
           unless on () blackstart_last_outage_timestamp_seconds{step="first_node"}
           unless on () last_over_time(blackstart:night[15m])
         labels: { severity: warning }
