@@ -1,7 +1,6 @@
 import { durationFlag } from '../durations.ts';
 import { BY_API_SERVER, totalOf } from '../history/store/admission.ts';
 import { describeTenants, type Figures, summaryOf } from '../history/store/figures.ts';
-import { describeGap } from '../history/store/gap.ts';
 import { readHistory } from '../history/store/store.ts';
 import { completeness, outagesSince, unknownIn } from '../history/store/unknown.ts';
 import { type InstallationOptions, openInstallation } from '../operations/installation.ts';
@@ -61,7 +60,13 @@ function summary(outage: Summary): string[][] {
     ['Dropped:', dropped > 0 ? [`the lines of ${count(dropped, 'admission')}, for want of room`] : []],
     ['Woken:', [some(woken.count, woken.named)]],
     ['Findings:', [findings ? some(findings.count, found) : `not swept${endedAt ? '' : ' yet'}`]],
-    ['Gaps:', gaps.map((gap) => describeGap({ ...gap, from: shortTime(gap.from), to: shortTime(gap.to) }))],
+    [
+      'Gaps:',
+      gaps.map(
+        ({ kind, from, to, detail }) =>
+          `${kind}, from ${shortTime(from)} to ${shortTime(to)}${detail ? `: ${detail}` : ''}`,
+      ),
+    ],
   ];
   return sections.flatMap(([title, lines]) => lines.map((line, index) => [index ? '' : title, printable(line, 3000)]));
 }

@@ -2,6 +2,7 @@ import { timeText } from '../durations.ts';
 import { messageOf } from '../errors.ts';
 import { skippedPeriods } from '../history/store/store.ts';
 import { CONFIG_MAP, readRecord, writeRecord } from '../installation/records.ts';
+import { skipsPolicy } from '../plan/source.ts';
 import { announce, BLIND_SPOT_MS, MOST_FINDINGS, type SweepRecord, stillStanding } from '../recovery/findings.ts';
 import type { TermContext } from './enforcement.ts';
 import type { Task } from './loop.ts';
@@ -18,13 +19,13 @@ const LONGEST_WAIT_MS = 60_000;
 /** The findings and the end of the unchecked time are in one record, so a crash only means starting again. */
 async function swept(context: TermContext, record: SweepRecord, since: string): Promise<SweepRecord> {
   const { api, config, view, log, signal, enforcement, records } = context;
+  const { allowances, configurations, pairs } = view;
   // They bring an HTTP client and CEL, which a follower and `blackstart status` can do without.
   const [{ engineTrial }, { sweep }] = [await import('./engine-trial.ts'), await import('../recovery/sweep.ts')];
   const [{ setbacks }, from, until] = [enforcement, Date.parse(since) - BLIND_SPOT_MS, Date.now()];
   log.info({ since }, 'sweeping');
   const found = new Map((await stillStanding(api, record.findings)).map((finding) => [finding.uid, finding]));
-  const { allowances, configurations } = view;
-  const { trial, close } = engineTrial(api, config, view.pairs);
+  const { trial, close } = engineTrial(api, config, pairs);
   const outage = () => enforcement.outageSince(setbacks);
   const skipped = records.history && skippedPeriods(records.history);
   const options = { config, allowances, skipped, configurations, from, until, trial, outage, signal };
@@ -68,6 +69,8 @@ export function sweepAfterOutages(context: TermContext): Task {
   async function sweepIfDue(record: SweepRecord, since: string): Promise<void> {
     const now = performance.now();
     if (now < notBefore || view.reading || !records.history || !(await isEnforcing())) return;
+    // Pods are taken through the entries, and would pass a policy that has none.
+    if (view.pairs.some(skipsPolicy)) return;
     dueSince ??= now;
     if (now < quietAt && now < dueSince + LONGEST_WAIT_MS) return;
     const { findings, omitted } = await save(await swept(context, record, since));

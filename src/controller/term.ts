@@ -76,7 +76,7 @@ export class Term {
       failed: this.#reporterFor('adoption'),
     });
     this.#mirrors = new MirrorKeeper(context, this.#adoption, this.#reporterFor('mirrors'));
-    this.counts = new ApiServerCounts(context, () => this.#poke('history'));
+    this.counts = new ApiServerCounts(context, () => this.storeSoon());
     this.#recorder = new HistoryRecorder(context, this.counts, () => this.#poke('counts'));
     if (!view.blind) this.#observe();
     const drill = new StandingDrill(context, () => this.adopting !== undefined);

@@ -12,6 +12,7 @@ import { KubeApi } from '../kube/api.ts';
 import { ApiError, unlessStatus } from '../kube/errors.ts';
 import { Configurations } from '../objects/webhooks.ts';
 import { REACH_CONFIGURATION } from '../plan/names.ts';
+import { allPairs, skipsPolicy } from '../plan/source.ts';
 import { installedIn } from '../plan/traces.ts';
 import { type SweepFinding, type SweepRecord, stillStanding } from '../recovery/findings.ts';
 import { refuseInOutage, sweep } from '../recovery/sweep.ts';
@@ -43,7 +44,9 @@ export async function storedFindings(api: KubeApi, { namespace }: Config): Promi
 export async function findingsNow(api: KubeApi, config: Config, backMs: number): Promise<SweepReport> {
   const configurations = await api.configurations();
   const test = configurations.find('mutating', REACH_CONFIGURATION);
+  const behind = allPairs(config, configurations.find).find(skipsPolicy);
   const outage = async (): Promise<string | undefined> => {
+    if (behind) return `the mirror of ${behind.name} is missing or behind`;
     const reaches = await Promise.all(
       config.engines.map(({ name }) => test && testReach(api, config.namespace, test, name)),
     );

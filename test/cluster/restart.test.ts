@@ -30,20 +30,21 @@ async function doctorWithoutDrain(cluster) {
 
 async function expectNightToBeCounted(cluster) {
   const { ask, risen } = await watchFromNow(cluster, discoverPods(cluster));
-  const counted = () => cluster.metric('apiserver_admission_webhook_fail_open_count');
-  await expect
-    .poll(async () => (await risen('proxy-unreachable')) === (await counted()), { interval: 2000 })
-    .toBe(true);
+  const counted = await cluster.metric('apiserver_admission_webhook_fail_open_count');
   const { alone, byProxy } = auditedFailOpens(cluster);
-  const [increase] = await ask('sum(increase(blackstart_fail_open_total[1h]))');
-  console.log({ alone, byProxy, counted: await counted(), risen: await risen('.*'), increase });
-  console.log((await blackstart(cluster, 'history')).stdout);
   console.log(
-    cluster
-      .logs(/kube-apiserver/)
-      .split('\n')
-      .filter((l) => /failing open/.test(l)).length,
+    `The API server counted ${counted} fail-opens. Its audit log has ${alone}, and ${byProxy} of the proxy's`,
   );
+  // An audit event notes a webhook once, even if a conflict made the API server call it again.
+  expect(alone).toBeGreaterThan(0.9 * counted);
+  expect(alone).toBeLessThanOrEqual(counted);
+  await expect.poll(() => risen('proxy-unreachable')).toBe(counted);
+  await expect.poll(() => risen('cold|down')).toBeGreaterThanOrEqual(byProxy);
+  // The estimate for the time since the last scrape is small just after one.
+  const increase = async () => (await ask('sum(increase(blackstart_fail_open_total[1h]))'))[0] / (await risen('.*'));
+  await expect.poll(increase).toBeCloseTo(1, 1);
+  const { outages } = await blackstartJson(cluster, 'history');
+  expect(outages.at(-1)).toMatchObject({ byApiServer: counted, undercounted: null, tenants: 'refused' });
 }
 
 test('on the host network, after a power cut it comes back through the ClusterIP, but tenants wait without wake, and it sticks without the preset', {

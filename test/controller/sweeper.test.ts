@@ -8,7 +8,7 @@ import { runHere } from '../support/in-process.ts';
 import { startPair } from '../support/proxy.ts';
 import { systemPod } from '../support/reviews.ts';
 import { afterAnOutage, nameIn, policy, since, verdictsIn } from './outage.ts';
-import { deniedBy, mostTriesSince } from './support.ts';
+import { deniedBy, mostTriesSince, VALIDATING } from './support.ts';
 
 const [answers500] = FAULTS['answers 500'];
 const onlyPoison = (fail) => (call) => (nameIn(call) === 'poison' ? fail : policy)(call);
@@ -45,6 +45,17 @@ test('a pod is swept though every test of the proxy passed, and none met the rep
   cluster.store.put('pods', { ...replica, status: { podIP: '127.0.0.1' } });
   await expect.poll(() => verdictsIn(record())).toEqual({ bad: 'denied' });
   expect(record().uncheckedSince).toBeUndefined();
+});
+
+test('no pod is swept while a mirror is missing, since it would pass', async () => {
+  const { cluster, record, controller } = await afterAnOutage(policy);
+  const isMirror = ({ method, resource }) => method === 'POST' && resource === VALIDATING;
+  cluster.intercept = (call, proceed) => (isMirror(call) ? refusal(403, 'no') : proceed());
+  await expect.poll(() => controller.status().sources.map(({ mirrored }) => mirrored)).toContain(true);
+  await sleep(5000);
+  expect(record().uncheckedSince).toBeDefined();
+  cluster.intercept = (_call, proceed) => proceed();
+  await expect.poll(() => verdictsIn(record())).toEqual({ bad: 'denied' });
 });
 
 describe('an outage during the sweep leaves the time unchecked until it is over', () => {
