@@ -57,10 +57,6 @@ export class ApiServerCounts {
     this.#counted = counted;
   }
 
-  get begun(): boolean {
-    return this.#state !== undefined;
-  }
-
   take(): Counts {
     const taken = this.#untaken;
     this.#untaken = { tallies: [], gaps: [] };
@@ -70,7 +66,7 @@ export class ApiServerCounts {
   async run(): Promise<number> {
     const { api, records, signal } = this.#context;
     const { history } = records;
-    if (!history?.watchedAt) return CALM_MS;
+    if (!history) return CALM_MS;
     const state = this.#state ?? this.#resume(history);
     const [startedAt, seen] = [Date.now(), new Set<number>()];
     let reads = 0;

@@ -130,7 +130,6 @@ export class HistoryRecorder {
     await history.write();
     const endedAt = Date.parse(history.outages.at(-1)?.endedAt ?? '') || 0;
     await history.markWatched(Math.max(testedAt ?? Date.now(), endedAt), this.#lastLook(history, collector));
-    if (!this.#counts.begun) this.#recount();
   }
 
   #takeOver(history: HistoryWriter): Collector {
@@ -140,6 +139,7 @@ export class HistoryRecorder {
     // The last leader may have stored these, and ended before its sweep had heard of them.
     this.#sweepFrom(startOf(gapsIn(history).filter(({ to }) => Date.parse(to) > watchedAt - 2 * WRITE_GAP_MS)));
     this.#mirrorGaps.resume(watchedAt, lastLook?.sources);
+    this.#recount();
     return new Collector(cursors, config.admin.port, lastLook?.replicas, watchedAt);
   }
 

@@ -8,6 +8,10 @@ import type { Context } from './view.ts';
 
 /** A mirror follows its source within milliseconds, as each API server follows both. Only a longer lag is a gap. */
 const LAG_MS = 2000;
+/** A watch is taken to have told of a change once the process has run for this long after it. */
+const WATCH_MS = 1000;
+/** It looks every 2 s, unless it is frozen or cannot read the cluster. */
+const PAUSE_MS = 4000;
 /** The version of a source whose mirror is behind. It equals no later one. */
 const BEHIND = 'behind';
 
@@ -35,6 +39,8 @@ export class MirrorGaps {
   readonly #assess = rememberingAssess();
   readonly #open = new Map<string, OpenGap>();
   readonly #ended: Gap[] = [];
+  /** The times of the last looks. Only the first is older than `WATCH_MS`. */
+  #looks: number[] = [];
   /** Of the sources that were parked. */
   #first: Map<string, FirstSight> | undefined;
 
@@ -52,10 +58,12 @@ export class MirrorGaps {
     const { pairs } = this.#context.view;
     const behind = pairs.filter((pair) => skipsPolicy(pair) || this.#isStaleByHand(pair, pairs));
     const now = Date.now();
+    this.#looks = [...this.#looks, now].filter((_, index, all) => now - (all[index + 1] ?? now) < WATCH_MS);
+    const [from = now, next = now] = this.#looks;
     this.#keepOpen([
       ...behind.map(({ name, mirror }): OpenGap => {
         const detail = mirror ? `the mirror of ${name} was behind its source` : `${name} was parked with no mirror`;
-        return { kind: 'mirror-behind', detail, from: now, countsAt: now + (mirror ? LAG_MS : 0) };
+        return { kind: 'mirror-behind', detail, from, countsAt: now + (mirror && next - from < PAUSE_MS ? LAG_MS : 0) };
       }),
       ...pairs
         .filter(({ mirror }) => hasFailedOver(mirror))

@@ -97,7 +97,7 @@ test.each([
   ],
 ])('with %j the controller may write %j beside its own objects', async (config, expected) => {
   const { rules } = find(await render({ config }), 'ClusterRole', 'blackstart-controller');
-  const rights = rules.flatMap(({ verbs, resources }) =>
+  const rights = rules.flatMap(({ verbs, nonResourceURLs, resources = nonResourceURLs }) =>
     verbs.flatMap((verb) => resources.map((each) => `${verb} ${each}`)),
   );
   expect(rights.filter((right) => !/^(get|list|watch) |webhookconfigurations$/.test(right)).sort()).toEqual(expected);

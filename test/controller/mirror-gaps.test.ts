@@ -29,15 +29,20 @@ const failedOver = {
   },
 };
 
-/** A term that sees each pair from its second on. `before` is what the last one left, at the second 0. */
+/** A term that sees each pair from its second on, and nothing while that is `frozen`. The last term ended at the second 0. */
 function term(states, before = undefined) {
   const view = {};
   const gaps = new MirrorGaps({ config: current.config, view });
-  for (const [index, [second, pair]] of Object.entries(states).entries()) {
-    vi.setSystemTime(msAt(Number(second)));
+  const seconds = Object.keys(states).map(Number);
+  for (let second = seconds[0], pair; second <= seconds.at(-1); second++) {
+    vi.setSystemTime(msAt(second));
+    pair = states[second] ?? pair;
+    if (pair === 'frozen') continue;
+    // A timer can fire before the watch's news is read.
+    if (view.pairs) gaps.observe();
     view.pairs = [pair];
     gaps.observe();
-    if (index === 0) gaps.resume(before ? msAt(0) : 0, before?.versions);
+    if (second === seconds[0]) gaps.resume(before ? msAt(0) : 0, before?.versions);
   }
   const secondOf = (time) => (Date.parse(time) - msAt(0)) / 1000;
   return {
@@ -48,19 +53,24 @@ function term(states, before = undefined) {
 
 test.each([
   ['a mirror that follows at once', { 0: current, 10: stale, 11: widened }, []],
-  ['a stale mirror', { 0: current, 10: stale, 15: widened }, ['mirror-behind 10 15']],
-  ['one that is still stale', { 0: current, 10: stale, 15: stale }, ['mirror-behind 10 15']],
-  ['a mirror that is missing for a moment', { 0: current, 10: missing, 11: current }, ['mirror-behind 10 11']],
+  ['a stale mirror', { 0: current, 10: stale, 15: widened }, ['mirror-behind 9 15']],
+  ['one that is still stale', { 0: current, 10: stale, 15: stale }, ['mirror-behind 9 15']],
+  ['a mirror that is missing for a moment', { 0: current, 10: missing, 11: current }, ['mirror-behind 9 11']],
   ['a mirror on standby beside its source', { 0: standby, 10: standby }, []],
   [
     'a mirror on standby whose source is parked',
     { 0: standby, 10: { ...current, mirror: standby.mirror }, 15: current },
-    ['mirror-behind 10 15'],
+    ['mirror-behind 9 15'],
   ],
   [
     'a mirror that is kept by hand',
     { 0: byHand, 10: { ...byHand, source: widened.source }, 15: byHand },
-    ['mirror-behind 10 15'],
+    ['mirror-behind 9 15'],
+  ],
+  [
+    'a change while the controller is frozen',
+    { 0: current, 5: 'frozen', 10: stale, 11: widened },
+    ['mirror-behind 4 11'],
   ],
   ['a failover', { 0: current, 10: failedOver, 16: current }, ['failover 10 16']],
   ['an engine that is found parked', { 0: missing, 1: current }, ['mirror-behind -500 0', 'mirror-behind 0 1']],

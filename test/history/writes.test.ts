@@ -13,6 +13,12 @@ const nameless = { name: '' };
 test.each([
   ['one edit that met three webhooks', [review('m'), review('v'), review('w')], ['1 web shop']],
   ['two edits, of which one met fewer', [review('m'), review('v'), review('v', 60)], ['2 web shop']],
+  [
+    'a deletion that met one webhook twice',
+    [0, 0.1].map((at) => review('v', at, { operation: 'DELETE' })),
+    ['1 web shop'],
+  ],
+  ['two quick updates', [0, 0.1].map((at) => review('v', at, { operation: 'UPDATE' })), ['2 web shop']],
   ['one edit under two rules', [review('m', 0, ignored), review('v')], ['1 web shop']],
   ['one edit that two replicas admitted', [review('m'), review('v', 0, { reason: 'down' })], ['1 web shop']],
   ['two edits under two rules', [review('v'), review('v', 1, { rule: 'allow/a' })], ['1 web shop', '1 web allow/a']],
@@ -37,7 +43,7 @@ test('a real proxy tells webhooks apart by their paths, whatever time each call 
   const { proxy } = await startPair({ running: false });
   for (const timeout of ['9s', '8s'])
     for (const route of ['/policy/fail/mutate', '/policy/fail/validate'])
-      await proxy.send(systemPod(), { route, timeout });
+      await proxy.send(systemPod({ operation: 'UPDATE' }), { route, timeout });
   const { admissions } = await (await fetch(`http://127.0.0.1:${proxy.adminPort}/fail-opens`)).json();
   expect([admissions.length, asWrites(fold(admissions))]).toMatchObject([4, [{ count: 2 }]]);
 });

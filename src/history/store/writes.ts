@@ -29,7 +29,10 @@ function acrossRules(ofOneObject: readonly Admission[]): Admission[] {
 }
 
 function counted(line: Admission): Admission {
-  const count = Math.max(...Object.values(line.byWebhook ?? {}), 1);
+  // The API server calls a webhook twice for a pod's deletion, and can do so for a create that another webhook has changed.
+  const isOne =
+    line.name && ['CREATE', 'DELETE'].includes(line.operation) && lastOf(line) - firstOf(line) < SAME_WRITE_MS;
+  const count = isOne ? 1 : Math.max(...Object.values(line.byWebhook ?? {}), 1);
   return { ...line, count, lastAt: count > 1 ? line.lastAt : undefined };
 }
 
