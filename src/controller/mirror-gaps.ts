@@ -23,17 +23,31 @@ interface OpenGap {
   countsAt: number;
 }
 
-/** A source, as a term first saw it. */
-interface FirstSight {
-  name: string;
-  version: string | undefined;
-  /** Set if it was parked with no mirror. */
-  createdAt?: number;
+const IN_PLACE = 'in place';
+
+/** Entries in place follow every change of their source, and are lost only with it. */
+function versionOf({ source, mirror, inPlace }: Pair): string | undefined {
+  if (inPlace) return `${IN_PLACE} ${inPlace.metadata.uid}`;
+  return source?.webhooks?.length ? `${sourceDigest(source)} ${mirror?.metadata.uid}` : undefined;
+}
+
+/** What became of a source between the last leader's last look and the time at which it was seen like this. */
+function gapOf(pair: Pair, before: string | undefined, watchedAt: number): Gap[] {
+  const { name, source, mirror } = pair;
+  if (before === undefined) {
+    const createdAt = !mirror && skipsPolicy(pair) && Date.parse(source?.metadata.creationTimestamp ?? '');
+    return createdAt ? [gapSince(createdAt, 'mirror-behind', `${name} was found parked with no mirror`)] : [];
+  }
+  const changed = before.startsWith(IN_PLACE)
+    ? before !== `${IN_PLACE} ${source?.metadata.uid}`
+    : !pair.inPlace && anyParked(source) && before !== versionOf(pair);
+  const detail = `${name} or its mirror changed while no controller led`;
+  return changed && Date.now() - watchedAt > LAG_MS ? [gapSince(watchedAt, 'mirror-behind', detail)] : [];
 }
 
 /** Finds the times in which entries were in failover, or did not stand for the webhooks that are parked. */
 export class MirrorGaps {
-  /** For the next leader. A source that is gone or empty keeps its last one, since its engine will write it again. */
+  /** For the next leader. The source of a mirror keeps its last one while it is gone or empty, since its engine will write it again. */
   versions: LastLook['sources'] = {};
   readonly #context: Pick<Context, 'config' | 'view'>;
   readonly #assess = rememberingAssess();
@@ -41,8 +55,8 @@ export class MirrorGaps {
   readonly #ended: Gap[] = [];
   /** The times of the last looks. Only the first is older than `WATCH_MS`. */
   #looks: number[] = [];
-  /** Of the sources that were parked. */
-  #first: Map<string, FirstSight> | undefined;
+  /** As the term first saw them. */
+  #first: Pair[] | undefined;
 
   constructor(context: Pick<Context, 'config' | 'view'>) {
     this.#context = context;
@@ -69,33 +83,23 @@ export class MirrorGaps {
         .filter(({ mirror }) => hasFailedOver(mirror))
         .map(({ engine }): OpenGap => ({ kind: 'failover', detail: engine.name, from: now, countsAt: now })),
     ]);
-    const beside = pairs.filter(({ inPlace, source }) => !inPlace && source?.webhooks?.length);
-    for (const pair of beside) {
-      const version = pair.source && `${sourceDigest(pair.source)} ${pair.mirror?.metadata.uid}`;
-      this.versions[keyOfPair(pair)] = version as string;
+    for (const pair of pairs) {
+      const [key, version] = [keyOfPair(pair), versionOf(pair)];
+      if (version) this.versions[key] = version;
+      // Its loss has been seen, and a mirror stands in for it unless it is released or uninstalled.
+      else if (this.versions[key]?.startsWith(IN_PLACE)) delete this.versions[key];
     }
-    this.#first ??= new Map(
-      beside.filter(({ source }) => anyParked(source)).map((pair) => [keyOfPair(pair), this.#sightOf(pair)]),
-    );
+    this.#first ??= pairs;
     if (this.behind) for (const pair of behind) this.versions[keyOfPair(pair)] = BEHIND;
   }
 
   /** Finds the gaps between the last leader's last look and this term's first. */
   resume(watchedAt: number, before: LastLook['sources'] = {}): void {
-    const keys = this.#context.view.pairs.map(keyOfPair);
-    this.versions = {
-      ...Object.fromEntries(Object.entries(before).filter(([key]) => keys.includes(key))),
-      ...this.versions,
-    };
-    const gaps = [...(this.#first ?? [])].flatMap(([key, { name, version, createdAt }]) => {
-      if (createdAt && !before[key])
-        return gapSince(createdAt, 'mirror-behind', `${name} was found parked with no mirror`);
-      const changed = before[key] !== undefined && before[key] !== version && Date.now() - watchedAt > LAG_MS;
-      return changed
-        ? gapSince(watchedAt, 'mirror-behind', `${name} or its mirror changed while no controller led`)
-        : [];
-    });
-    this.#ended.push(...gaps);
+    for (const pair of this.#first ?? []) {
+      const [key, last] = [keyOfPair(pair), before[keyOfPair(pair)]];
+      this.#ended.push(...gapOf(pair, last, watchedAt));
+      if (last && !last.startsWith(IN_PLACE)) this.versions[key] ??= last;
+    }
   }
 
   /** The gaps since the last call. One that lasts is given in pieces. */
@@ -117,12 +121,6 @@ export class MirrorGaps {
       this.#open.delete(key);
     }
     for (const gap of lasting) if (!this.#open.has(gap.detail)) this.#open.set(gap.detail, gap);
-  }
-
-  #sightOf(pair: Pair): FirstSight {
-    const { name, source, mirror } = pair;
-    const createdAt = !mirror && skipsPolicy(pair) ? Date.parse(source?.metadata.creationTimestamp ?? '') : undefined;
-    return { name, version: this.versions[keyOfPair(pair)], createdAt };
   }
 
   /** A mirror from `blackstart mirror` has no digest of its source, so it takes a plan to tell. */

@@ -53,6 +53,7 @@ export function sweepAfterOutages(context: TermContext): Task {
   let notBefore = 0;
   let quietAt = 0;
   let dueSince: number | undefined;
+  let restsUntil = 0;
 
   async function save(record: SweepRecord): Promise<SweepRecord> {
     await writeRecord(api, config.namespace, CONFIG_MAP.sweep, record);
@@ -75,6 +76,8 @@ export function sweepAfterOutages(context: TermContext): Task {
     if (now < quietAt && now < dueSince + LONGEST_WAIT_MS) return;
     const { findings, omitted } = await save(await swept(context, record, since));
     notBefore = performance.now() + REST_MS;
+    // While a gap goes on growing the sweep would always seem pending, and so be reported as overdue.
+    if (now < quietAt) restsUntil = notBefore;
     dueSince = undefined;
     log.info({ findings: findings.length + omitted - record.omitted }, 'swept');
   }
@@ -86,7 +89,8 @@ export function sweepAfterOutages(context: TermContext): Task {
   }
 
   async function noteLapses(record: SweepRecord): Promise<SweepRecord> {
-    const [{ setbacks }, { gapsFrom }] = [enforcement, records];
+    const { setbacks } = enforcement;
+    const gapsFrom = performance.now() < restsUntil ? Number.POSITIVE_INFINITY : records.gapsFrom;
     // The tests may never meet some replica, and the history lacks one whose admin port is out of reach.
     const admittedAt = Math.max(enforcement.lastAdmittedAt, records.admittedAt, seen.admittedAt);
     const lapsed = setbacks !== seen.setbacks || admittedAt > seen.admittedAt || Number.isFinite(gapsFrom);

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { totalOf } from '../../src/history/store/admission.ts';
 import { blackstart, blackstartJson, mirrorPaths, sourcePaths, waitForRoute } from './support/blackstart.ts';
 import { FORBIDDEN } from './support/driver.ts';
 import { waitForDenial } from './support/enforcement.ts';
@@ -143,7 +144,12 @@ test(`whatever gets in during crashes, freezes, flaps and changes of controller 
   const { risen } = await watchFromNow(cluster, { static_configs: [{ targets }] });
   const { alone, byProxy } = auditedFailOpens(cluster);
   await expect.poll(() => risen('proxy-unreachable')).toBe(alone);
-  console.log({ alone, byProxy, counted: await risen('cold|down') });
-  // A replica takes along what nobody has collected.
-  expect(await risen('cold|down')).toBeLessThanOrEqual(byProxy);
+  // A replica takes along what nobody has collected, but all that is on record is exported, and once.
+  const { outages: all } = await blackstartJson(cluster, 'history');
+  const collected = totalOf(all.flatMap(({ byRule }) => byRule.filter(({ rule }) => rule !== 'lifeline')));
+  console.log(
+    `The API server admitted ${alone} alone. Of the proxy's ${byProxy} fail-opens, ${collected} were collected`,
+  );
+  await expect.poll(() => risen('cold|down|error')).toBe(collected);
+  expect(collected).toBeLessThanOrEqual(byProxy);
 });

@@ -79,7 +79,11 @@ async function expectHistory(cluster, clock) {
   await expect
     .poll(last, { interval: 1000 })
     .toMatchObject({ findings: { count: 0 }, firstNodeAt: expect.any(String) });
-  const outage = await last();
+  const whole = await last();
+  // A stumble in the minute before the evening is part of the same record.
+  const { lastAt = whole.lastInForceAt, calmMs = 0 } = whole.resumed ?? {};
+  const stumbleSeconds = (Date.parse(lastAt) - Date.parse(whole.lastInForceAt) - calmMs) / 1000;
+  const outage = { ...whole, lastInForceAt: lastAt, unenforcedSeconds: whole.unenforcedSeconds - stumbleSeconds };
   console.log((await blackstart(cluster, 'history')).stdout);
   for (const [step, seenAt] of Object.entries(clock)) {
     console.log(`${step} is ${Date.parse(outage[step]) - seenAt} ms after the test's`);

@@ -29,6 +29,11 @@ const failedOver = {
   },
 };
 
+function inPlace(pair, uid) {
+  const source = { ...pair.source, metadata: { ...pair.source.metadata, uid } };
+  return { ...pair, source, inPlace: { ...source, webhooks: [...source.webhooks, ...pair.entries] } };
+}
+
 /** A term that sees each pair from its second on, and nothing while that is `frozen`. The last term ended at the second 0. */
 function term(states, before = undefined) {
   const view = {};
@@ -82,6 +87,14 @@ test.each([
   ['nothing has changed', { 0: current }, current, []],
   ['the source has gone and come back the same', { 0: current, 1: { ...current, source: undefined } }, current, []],
   ['the source has changed, though a follower has caught up', { 0: current }, widened, ['mirror-behind 0 60']],
+  ['a source with entries in place has changed', { 0: inPlace(current, 'a') }, inPlace(widened, 'a'), []],
+  ['it has been deleted and made again', { 0: inPlace(current, 'a') }, inPlace(current, 'b'), ['mirror-behind 0 60']],
+  [
+    'it was deleted while a mirror stood in',
+    { 0: inPlace(current, 'a'), 1: { ...current, source: undefined } },
+    inPlace(current, 'b'),
+    [],
+  ],
   ['the mirror has gone', { 0: current }, missing, ['mirror-behind 0 60', 'mirror-behind 60 60']],
   ['the last leader left it behind', { 0: stale, 5: stale }, widened, ['mirror-behind 0 60']],
 ])('between two leaders, when %s', (_name, states, now, found) => {

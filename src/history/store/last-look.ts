@@ -17,7 +17,7 @@ export type SeenReplica = z.output<typeof seenReplicaSchema>;
 
 /** What the leader saw at its last look, so that the next one can tell what happened in between. */
 const lastLookSchema = z.object({
-  /** A version of each source that has a mirror beside it. */
+  /** A version of each source. */
   sources: z.record(z.string(), z.string()),
   replicas: z.array(seenReplicaSchema),
   /** When each API server was last read, by the time of its start. */
