@@ -127,7 +127,7 @@ export class HistoryRecorder {
   /** `testedAt` is given if that test found policy in force. */
   async #write(history: HistoryWriter, collector: Collector, testedAt: number | undefined): Promise<void> {
     this.#writtenAt = Date.now();
-    await history.write();
+    await history.write(this.#lastLook(history, collector));
     const endedAt = Date.parse(history.outages.at(-1)?.endedAt ?? '') || 0;
     await history.markWatched(Math.max(testedAt ?? Date.now(), endedAt), this.#lastLook(history, collector));
   }
@@ -147,7 +147,7 @@ export class HistoryRecorder {
     const { round, countedAt = lastLook?.countedAt ?? {} } = this.#counts;
     const uncounted = round ? round.problem : lastLook?.uncounted;
     const { unscraped } = this.#context.metrics.failOpens;
-    return { sources: this.#mirrorGaps.versions, replicas, countedAt, uncounted, unscraped };
+    return { at: Date.now(), sources: this.#mirrorGaps.versions, replicas, countedAt, uncounted, unscraped };
   }
 
   async #look(history: HistoryWriter, collector: Collector, testedAt: number): Promise<void> {

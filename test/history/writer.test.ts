@@ -42,6 +42,18 @@ test('the next controller finds what was written: the open outage, the cursors a
   expect(await open()).toMatchObject({ current: outage, cursors: [cursor('a'), cursor('b')], watchedAt: msAt(61) });
 });
 
+test('the last look is stored with the counts, so it fits them though the Lease was never written', async () => {
+  const { open } = await startStore();
+  const books = await open();
+  const look = (count) => ({ at: count, sources: {}, replicas: [], countedAt: {}, unscraped: [tally({ count })] });
+  await books.markWatched(msAt(1), look(1));
+  pass(books, 0);
+  await books.write(look(2));
+  expect((await open()).lastLook).toEqual(look(2));
+  await books.markWatched(msAt(2), look(3));
+  expect((await open()).lastLook).toEqual(look(3));
+});
+
 test('only what has changed is written', async () => {
   const { open, server } = await startStore();
   const books = await open();

@@ -1,7 +1,7 @@
 import { present, someOf } from '../../text.ts';
 import { BY_API_SERVER, totalOf } from './admission.ts';
 import { skipsWebhooks } from './gap.ts';
-import { droppedFrom, type Outage } from './outage.ts';
+import { droppedFrom, type Ledger, type Outage } from './outage.ts';
 import { asWrites } from './writes.ts';
 
 /** An outage's fail-opens under one rule. */
@@ -12,7 +12,7 @@ export interface RuleCount {
   unlisted: number;
 }
 
-type Bookkeeping = 'admissions' | 'tallies' | 'cursors' | 'apiServers' | 'forgotten' | 'forgottenUntil' | 'logged';
+type Bookkeeping = Exclude<keyof Ledger, 'gaps'> | 'forgotten' | 'forgottenUntil' | 'logged';
 
 /** An outage without its lines, as `blackstart history`, the log and the metrics give it. */
 export interface Figures extends Omit<Outage, Bookkeeping> {
@@ -53,7 +53,7 @@ export function describeTenants(outages: readonly TenantFacts[]): string {
 }
 
 export function figuresOf(outage: Outage, now: number): Figures {
-  const { admissions, tallies, cursors, apiServers, forgotten, forgottenUntil, logged, ...rest } = outage;
+  const { admissions, tallies, cursors, apiServers, lastLook, forgotten, forgottenUntil, logged, ...rest } = outage;
   const byRule = new Map<string, RuleCount>();
   for (const { rule, count, unlisted } of tallies) {
     const sum = byRule.get(rule) ?? { rule, count: 0, unlisted: 0 };

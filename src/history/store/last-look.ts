@@ -16,7 +16,9 @@ const seenReplicaSchema = z.object({
 export type SeenReplica = z.output<typeof seenReplicaSchema>;
 
 /** What the leader saw at its last look, so that the next one can tell what happened in between. */
-const lastLookSchema = z.object({
+export const lastLookSchema = z.object({
+  /** The Lease and several records can hold one, and the newest applies. */
+  at: z.number(),
   /** A version of each source. */
   sources: z.record(z.string(), z.string()),
   replicas: z.array(seenReplicaSchema),

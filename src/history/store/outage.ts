@@ -3,6 +3,7 @@ import { allowanceSchema } from '../../verdict/allowance.ts';
 import { admissionSchema, tallySchema, totalOf } from './admission.ts';
 import { apiServersSchema } from './api-servers.ts';
 import { gapSchema } from './gap.ts';
+import { lastLookSchema } from './last-look.ts';
 
 const time = z.iso.datetime();
 
@@ -15,9 +16,10 @@ export const ledgerSchema = z.object({
   admissions: z.array(admissionSchema),
   tallies: z.array(tallySchema),
   gaps: z.array(gapSchema),
-  /** These two are stored in the same write as the lines and tallies, so that a crash neither loses nor repeats any. */
+  /** These three are stored in the same write as the lines and tallies, so that a crash neither loses nor repeats any. */
   cursors: z.array(cursorSchema),
   apiServers: apiServersSchema.optional(),
+  lastLook: lastLookSchema.optional(),
 });
 export type Ledger = z.output<typeof ledgerSchema>;
 

@@ -42,7 +42,11 @@ export class HistoryWriter {
     this.#stored = stored;
     this.between = stored.between ?? emptyLedger();
     this.watchedAt = lastWatchedAt(stored);
-    this.lastLook = lastLookIn(stored.lease);
+    const looks = [...this.outages, this.between].map(({ lastLook }) => lastLook);
+    this.lastLook = [...looks, lastLookIn(stored.lease)]
+      .flatMap((look) => look ?? [])
+      .sort((a, b) => a.at - b.at)
+      .at(-1);
   }
 
   static async open(api: KubeApi, namespace: string): Promise<HistoryWriter> {
@@ -97,12 +101,13 @@ export class HistoryWriter {
 
   /**
    * In the order in which they changed, so that only the last stored outage can be open, and no stored cursor is past
-   * lines that are not stored.
+   * lines that are not stored. The last of them takes the look along, in case the Lease is never written.
    */
-  async write(): Promise<void> {
+  async write(look?: LastLook): Promise<void> {
     const records = [[BETWEEN_OUTAGES, this.between] as const, ...this.#stored.outages];
     for (const record of this.#unwritten) {
       const [name] = records.find(([, each]) => each === record) ?? [];
+      if (look && this.#unwritten.size === 1) record.lastLook = look;
       // It may have grown since its lines were last given their room.
       enter(record, [], []);
       if (name && this.#isWritable(name)) await writeRecord(this.#api, this.#namespace, name, record);
