@@ -27,7 +27,7 @@ export function seriesOf({ engines }: Config): FailOpenLabels[] {
   );
 }
 
-/** For each read of /metrics, so that the API servers' load stays that of one more Prometheus. */
+/** For each API server, so that their load stays near that of one more Prometheus. */
 const CALM_MS = 30_000;
 const OUTAGE_MS = 10_000;
 /** A load balancer chooses the server. Of three, this many reads for each miss one in about 2% of rounds. */
@@ -69,11 +69,10 @@ export class ApiServerCounts {
     if (!history) return CALM_MS;
     const state = this.#state ?? this.#resume(history);
     const [startedAt, seen] = [Date.now(), new Set<number>()];
-    let reads = 0;
     let problem: string | undefined;
     try {
       const expected = await countApiServers(api).catch(() => 0);
-      for (; reads === 0 || (seen.size < expected && reads < expected * READS_PER_SERVER); reads++) {
+      for (let reads = 0; reads === 0 || (seen.size < expected && reads < expected * READS_PER_SERVER); reads++) {
         const askedAt = Date.now();
         const reading = await readFailOpens(api, MOST_WEBHOOKS);
         seen.add(reading.startedAt);
@@ -87,7 +86,7 @@ export class ApiServerCounts {
     }
     this.round = { startedAt, wholeSince: state.wholeSince, problem };
     this.#counted();
-    return (history.recent ? OUTAGE_MS : CALM_MS) * Math.max(reads, 1);
+    return (history.recent ? OUTAGE_MS : CALM_MS) * Math.max(seen.size, 1);
   }
 
   #resume(history: HistoryWriter): ApiServers {

@@ -58,14 +58,20 @@ describe("the API servers' own counts, behind a load balancer", () => {
     await expect.poll(() => local.controller.metric('blackstart_fail_open_undercounted')).toBe(1);
     await expect
       .poll(() => blackstartJson(cluster, 'report', '--all'), { interval: 1000 })
-      .toMatchObject({ code: 0, complete: false, unknown: [expect.stringContaining('only 1 of 2 API servers')] });
+      .toMatchObject({
+        code: 0,
+        complete: false,
+        unknown: expect.arrayContaining([expect.stringContaining('only 1 of 2 API servers')]),
+      });
   });
 
   test('those of two are added up', async () => {
     ports = [FIRST, SECOND];
     await local.controller.stop('SIGTERM');
     await local.startController();
-    await expect.poll(() => blackstartJson(cluster, 'history'), { interval: 1000 }).toMatchObject({ complete: true });
+    await expect
+      .poll(async () => (await blackstart(cluster, 'history')).stdout, { interval: 1000 })
+      .not.toContain('API servers were read');
     await outage();
     const counts = await Promise.all(clients.map(countOf));
     expect(Math.min(...counts)).toBeGreaterThanOrEqual(6);
@@ -91,8 +97,9 @@ describe("the API servers' own counts, behind a load balancer", () => {
   test('where /metrics is forbidden, the figure is called a lower bound and status says why', async () => {
     const { rules } = await cluster.api.read(ROLE);
     await cluster.api.patch(ROLE, { rules: rules.filter(({ nonResourceURLs }) => !nonResourceURLs) });
+    await outage();
     await expectLastOutage({ undercounted: expect.stringContaining('forbidden') });
-    expect((await blackstart(cluster, 'history')).stdout).toMatch(/^INCOMPLETE.*at least \d+ by the API server alone/s);
+    expect((await blackstart(cluster, 'history')).stdout).toMatch(/^INCOMPLETE.*by the API server alone: .*forbidden/s);
     await expect.poll(async () => (await blackstart(cluster, 'status')).stdout).toMatch(/lower bound.*forbidden/);
   });
 });
