@@ -124,6 +124,8 @@ export async function startApiServer() {
     const { status = 200, headers, body } = await fake.intercept(call, () => store.answer(call));
     response.writeHead(status, headers).end(JSON.stringify(body));
   });
+  // As the real one's. After Node's 5 s, a test that had computed for so long would find its connection reset.
+  server.keepAliveTimeout = 90_000;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
   const kubeconfig = (token = 'test') => kubeconfigFor(`https://127.0.0.1:${server.address().port}`, { token });
