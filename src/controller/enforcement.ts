@@ -2,8 +2,9 @@ import { unique } from '../collections.ts';
 import type { EngineConfig } from '../config/config.ts';
 import { ENGINE_KINDS } from '../engines/kinds.ts';
 import type { HistoryWriter } from '../history/store/writer.ts';
-import { assess } from '../plan/assess.ts';
+import { rememberingAssess } from '../plan/assess.ts';
 import { EMPTIED_ANNOTATION } from '../plan/names.ts';
+import { skipsPolicy } from '../plan/source.ts';
 import type { SweepRecord } from '../recovery/findings.ts';
 import type { ReachTester } from './reach.ts';
 import type { Context } from './view.ts';
@@ -19,6 +20,7 @@ export interface EngineRoute {
 export class Enforcement implements EngineRoute {
   readonly #context: Context;
   readonly #tester: ReachTester;
+  readonly #assess = rememberingAssess();
 
   constructor(context: Context, tester: ReachTester) {
     this.#context = context;
@@ -56,7 +58,10 @@ export class Enforcement implements EngineRoute {
       const emptiedAt = Date.parse(pair.mirror?.metadata.annotations?.[EMPTIED_ANNOTATION] ?? '');
       if (Date.now() - emptiedAt < config.wake.maxWait) return `${pair.name} has just lost all its webhooks`;
     }
-    const behind = assess(view.pairs, config).find((each) => each.mirrored && (!each.exists || each.problems.stale));
+    // A large plan takes seconds, in which the mirror that is behind would not be written.
+    const behind =
+      view.pairs.find(skipsPolicy) ??
+      this.#assess(view.pairs, config).find((each) => each.mirrored && (!each.exists || each.problems.stale));
     if (behind) return `the mirror of ${behind.name} is not current`;
     for (const engine of this.engines) {
       const why = await ENGINE_KINDS[engine.type].whyNotEnforcing?.(api, engine);

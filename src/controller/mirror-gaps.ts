@@ -42,7 +42,9 @@ function gapOf(pair: Pair, before: string | undefined, watchedAt: number): Gap[]
     ? before !== `${IN_PLACE} ${source?.metadata.uid}`
     : !pair.inPlace && anyParked(source) && before !== versionOf(pair);
   const detail = `${name} or its mirror changed while no controller led`;
-  return changed && Date.now() - watchedAt > LAG_MS ? [gapSince(watchedAt, 'mirror-behind', detail)] : [];
+  return changed && (skipsPolicy(pair) || Date.now() - watchedAt > LAG_MS)
+    ? [gapSince(watchedAt, 'mirror-behind', detail)]
+    : [];
 }
 
 /** Finds the times in which entries were in failover, or did not stand for the webhooks that are parked. */

@@ -104,7 +104,10 @@ describe.each([
     await expect
       .poll(async () => (await validating()).filter(({ name }) => name.includes('halved.')).length)
       .toBe(2 * halved);
-    expect((await blackstartJson(cluster, 'status')).problems.join()).toContain('split by a condition alone');
+    // The controller publishes its status once a second.
+    await expect
+      .poll(async () => (await blackstartJson(cluster, 'status')).problems.join())
+      .toContain('split by a condition alone');
     await engine.engine.stop();
     const create = async (name) =>
       (await cluster.api.create(pod(name, 'trial', { labels: { [`of-${halved}`]: '1' } }), { dryRun: true })).status;

@@ -174,6 +174,8 @@ test('a replica that always has more is left after 20 pages', async () => {
 
 test.each([
   ['has no such route', (response) => response.writeHead(404).end('not found'), 'HTTP 404'],
+  ['never answers', () => {}, 'no answer within 2 s'],
+  ['stops half-way', (response) => response.write('{'), 'aborted'],
   ['answers something else', (response) => response.end('{}'), 'no list of fail-opens'],
   ['answers at too great a length', (response) => response.end(' '.repeat(9 * 2 ** 20)), 'too long'],
 ])('a replica that %s is a gap, hides no other, and is complained of after 30 s', async (_name, answer, cause) => {

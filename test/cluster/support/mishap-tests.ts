@@ -170,7 +170,7 @@ function testKyverno(inPlace: boolean): void {
         await local.startController();
         await waitForPolicy('second');
         const covers = ({ kind, from, to }: Json) =>
-          kind === 'no-controller' && Date.parse(from) <= skippedAt && skippedAt <= Date.parse(to);
+          kind === 'mirror-behind' && Date.parse(from) <= skippedAt && skippedAt <= Date.parse(to);
         await expect
           .poll(async () => (await outages()).flatMap(({ gaps }: Json) => gaps).some(covers), { interval: 500 })
           .toBe(true);
