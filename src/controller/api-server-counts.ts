@@ -45,8 +45,11 @@ export interface Counts {
 export class ApiServerCounts {
   /** The last that has ended. */
   round: CountingRound | undefined;
-  /** When each server was last read, by the time of its start. */
+  /** When each server had last been read at the last `take`, by the time of its start. */
   countedAt: Record<string, number> | undefined;
+  #readAt: Record<string, number> | undefined;
+  /** When the first of the untaken fail-opens was read. */
+  #risenAt: number | undefined;
   readonly #context: TermContext;
   readonly #counted: () => void;
   #state: ApiServers | undefined;
@@ -57,8 +60,12 @@ export class ApiServerCounts {
     this.#counted = counted;
   }
 
-  take(): Counts {
+  /** Takes nothing if fail-opens have been read since `readBefore`, and none earlier. */
+  take(readBefore = Number.POSITIVE_INFINITY): Counts {
+    if (this.#risenAt !== undefined && this.#risenAt > readBefore) return { tallies: [], gaps: [] };
     const taken = this.#untaken;
+    this.#risenAt = undefined;
+    this.countedAt = this.#readAt;
     this.#untaken = { tallies: [], gaps: [] };
     return taken;
   }
@@ -90,7 +97,7 @@ export class ApiServerCounts {
   }
 
   #resume(history: HistoryWriter): ApiServers {
-    this.countedAt = history.lastLook?.countedAt;
+    this.#readAt = history.lastLook?.countedAt;
     this.#state = structuredClone(history.apiServers) ?? noApiServers(Date.now());
     return this.#state;
   }
@@ -100,9 +107,9 @@ export class ApiServerCounts {
     const { changedAt } = state;
     const risen = advance(state, reading, Math.max(Date.now(), changedAt + 1));
     if (state.changedAt !== changedAt) this.#untaken.apiServers = structuredClone(state);
-    const from = this.countedAt?.[reading.startedAt] ?? Math.max(reading.startedAt, state.since);
-    const times: Record<string, number> = { ...this.countedAt, [reading.startedAt]: askedAt };
-    this.countedAt = Object.fromEntries(
+    const from = this.#readAt?.[reading.startedAt] ?? Math.max(reading.startedAt, state.since);
+    const times: Record<string, number> = { ...this.#readAt, [reading.startedAt]: askedAt };
+    this.#readAt = Object.fromEntries(
       state.servers.map(({ startedAt }) => [startedAt, times[startedAt] ?? state.since]),
     );
     if (risen.size === 0) return;
@@ -116,6 +123,7 @@ export class ApiServerCounts {
         ...this.#untaken.tallies,
         { engine, rule, reason, unlisted: BY_API_SERVER, count },
       ]);
+      this.#risenAt ??= Date.now();
       this.#untaken.gaps.push(gapSince(from, reason));
     }
   }

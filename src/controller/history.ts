@@ -22,6 +22,8 @@ const CALM_MS = 10_000;
 const OUTAGE_POLL_MS = 1000;
 /** A record is written whole, so a long outage must not rewrite it at every poll. */
 const WRITE_GAP_MS = 4000;
+/** The API server's count can show a lost proxy before a test does, so it waits for a test that begins this much later. */
+const TEST_LAG_MS = 2000;
 
 const startOf = (gaps: readonly Gap[]): number => Math.min(...gaps.map(({ from }) => Date.parse(from)));
 
@@ -164,7 +166,7 @@ export class HistoryRecorder {
     const names = enforcement.engines.map(({ name }) => name);
     const away = collected.engines.find(({ name, state }) => state !== 'healthy' && names.includes(name))?.name;
     const unavailable = away ?? collected.tallies.find(isOfOutage)?.engine;
-    const counts = this.#counts.take();
+    const counts = this.#counts.take(history.recent ? undefined : testedAt - TEST_LAG_MS);
     gaps.push(...this.#mirrorGaps.take());
 
     const causes = present(

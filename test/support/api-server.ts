@@ -121,8 +121,8 @@ export async function startApiServer() {
     if (query.has('watch')) return store.watch(call, response);
     response.on('close', () => Object.assign(call, { closed: true }));
     fake.calls.push(Object.assign(call, { at: performance.now() }));
-    const { status = 200, headers, body } = await fake.intercept(call, () => store.answer(call));
-    response.writeHead(status, headers).end(JSON.stringify(body));
+    const { status = 200, headers, body, text: plain } = await fake.intercept(call, () => store.answer(call));
+    response.writeHead(status, headers).end(plain ?? JSON.stringify(body));
   });
   // As the real one's. After Node's 5 s, a test that had computed for so long would find its connection reset.
   server.keepAliveTimeout = 90_000;
