@@ -60,7 +60,7 @@ export class ApiServerCounts {
     this.#counted = counted;
   }
 
-  /** Takes nothing if fail-opens have been read since `readBefore`, and none earlier. */
+  /** Takes nothing while the first of the fail-opens was read after `readBefore`. */
   take(readBefore = Number.POSITIVE_INFINITY): Counts {
     if (this.#risenAt !== undefined && this.#risenAt > readBefore) return { tallies: [], gaps: [] };
     const taken = this.#untaken;

@@ -166,7 +166,7 @@ export class HistoryRecorder {
     const names = enforcement.engines.map(({ name }) => name);
     const away = collected.engines.find(({ name, state }) => state !== 'healthy' && names.includes(name))?.name;
     const unavailable = away ?? collected.tallies.find(isOfOutage)?.engine;
-    const counts = this.#counts.take(history.recent ? undefined : testedAt - TEST_LAG_MS);
+    const counts = this.#takeCounts(history, testedAt);
     gaps.push(...this.#mirrorGaps.take());
 
     const causes = present(
@@ -183,6 +183,10 @@ export class HistoryRecorder {
     this.#storeCollected(history, collected, collector);
     this.#lookedAt = outage ? Date.now() : testedAt;
     if (outage) await this.#follow(history, outage, collected, { first, answering: answering && !away });
+  }
+
+  #takeCounts({ recent }: HistoryWriter, testedAt: number): Counts {
+    return this.#counts.take(recent ? undefined : testedAt - TEST_LAG_MS);
   }
 
   async #follow(

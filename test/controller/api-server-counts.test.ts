@@ -7,7 +7,7 @@ async function outageAfterRise(meanwhile) {
   const cluster = await startCluster();
   let count = 0;
   cluster.intercept = (call, proceed) => {
-    if (call.resource) return proceed();
+    if (call.pathname !== '/metrics') return proceed();
     if (count > 0) meanwhile(cluster);
     const text = `apiserver_admission_webhook_fail_open_count{name="lifeline.a.b.c",type="admit"} ${count}\nlast 1\n`;
     return { headers: { 'process-start-time-unix': '1' }, text };

@@ -117,7 +117,16 @@ export async function startApiServer() {
     const sent = await text(request).catch(() => undefined);
     if (sent === undefined) return;
     const user = request.headers.authorization.replace('Bearer ', '');
-    const call = { user, method: request.method, resource, namespace, name, query, body: sent && JSON.parse(sent) };
+    const call = {
+      user,
+      method: request.method,
+      pathname,
+      resource,
+      namespace,
+      name,
+      query,
+      body: sent && JSON.parse(sent),
+    };
     if (query.has('watch')) return store.watch(call, response);
     response.on('close', () => Object.assign(call, { closed: true }));
     fake.calls.push(Object.assign(call, { at: performance.now() }));
