@@ -4,7 +4,8 @@ import { startCluster, startController } from './support.ts';
 
 /** The API server's count has risen by 3 when the controller next reads it, and `meanwhile` is called at that moment. */
 async function outageAfterRise(meanwhile) {
-  const cluster = await startCluster();
+  // Parking at the moment of the reload would be a gap of its own.
+  const cluster = await startCluster({ adopt: { automatic: false } });
   let count = 0;
   cluster.intercept = (call, proceed) => {
     if (call.pathname !== '/metrics') return proceed();
