@@ -1,3 +1,4 @@
+import type { ClientRequest } from 'node:http';
 import { TICK_MS } from './durations.ts';
 
 const listeners = new Set<() => void>();
@@ -29,5 +30,12 @@ export function beatAfter(ms: number): Promise<void> {
       stop();
       resolve();
     });
+  });
+}
+
+/** Ends a request that is still open after `ms`. Counted in heartbeats, so a pause of this process is not taken for the server's. */
+export function destroyAfter(request: ClientRequest, ms: number): void {
+  void beatAfter(ms).then(() => {
+    if (!request.destroyed) request.destroy(new Error(`no answer within ${ms / 1000} s`));
   });
 }

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { timeText } from '../durations.ts';
 import { messageOf } from '../errors.ts';
-import { beatAfter } from '../heartbeat.ts';
+import { destroyAfter } from '../heartbeat.ts';
 import { type Admission, type Tally, tallyKey, totalOf } from '../history/store/admission.ts';
 import { type Gap, gapSince } from '../history/store/gap.ts';
 import type { SeenReplica } from '../history/store/last-look.ts';
@@ -50,10 +50,7 @@ async function readPage(address: string, secret: string, cursor: Cursor | undefi
   const query = new URLSearchParams({ secret, ...(cursor && { run: cursor.run, cursor: `${cursor.next}` }) });
   const request = get(`http://${address}/fail-opens?${query}`);
   request.on('error', () => undefined);
-  // Counted in heartbeats, so that a pause of this process is not taken for the replica's.
-  void beatAfter(TIMEOUT_MS).then(() => {
-    if (!request.destroyed) request.destroy(new Error(`no answer within ${TIMEOUT_MS / 1000} s`));
-  });
+  destroyAfter(request, TIMEOUT_MS);
   const [response] = await once(request, 'response');
   const body = (await collectUpTo(response, PAGE_BYTES))?.toString();
   if (body === undefined) throw new Error('its answer is too long for a list of fail-opens');

@@ -1,6 +1,6 @@
 import { Agent, get } from 'node:http';
 import { messageOf } from '../errors.ts';
-import { beatAfter } from '../heartbeat.ts';
+import { beatAfter, destroyAfter } from '../heartbeat.ts';
 import { adminAddressOf, isListed } from '../installation/pods.ts';
 import type { Raw } from '../objects/schema.ts';
 import { KEY_ID_HEADER } from '../telemetry/admin.ts';
@@ -104,15 +104,12 @@ export class ReplicaProbe {
     this.#announce();
   }
 
-  /** The limit is counted in heartbeats, so a pause of this process is not taken for the replica's. */
   #keyIdAt(address: string): Promise<string | undefined> {
     return new Promise((resolve, reject) => {
       const request = get(`http://${address}/livez`, { agent: this.#agent }, (response) =>
         resolve(response.resume().headers[KEY_ID_HEADER]?.toString()),
       ).on('error', reject);
-      void beatAfter(TIMEOUT_MS).then(() => {
-        if (!request.destroyed) request.destroy(new Error(`no answer within ${TIMEOUT_MS / 1000} s`));
-      });
+      destroyAfter(request, TIMEOUT_MS);
     });
   }
 
