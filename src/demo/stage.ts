@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { createServer } from 'node:https';
+import { createServer, request } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -10,7 +10,6 @@ import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pino from 'pino';
 import { Registry } from 'prom-client';
-import { Agent, request } from 'undici';
 import { issueCa, issueLeaf } from '../certificates/issue.ts';
 import { parseConfig } from '../config/config.ts';
 import { AdmissionProxy } from '../proxy/proxy.ts';
@@ -68,9 +67,8 @@ export async function setStage() {
   writeFileSync(join(folder, 'pod.json'), podReview('shop', 'web:latest'));
   const route = `https://127.0.0.1:${port}/example/fail/validate`;
   const admin = `http://127.0.0.1:${adminPort}`;
-  const dispatcher = new Agent({ connect: { ca: ca.cert } });
   const reached = async (state: EngineStateName): Promise<boolean> => {
-    const status = (await (await request(`${admin}/status`, { dispatcher })).body.json()) as ProxyStatus;
+    const status = (await (await fetch(`${admin}/status`)).json()) as ProxyStatus;
     return status.ready && status.engines[0]?.state === state;
   };
   return {
@@ -82,12 +80,13 @@ export async function setStage() {
       while (!(await reached(state))) await sleep(50);
     },
     async submit(namespace: string, image: string) {
-      const { body } = await request(route, { method: 'POST', body: podReview(namespace, image), dispatcher });
-      return ((await body.json()) as DemoReply).response;
+      const sent = request(route, { method: 'POST', ca: ca.cert }).end(podReview(namespace, image));
+      const [reply] = await once(sent, 'response');
+      return ((await json(reply)) as DemoReply).response;
     },
-    metrics: async () => (await request(`${admin}/metrics`, { dispatcher })).body.text(),
+    metrics: async () => (await fetch(`${admin}/metrics`)).text(),
     async stop() {
-      await Promise.all([dispatcher.close(), proxy.stop()]);
+      await proxy.stop();
       engine.close().closeAllConnections();
       rmSync(folder, { recursive: true });
     },

@@ -1,5 +1,3 @@
-import type { IncomingHttpHeaders } from 'node:http';
-import type { Dispatcher } from 'undici';
 import { codeOf, messageOf } from '../errors.ts';
 import { printable } from '../text.ts';
 import type { Fault } from '../verdict/fault.ts';
@@ -23,10 +21,11 @@ export class ReplyBody {
     return this.#echoed + this.#kept.size;
   }
 
+  /** The chunk may be overwritten once this returns. */
   add(chunk: Buffer): void {
     const request = this.#request;
     const rest = request.length > LARGE_BYTES && this.#kept.size === 0 ? this.#afterEcho(chunk) : chunk;
-    if (rest.length > 0) this.#kept.add(rest);
+    if (rest.length > 0) this.#kept.add(Buffer.from(rest));
     // A reply this long is almost always an echo of some kind, and Go does not announce its length.
     if (this.#kept.size > LARGE_BYTES && this.#echoed === 0) this.#kept.expect(request.length + LARGE_BYTES);
   }
@@ -92,9 +91,6 @@ export interface Pending {
 /** Room for a patch or a message beside an echo of the request. A patched object must fit in 3 MiB. */
 const REPLY_HEADROOM_BYTES = 16 * 1024 * 1024;
 
-/** What the proxy breaks a connection with, so that this is not taken for the engine's doing. */
-export const CANCELLED = new Error('the call was given up');
-
 /** A connection that could not be opened, with what that shows. */
 export class ConnectError extends Error {
   readonly fault: Fault;
@@ -121,64 +117,46 @@ export function shortageOf(error: unknown): Fault | undefined {
   return cause === undefined ? undefined : { kind: 'local', cause };
 }
 
-function retryAfterMs(status: number, { 'retry-after': seconds }: IncomingHttpHeaders): number | undefined {
-  return (status === 429 || status >= 500) && /^\d{1,4}$/.test(`${seconds}`) ? Number(seconds) * 1000 : undefined;
+function retryAfterMs(status: number, seconds = ''): number | undefined {
+  return (status === 429 || status >= 500) && /^\d{1,4}$/.test(seconds) ? Number(seconds) * 1000 : undefined;
 }
 
-type Abortable = Pick<Dispatcher.DispatchController, 'abort'>;
-
 /** Follows one HTTP exchange with an engine, and reports once what came of it. */
-export class Call implements Dispatcher.DispatchHandler, Pending {
+export class Call implements Pending {
   delivered = false;
+  /** The one that carries it, until its reply has ended. */
+  connection: { close(): void } | undefined;
   readonly request: Outbound;
   #done: ((result: CallResult) => void) | undefined;
-  #controller: Abortable | undefined;
-  #fallback: ((call: Call) => void) | undefined;
   #status = 0;
   #retryAfterMs: number | undefined;
   readonly #reply: ReplyBody;
 
-  /** `fallback` takes over, once, if undici cannot parse the response. */
-  constructor(request: Outbound, done: (result: CallResult) => void, fallback?: (call: Call) => void) {
-    this.#fallback = fallback;
+  constructor(request: Outbound, done: (result: CallResult) => void) {
     this.request = request;
     this.#done = done;
     this.#reply = new ReplyBody(request.body);
   }
 
   cancel(): void {
-    if (!this.#done) return;
     this.#done = undefined;
     this.#reply.clear();
-    this.#controller?.abort(CANCELLED);
+    this.connection?.close();
   }
 
-  /** Makes `cancel` end a connection that is still being opened. */
-  connecting(controller: Abortable): void {
-    this.#controller = controller;
-  }
-
-  onRequestStart(controller: Abortable): void {
-    this.#controller = controller;
-    if (this.#done) this.delivered = true;
-    else controller.abort(CANCELLED);
-  }
-
-  onResponseStart(_controller: unknown, status: number, headers: IncomingHttpHeaders): void {
-    if (status < 200) return;
+  onStatus(status: number, retryAfter: string | undefined): void {
     this.#status = status;
-    this.#retryAfterMs = retryAfterMs(status, headers);
+    this.#retryAfterMs = retryAfterMs(status, retryAfter);
   }
 
-  onResponseData(_controller: unknown, chunk: Buffer): void {
+  onData(chunk: Buffer): void {
     this.#reply.add(chunk);
-    if (this.#reply.size > this.request.body.length + REPLY_HEADROOM_BYTES) {
-      this.#fail({ kind: 'local', cause: 'its reply is over the size limit' });
-      this.#controller?.abort(CANCELLED);
-    }
+    if (this.#reply.size <= this.request.body.length + REPLY_HEADROOM_BYTES) return;
+    this.connection?.close();
+    this.#fail({ kind: 'local', cause: 'its reply is over the size limit' });
   }
 
-  onResponseEnd(): void {
+  onEnd(): void {
     const status = this.#status;
     // 200 to 206 is what the API server takes for success. It would follow a redirect, and might find a denial there.
     if (status <= 206) this.#check(status);
@@ -187,17 +165,14 @@ export class Call implements Dispatcher.DispatchHandler, Pending {
     else this.#fail({ kind: 'reply', cause: `it answered HTTP ${status}`, status, retryAfterMs: this.#retryAfterMs });
   }
 
-  onResponseError(_controller: unknown, error: Error): void {
-    const fallback = this.#fallback;
-    const unparsed = error.name === 'HTTPParserError' || error.message === 'bad response';
-    if (!(unparsed && fallback && this.#done)) {
-      this.#fail(this.#faultOf(error));
-      return;
-    }
-    this.#fallback = undefined;
+  /** Forgets what has come of the reply, so that the request can be sent again. */
+  restart(): void {
     this.#status = 0;
     this.#reply.clear();
-    fallback(this);
+  }
+
+  onError(error: Error): void {
+    this.#fail(this.#faultOf(error));
   }
 
   #faultOf(error: Error): Fault {

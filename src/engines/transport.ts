@@ -1,18 +1,16 @@
 import { X509Certificate } from 'node:crypto';
 import { closeSync, openSync } from 'node:fs';
-import { request as httpRequest } from 'node:http';
 import { isIP } from 'node:net';
 import { devNull, type NetworkInterfaceInfo, networkInterfaces } from 'node:os';
-import { Readable } from 'node:stream';
 import { type ConnectionOptions, connect, createSecureContext, type PeerCertificate, type TLSSocket } from 'node:tls';
-import { type Dispatcher, Pool } from 'undici';
 import { bareHost } from '../addresses.ts';
 import type { TlsMaterial } from '../certificates/read.ts';
 import { codeOf, messageOf, orNothing } from '../errors.ts';
+import { onHeartbeat } from '../heartbeat.ts';
 import { printable } from '../text.ts';
 import type { Fault } from '../verdict/fault.ts';
-import { LARGE_BYTES, slices } from '../wire/body.ts';
-import { CANCELLED, Call, type CallResult, ConnectError, type Outbound, type Pending, shortageOf } from './call.ts';
+import { Call, type CallResult, ConnectError, type Outbound, type Pending, shortageOf } from './call.ts';
+import { type ConnectionEvents, EngineConnection, KEEP_ALIVE_MS, type ReadInto } from './connection.ts';
 
 type DialError = NodeJS.ErrnoException & { address?: string };
 
@@ -80,15 +78,11 @@ export interface TransportEvents {
   lost(): void;
 }
 
-/** Below the 90 s after which Gatekeeper closes an idle connection, and the 5 minutes of Kyverno. */
-const KEEP_ALIVE_MS = 60_000;
-/** The limits of the API server's own client. */
+/** The limit of the API server's own client. */
 const HANDSHAKE_MS = 10_000;
-const REPLY_HEADER_BYTES = 10 * 1024 * 1024;
-/** More than can be waiting at once. It bounds the handshakes that a frozen engine leaves behind. */
-const MOST_CONNECTIONS = 2048;
-/** How long after a response that undici cannot parse the lenient client is used from the start. */
-const LENIENT_MS = 60_000;
+/** What would end the request line or a header early, or is no single byte. */
+const UNSENDABLE_PATH = /[^!-~\x80-\xff]/;
+const UNSENDABLE_HEADER = /[^\t -~\x80-\xff]/;
 
 /** TLS has no server name for an IP address, so the certificate is checked against it here. */
 function checkAddress(address: string, { raw, subjectaltname = 'no name' }: PeerCertificate): Error | undefined {
@@ -96,24 +90,32 @@ function checkAddress(address: string, { raw, subjectaltname = 'no name' }: Peer
   return new Error(`its certificate is for ${subjectaltname}, which does not match ${address}`);
 }
 
+const UNKEPT: ConnectionEvents = {
+  idle: (connection) => connection.close(),
+  unreadable: (call, problem) => call.onError(problem),
+  closed() {},
+};
+
 export class TlsTransport implements Transport {
-  readonly #url: URL;
+  readonly #host: string;
   readonly #pathPrefix: string;
   readonly #options: ConnectionOptions;
   readonly #events: TransportEvents;
-  readonly #pool: Pool;
-  readonly #sendAgain = (call: Call): void => this.#sendAlone(call, true);
-  #lenientUntil = 0;
+  /** The last one is used first, so that those which a burst left behind expire. */
+  #idle: EngineConnection[] = [];
+  readonly #stopExpiring = onHeartbeat(() => this.#expire());
+  #closed = false;
 
   constructor(url: string, { servername, ...material }: Trust, events: TransportEvents) {
-    this.#url = new URL(url);
-    this.#pathPrefix = this.#url.pathname.replace(/\/+$/, '');
+    const target = new URL(url);
+    this.#host = target.host;
+    this.#pathPrefix = target.pathname.replace(/\/+$/, '');
     this.#events = events;
-    const host = bareHost(this.#url.hostname);
+    const host = bareHost(target.hostname);
     const name = bareHost(servername ?? host);
     this.#options = {
       host,
-      port: Number(this.#url.port || 443),
+      port: Number(target.port || 443),
       ...(isIP(name) ? { checkServerIdentity: (_host, peer) => checkAddress(name, peer) } : { servername: name }),
       // Go, and so the API server, trusts any certificate in a bundle. Node would look for a root above it.
       secureContext: createSecureContext({ ...material, allowPartialTrustChain: Boolean(material.ca) }),
@@ -121,117 +123,89 @@ export class TlsTransport implements Transport {
       rejectUnauthorized: true,
       ALPNProtocols: ['http/1.1'],
     };
-    this.#pool = new Pool(this.#url.origin, {
-      connect: (_options, done) =>
-        this.#connect(
-          (socket) => done(null, socket),
-          (error) => done(error, null),
-        ),
-      connections: MOST_CONNECTIONS,
-      keepAliveTimeout: KEEP_ALIVE_MS,
-      maxHeaderSize: REPLY_HEADER_BYTES,
-      // Every call has a deadline of its own.
-      headersTimeout: 0,
-      bodyTimeout: 0,
-    });
-    this.#pool.on('disconnect', (_origin, _targets, error) => {
-      if (error !== CANCELLED && error.code !== 'UND_ERR_INFO') events.lost();
-    });
   }
 
   send(request: Outbound, done: (result: CallResult) => void, alone = false): Pending {
-    let sending = true;
-    const report = (result: CallResult): void => (sending ? queueMicrotask(() => done(result)) : done(result));
-    const pooled = !alone && (this.#lenientUntil === 0 || performance.now() >= this.#lenientUntil);
-    const call = new Call(request, report, pooled ? this.#sendAgain : undefined);
-    if (pooled) this.#sendPooled(call);
-    else this.#sendAlone(call);
-    sending = false;
+    const call = new Call(request, done);
+    if (UNSENDABLE_PATH.test(request.path) || UNSENDABLE_HEADER.test(request.headers.join('')))
+      queueMicrotask(() => call.onError(new Error('its path or a header has a character that HTTP does not allow')));
+    else if (alone) this.#sendAlone(call);
+    else this.#take().send(call, `${this.#headOf(request)}\r\n`);
     return call;
   }
 
   dial(failed: (fault: Fault) => void): void {
-    this.#connect(
-      (socket) =>
-        socket
-          .setTimeout(HANDSHAKE_MS, () => socket.destroy())
-          .end()
-          .resume(),
-      ({ fault }) => failed(fault),
-    ).unref();
+    const hangUp = (): void =>
+      void socket
+        .setTimeout(HANDSHAKE_MS, () => socket.destroy())
+        .end()
+        .resume();
+    const socket = this.#open(undefined, hangUp, ({ fault }) => failed(fault)).unref();
   }
 
   close(): void {
-    this.#pool.close().catch(() => this.#pool.destroy());
+    this.#closed = true;
+    this.#stopExpiring();
+    for (const connection of this.#idle.splice(0)) connection.close();
   }
 
-  #connect(ready: (socket: TLSSocket) => void, failed: (error: ConnectError) => void): TLSSocket {
-    const socket = connect(this.#options).setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
+  #headOf({ path, headers, body }: Outbound): string {
+    let head = `POST ${this.#pathPrefix}${path} HTTP/1.1\r\nhost: ${this.#host}\r\ncontent-length: ${body.length}\r\n`;
+    for (let at = 0; at < headers.length; at += 2) head += `${headers[at]}: ${headers[at + 1]}\r\n`;
+    return head;
+  }
+
+  #sendAlone(call: Call): void {
+    new EngineConnection(this.#open, UNKEPT).send(call, `${this.#headOf(call.request)}connection: close\r\n\r\n`);
+  }
+
+  #take(): EngineConnection {
+    // After a pause of this process, the heartbeat may not have come yet.
+    if ((this.#idle.at(-1)?.idleUntil ?? Number.POSITIVE_INFINITY) <= performance.now()) this.#expire();
+    return this.#idle.pop() ?? new EngineConnection(this.#open, this.#kept);
+  }
+
+  #expire(): void {
+    const now = performance.now();
+    for (const connection of this.#idle) if (connection.idleUntil <= now) connection.close();
+  }
+
+  readonly #kept: ConnectionEvents = {
+    idle: (connection) => void (this.#closed ? connection.close() : this.#idle.push(connection)),
+    // It may be the late end of an earlier reply, which a new connection cannot have.
+    unreadable: (call) => {
+      call.restart();
+      this.#sendAlone(call);
+    },
+    closed: (connection, byEngine) => {
+      this.#idle = this.#idle.filter((each) => each !== connection);
+      if (byEngine) this.#events.lost();
+    },
+  };
+
+  readonly #open = (
+    onread: ReadInto | undefined,
+    ready: () => void,
+    failed: (error: ConnectError) => void,
+  ): TLSSocket => {
+    const options = { ...this.#options, onread };
+    const socket = connect(options).setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
     let connecting = true;
     const timeout: Fault = { kind: 'unopened', cause: 'connecting timed out' };
     const timer = setTimeout(() => socket.destroy(new ConnectError(timeout)), HANDSHAKE_MS).unref();
     return socket
       .once('connect', this.#events.opened)
+      .once('close', () => clearTimeout(timer))
       .once('secureConnect', () => {
         connecting = false;
         clearTimeout(timer);
-        ready(socket);
+        ready();
       })
       .on('error', (error) => {
-        clearTimeout(timer);
         const untrusted = Boolean(socket.authorizationError);
         if (connecting)
           failed(error instanceof ConnectError ? error : new ConnectError(connectFault(error, untrusted)));
         connecting = false;
       });
-  }
-
-  #sendPooled(call: Call): void {
-    const { path, headers, body } = call.request;
-    const options: Dispatcher.DispatchOptions = { method: 'POST', path: this.#pathPrefix + path, headers, body };
-    if (body.length > LARGE_BYTES) {
-      options.headers = [...headers, 'content-length', `${body.length}`];
-      options.body = Readable.from(slices(body));
-    }
-    this.#pool.dispatch(options, call);
-  }
-
-  /**
-   * Node's own client, which reads what Go reads and undici refuses: an HTTP 100 that nobody asked for, or bare line
-   * feeds. It is not the only client because it costs a third more CPU for each review. Its lenient parser is safe
-   * here, since the connection carries nothing else.
-   */
-  #sendAlone(call: Call, again = false): void {
-    const { path, headers, body } = call.request;
-    const own = ['host', this.#url.host, 'content-length', `${body.length}`, 'connection', 'close'];
-    const broke = (error: Error): void => call.onResponseError(undefined, error);
-    const exchange = (socket: TLSSocket): void => {
-      const outgoing = httpRequest({
-        createConnection: () => socket,
-        method: 'POST',
-        path: this.#pathPrefix + path,
-        headers: [...headers, ...own] as never,
-        insecureHTTPParser: true,
-        maxHeaderSize: REPLY_HEADER_BYTES,
-      });
-      outgoing.on('error', broke).on('response', (incoming) => {
-        if (again) this.#lenientUntil = performance.now() + LENIENT_MS;
-        call.onResponseStart(undefined, incoming.statusCode ?? 0, incoming.headers);
-        incoming.on('data', (chunk: Buffer) => call.onResponseData(undefined, chunk));
-        incoming.on('end', () => call.onResponseEnd()).on('error', broke);
-      });
-      call.onRequestStart({ abort: (error) => outgoing.destroy(error) });
-      Readable.from(slices(body)).pipe(outgoing);
-    };
-    const socket = this.#connect((opened) => {
-      try {
-        exchange(opened);
-      } catch (error) {
-        // Node refuses some characters in a path that it accepted from the caller.
-        opened.destroy();
-        broke(error as Error);
-      }
-    }, broke);
-    call.connecting({ abort: (error) => socket.destroy(error) });
-  }
+  };
 }

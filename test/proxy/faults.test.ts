@@ -65,7 +65,7 @@ describe('for one request alone, an engine that', () => {
     const timeout = cause.test('timed out') ? '1s' : '30s';
     const response = await proxy.send(systemPod({ name: 'poison' }), { timeout });
     expect(response).toMatchObject({ allowed: false, status: { code: 503, message: expect.stringMatching(cause) } });
-    // What the strict HTTP client cannot parse is asked for once more, with the lenient one.
+    // What cannot be parsed is asked for once more, on a new connection.
     expect(engine.calls).toHaveLength(name.includes('other than HTTP') ? 2 : 1);
     expect((await proxy.send(systemPod())).warnings).toBeUndefined();
     expect(await proxy.metric('blackstart_fail_open_total')).toBe(0);
