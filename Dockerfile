@@ -1,26 +1,25 @@
-# Any image with Node 24, npm and a shell will do.
+# Builds the program. Any image with Node 24, npm and a shell will do.
 ARG BASE=node:24-slim
+# Runs it. It has Node 24 at /nodejs/bin/node, and no shell or package manager.
+ARG RUNTIME=gcr.io/distroless/nodejs24-debian13:nonroot
 
-FROM ${BASE} AS dependencies
-WORKDIR /app
-COPY package.json package-lock.json ./
-RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund
-
-FROM ${BASE} AS build
+# The bundle is the same for every architecture, so no build needs an emulator.
+FROM --platform=$BUILDPLATFORM ${BASE} AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
+COPY scripts/bundle.ts scripts/
 COPY src src
-RUN npm run build
+RUN npm run bundle
 
-FROM ${BASE}
-ENV NODE_ENV=production
+FROM ${RUNTIME}
+ENV NODE_ENV=production PATH=/nodejs/bin:/usr/local/bin:/usr/bin:/bin
 WORKDIR /app
-COPY --from=dependencies /app ./
-COPY --from=build /app/dist dist
+COPY package.json ./
 COPY deploy deploy
+COPY --from=build /app/bundle dist
 # Numeric, or the kubelet cannot verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 9743 9744
-ENTRYPOINT ["node", "/app/dist/cli.js"]
+ENTRYPOINT ["/nodejs/bin/node", "/app/dist/cli.js"]

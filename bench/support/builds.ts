@@ -13,13 +13,14 @@ function workspace(rig: Rig, name: string): string {
   return folder;
 }
 
-/** Builds a commit, and returns its folder and its program. */
+/** Builds a commit, and returns its folder and its program as its image holds it. */
 export function buildRevision(rig: Rig, revision: string): { root: string; cli: string } {
   const folder = workspace(rig, 'revision');
   const input = execFileSync('git', ['archive', '--end-of-options', revision], { cwd: ROOT, maxBuffer: 2 ** 28 });
   execFileSync('tar', ['-x', '-C', folder], { input });
   execFileSync(TSC, ['--noCheck'], { cwd: folder, stdio: 'inherit' });
-  return { root: folder, cli: join(folder, 'dist/cli.js') };
+  execFileSync('npm', ['run', '--silent', '--if-present', 'bundle'], { cwd: folder, stdio: 'inherit' });
+  return { root: folder, cli: join(folder, existsSync(join(folder, 'bundle')) ? 'bundle' : 'dist', 'cli.js') };
 }
 
 /** Compiles a program of bench/rivals, so that it pays for no loader or type stripper when it runs. */

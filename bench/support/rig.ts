@@ -11,7 +11,7 @@ import { sumMetric } from '../../test/support/metrics.ts';
 import { freePort, kill } from './processes.ts';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-export const CLI = join(ROOT, 'dist/cli.js');
+export const CLI = join(ROOT, 'bundle/cli.js');
 export const CHART = join(ROOT, 'deploy/helm/blackstart');
 export const LOOPBACK = '127.0.0.1';
 // Without a handler, a signal would end this process and leave its children running.

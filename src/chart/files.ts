@@ -1,13 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { parseManifests } from '../manifests/manifests.ts';
+import { shipped } from '../shipped.ts';
 
-const shipped = (path: string): string => fileURLToPath(new URL(`../../deploy/${path}`, import.meta.url));
 const objectsOf = (path: string) => parseManifests(readFileSync(path, 'utf8'), path).map(({ object }) => object);
 
 /** The chart that came with this command. */
-export const CHART_PATH = shipped('helm/blackstart');
+export const CHART_PATH = shipped('deploy/helm/blackstart');
 
 export function chartDefaults(): Record<string, unknown> & { config: Record<string, unknown> } {
   return objectsOf(join(CHART_PATH, 'values.yaml'))[0] as ReturnType<typeof chartDefaults>;
@@ -26,7 +25,7 @@ export interface ProxyPod {
 
 /** The proxy's pod as the chart makes it. It was rendered in advance, since Helm may not be installed. */
 export function proxyPod({ hostNetwork = false, image = '', port = 0 } = {}): ProxyPod {
-  const pod = objectsOf(shipped('proxy-pods.json'))[Number(hostNetwork)] as unknown as ProxyPod;
+  const pod = objectsOf(shipped('deploy/proxy-pods.json'))[Number(hostNetwork)] as unknown as ProxyPod;
   const [container] = pod.spec.containers;
   container.image = image || container.image;
   if (port) container.ports[0] = { name: `https-${port}`, containerPort: port };

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { unique } from '../collections.ts';
 import { readBare, type Written } from '../config/config.ts';
 import { label } from '../config/values.ts';

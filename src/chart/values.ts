@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { resolveConfig, type Written } from '../config/config.ts';
 import { configSchema } from '../config/schema.ts';
 import { section } from '../config/values.ts';

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Command, Option } from 'commander';
 import { UserError } from '../errors.ts';
+import { shipped } from '../shipped.ts';
 
 interface CommandSpec {
   description: string;
@@ -13,7 +14,7 @@ interface CommandSpec {
   load(): Promise<{ run(...args: never[]): unknown }>;
 }
 
-const VERSION: string = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')).version;
+const VERSION: string = JSON.parse(readFileSync(shipped('package.json'), 'utf8')).version;
 
 const flag = (flags: string, description: string, fallback?: string): Option =>
   new Option(flags, description).default(fallback);

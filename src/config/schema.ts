@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ENGINE_TYPES } from '../engines/kinds.ts';
 import { suggest } from '../suggest.ts';
 import { IGNORE_RULE } from '../verdict/decide.ts';

@@ -119,17 +119,6 @@ function clusterInfo(server: string, cluster: Cluster, ca: string | undefined): 
   return { ...settings, server, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64'), config };
 }
 
-/** For OIDC and the like. The library is imported only for these, because it takes 0.6 s and 80 MB. */
-async function authProviderOf(
-  server: string,
-  { name, user }: KubeContext,
-): Promise<((headers: OutgoingHttpHeaders) => Promise<void>) | undefined> {
-  if (!user['auth-provider']) return undefined;
-  const library = new (await import('@kubernetes/client-node')).KubeConfig();
-  library.loadFromClusterAndUser({ name, server, skipTLSVerify: false }, { name, authProvider: user['auth-provider'] });
-  return (headers) => library.applyToHTTPSOptions({ headers });
-}
-
 /** Certificates are read anew for each call, since their files may be replaced. */
 async function secureCalls(server: string, context: KubeContext): Promise<Credentials['forCall']> {
   const { cluster, user } = context;
@@ -144,7 +133,9 @@ async function secureCalls(server: string, context: KubeContext): Promise<Creden
   // For kubectl too, any other credential keeps the plugin from running.
   const exec = pair || token() || user.username ? undefined : user.exec;
   const plugin = exec && new ExecPlugin(exec, clusterInfo(server, cluster, ca));
-  const authProvider = await authProviderOf(server, context);
+  const authProvider = user['auth-provider']
+    ? (await import('./auth-provider.ts')).authProviderOf(server, context)
+    : undefined;
   const settings = {
     checkServerIdentity: identityCheck(cluster['tls-server-name'] ?? bareHost(new URL(server).hostname)),
     // Go trusts any certificate in the bundle, and a cluster's CA may be an intermediate.

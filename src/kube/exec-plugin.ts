@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { createSecureContext } from 'node:tls';
 import { isatty } from 'node:tty';
 import { stripVTControlCharacters } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { codeOf, messageOf, orFail, orNothing, UserError } from '../errors.ts';
 import { abortable } from '../retry.ts';
 import type { Exec } from './kubeconfig.ts';

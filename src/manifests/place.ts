@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { UserError } from '../errors.ts';
 import { printable } from '../text.ts';
 import { isRecord } from '../wire/json.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 // The parts that schemas are made of. Charts leave keys empty and the API server writes null for some, so each part reads
 // null as absent. The types leave null out, or every object that is built here would have to allow for it too.

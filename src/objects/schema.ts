@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { dropping, flag, list, optional, orEmpty, section, text, textMap, whole } from './fields.ts';
 
 const strings = z.array(z.string());

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inside } from './preset-parts.ts';
 import type { Rule } from './rule.ts';
 

@@ -1,5 +1,5 @@
 import { dirname, isAbsolute, join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Config, engineNamed } from '../../config/config.ts';
 import { choice, label, list, operation, resource, section, text } from '../../config/values.ts';
 import { orUserError, UserError } from '../../errors.ts';

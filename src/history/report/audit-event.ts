@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { rulesIn } from '../../admission/outcome.ts';
 import { groupBy } from '../../collections.ts';
 import type { Config } from '../../config/config.ts';

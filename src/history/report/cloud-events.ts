@@ -1,6 +1,6 @@
 // Finds the audit event in an entry of a log, as the API server writes it or as EKS, AKS and GKE export it. Each form has
 // its event in one fixed place. Nothing is searched, since a request's body can hold anything.
-import { z } from 'zod';
+import * as z from 'zod';
 import { orNothing } from '../../errors.ts';
 import { flag, optional, section, text, whole } from '../../objects/fields.ts';
 import { isRecord } from '../../wire/json.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** A request that was admitted unchecked, or several that differ only in their time. Times are RFC 3339, in UTC. */
 export const admissionSchema = z.object({

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { ApiServerReading } from '../../kube/api-servers.ts';
 
 /** How far the API servers' own counts of fail-opens have been stored. Times are in milliseconds. */

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Period, timeText } from '../../durations.ts';
 
 /** What each kind of gap means, after "From A to B". */

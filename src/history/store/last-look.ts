@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { orNothing } from '../../errors.ts';
 import type { Raw } from '../../objects/schema.ts';
 import { tallySchema } from './admission.ts';

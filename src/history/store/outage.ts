@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { allowanceSchema } from '../../verdict/allowance.ts';
 import { admissionSchema, tallySchema, totalOf } from './admission.ts';
 import { apiServersSchema } from './api-servers.ts';

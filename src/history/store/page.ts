@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { admissionSchema, tallySchema } from './admission.ts';
 
 /** What a replica's /fail-opens gives: all that its reader has not seen yet, or the first part of that. */

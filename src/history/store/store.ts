@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { type Period, timeText } from '../../durations.ts';
 import { UserError } from '../../errors.ts';
 import { configMapPath, DamagedRecord, readRecord } from '../../installation/records.ts';

@@ -9,7 +9,7 @@ import { imageOfRelease, images } from '../support/objects.ts';
 import { mustRun } from '../support/processes.ts';
 import { cached, cacheFolder, digest } from './cache.ts';
 import { importArchives } from './import.ts';
-import { addKubeProxy, addNode, addShell } from './root-folders.ts';
+import { addKubeProxy, addNode, addRuntime, addShell } from './root-folders.ts';
 
 const scratch = mkdtempSync('/run/blackstart-images-');
 const baseKey = digest(
@@ -52,6 +52,7 @@ async function buildBase(store: string): Promise<void> {
   await assemble(images.pause, 'scratch', addShell, `CMD ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]`);
   await assemble(images.kubeProxy, 'scratch', addKubeProxy);
   await assemble(images.node, 'scratch', addNode);
+  await assemble(images.runtime, 'scratch', addRuntime);
   await importImages(store, images.pause, images.kubeProxy, images.node);
 }
 
@@ -68,12 +69,13 @@ const productFiles = [
   'package.json',
   'package-lock.json',
   'tsconfig.json',
+  'scripts/bundle.ts',
   'src',
   'deploy',
 ];
 
 function buildProduct(image: string, context: string): Promise<string> {
-  return build(image, context, '--layers', `--build-arg=BASE=${images.node}`);
+  return build(image, context, '--layers', `--build-arg=BASE=${images.node}`, `--build-arg=RUNTIME=${images.runtime}`);
 }
 
 /** Only the upgrade tests need the history, so only they fail without it. */

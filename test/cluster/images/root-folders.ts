@@ -5,14 +5,16 @@ import { mustRun, run } from '../support/processes.ts';
 
 const nodePrefix = dirname(dirname(process.execPath));
 
-function copy(root: string, from: string, to = normalize(from).replace(nodePrefix, '/usr/local')): void {
+const placeOf = (file: string, prefix = '/usr/local'): string => normalize(file).replace(nodePrefix, prefix);
+
+function copy(root: string, from: string, to = placeOf(from)): void {
   cpSync(realpathSync(from), join(root, to), { recursive: true });
 }
 
-async function copyWithLibraries(root: string, ...programs: string[]): Promise<void> {
+async function copyWithLibraries(root: string, programs: string[], prefix?: string): Promise<void> {
   const { stdout } = await run('ldd', programs);
   const libraries = [...stdout.matchAll(/(\/\S+) \(0x/g)].map(([, path]) => path as string);
-  for (const file of new Set([...programs, ...libraries])) copy(root, file);
+  for (const file of new Set([...programs, ...libraries])) copy(root, file, placeOf(file, prefix));
 }
 
 async function locate(program: string): Promise<string> {
@@ -33,7 +35,7 @@ export async function addShell(root: string): Promise<void> {
 /** The running Node and its npm, which reaches the registry the way this machine's does. */
 export async function addNode(root: string): Promise<void> {
   await addShell(root);
-  await copyWithLibraries(root, process.execPath);
+  await copyWithLibraries(root, [process.execPath]);
   copy(root, join(nodePrefix, 'lib/node_modules/npm'));
   symlinkSync('../lib/node_modules/npm/bin/npm-cli.js', join(root, 'usr/local/bin/npm'));
   const settings = [`registry=${(await mustRun('npm', ['config', 'get', 'registry'])).trim()}`];
@@ -44,12 +46,17 @@ export async function addNode(root: string): Promise<void> {
   writeFileSync(join(root, 'root/.npmrc'), settings.join('\n'));
 }
 
+/** In place of the distroless image: the running Node where that has it, and no other program. */
+export function addRuntime(root: string): Promise<void> {
+  return copyWithLibraries(root, [process.execPath], '/nodejs');
+}
+
 export async function addKubeProxy(root: string): Promise<void> {
   await addShell(root);
   copy(root, await locate('kube-proxy'), '/bin/kube-proxy');
   const iptables = await locate('iptables');
   const packaged = (await mustRun('dpkg', ['--listfiles', 'iptables'])).split('\n');
   const extensions = packaged.find((path) => path.endsWith('/xtables')) as string;
-  await copyWithLibraries(root, iptables, ...readdirSync(extensions).map((name) => join(extensions, name)));
+  await copyWithLibraries(root, [iptables, ...readdirSync(extensions).map((name) => join(extensions, name))]);
   for (const name of ['iptables', 'iptables-save', 'iptables-restore']) symlinkSync(iptables, join(root, 'bin', name));
 }

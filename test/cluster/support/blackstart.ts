@@ -7,7 +7,7 @@ import { type Result, waitFor } from './processes.ts';
 
 const root = join(import.meta.dirname, '../../..');
 export const chart = join(root, 'deploy/helm/blackstart');
-export const program = join(root, 'dist/cli.js');
+export const program = join(root, 'bundle/cli.js');
 
 /** For the tests that can run under either route. Undefined for the default. */
 export const chosenRoute = process.env.BLACKSTART_ROUTE;

@@ -7,6 +7,7 @@ type Labels = Record<string, string>;
 export const images = {
   pause: 'localhost/pause:test',
   node: 'localhost/node:test',
+  runtime: 'localhost/runtime:test',
   kubeProxy: 'localhost/kube-proxy:test',
   engine: 'localhost/engine:test',
   blackstart: 'localhost/blackstart:test',
