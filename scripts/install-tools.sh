@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs the programs that the test suites and benchmarks need. Does nothing when they are present.
 #
-#   scripts/install-tools.sh                 install
-#   scripts/install-tools.sh --path tools    print the folder that holds kubectl, helm, kustomize, etcd and kube-*
-#   scripts/install-tools.sh --path node24   print the folder that holds Node 24
+#   scripts/install-tools.sh                     install
+#   scripts/install-tools.sh --path tools        print the folder that holds kubectl, helm, kustomize, etcd and kube-*
+#   scripts/install-tools.sh --path node24       print the folder that holds Node 24
+#   scripts/install-tools.sh --path actionlint   print the folder that holds actionlint and shellcheck
 #
 # --path installs too. Progress goes to stderr, so PATH="$(scripts/install-tools.sh --path tools):$PATH" works.
 set -euo pipefail
@@ -60,8 +61,8 @@ install_conda_packages() {
 }
 
 case "$*" in
-  '' | '--path tools' | '--path node24') ;;
-  *) fail "unknown arguments '$*'. Give none, '--path tools' or '--path node24'." ;;
+  '' | '--path tools' | '--path node24' | '--path actionlint') ;;
+  *) fail "unknown arguments '$*'. Give none, '--path tools', '--path node24' or '--path actionlint'." ;;
 esac
 [[ $(uname -s) == Linux ]] || fail "these programs need Linux, not $(uname -s). Use a Debian 12 virtual machine."
 
@@ -69,6 +70,7 @@ esac
   install_debian_packages
   install_conda_packages tools kubernetes-{server,node,client}="$kubernetes" etcd kubernetes-helm kustomize
   install_conda_packages node24 nodejs=24
+  install_conda_packages actionlint actionlint shellcheck
 } >&2
 
 if (($#)); then echo "$cache/$2/bin"; fi
