@@ -1,5 +1,6 @@
 // Writes bundle/, the program as the image holds it: with its libraries, and split so that a command loads only its own code.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
 import { join } from 'node:path';
 import { build, type Plugin } from 'esbuild';
 
@@ -26,6 +27,17 @@ const leanClient: Plugin = {
   },
 };
 
+/** Importing one of Node's modules loads all that it offers, such as the WebSocket client of node:http. This loads what is used. */
+const lazyBuiltins: Plugin = {
+  name: 'lazy-builtins',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^[\w:/]+$/ }, ({ path }) => (isBuiltin(path) ? { path, namespace: 'builtin' } : undefined));
+    onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule('${path}')`,
+    }));
+  },
+};
+
 rmSync(FOLDER, { recursive: true, force: true });
 const { metafile } = await build({
   entryPoints: ['src/cli.ts', 'src/config/parse-worker.ts', 'src/controller/drill-worker.ts'],
@@ -36,14 +48,12 @@ const { metafile } = await build({
   format: 'esm',
   platform: 'node',
   target: 'node20',
-  // The libraries in CommonJS load Node's own modules with `require`.
-  banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   // A process keeps the text of its code. Names stay, and lines stay short, so that a stack trace can be read.
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 200,
   legalComments: 'none',
-  plugins: [leanClient],
+  plugins: [leanClient, lazyBuiltins],
   metafile: true,
   logLevel: 'warning',
 });

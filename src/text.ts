@@ -42,6 +42,11 @@ export function present(...lines: (string | false | undefined | readonly string[
   return lines.flatMap((line) => line || []);
 }
 
+/** For sorting. `localeCompare` would depend on the user's locale, and bring 5 MB of its tables into memory. */
+export function compareText(a: string, b: string): number {
+  return Number(a > b) - Number(a < b);
+}
+
 export function capitalised(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }

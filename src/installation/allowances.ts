@@ -3,7 +3,7 @@ import { formatDuration, parseDuration } from '../durations.ts';
 import type { KubeApi } from '../kube/api.ts';
 import { Watch } from '../kube/watch.ts';
 import type { Raw } from '../objects/schema.ts';
-import { printable } from '../text.ts';
+import { compareText, printable } from '../text.ts';
 import type { Allowance } from '../verdict/allowance.ts';
 import { configMapPath } from './records.ts';
 
@@ -60,7 +60,7 @@ export function allowanceIn({ metadata, data = {} }: ConfigMap, { allow }: Confi
 export function allowancesIn(configMaps: readonly ConfigMap[], config: Config): Allowance[] {
   return configMaps
     .flatMap((each) => allowanceIn(each, config) ?? [])
-    .sort((a, b) => a.from.localeCompare(b.from))
+    .sort((a, b) => compareText(a.from, b.from))
     .slice(-MOST_ALLOWANCES);
 }
 

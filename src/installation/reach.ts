@@ -4,6 +4,7 @@ import { ApiError, orApiError } from '../kube/errors.ts';
 import { resourcePath } from '../objects/kinds.ts';
 import type { Webhook, WebhookConfiguration } from '../objects/webhooks.ts';
 import { directTestOf, reachEntriesOf } from '../plan/reach.ts';
+import { compareText } from '../text.ts';
 import { type Reached, readReachMessage } from '../wire/reply.ts';
 
 /** What a dry run through the test webhook showed. */
@@ -79,7 +80,7 @@ export async function testReach(
   if (failure) return failure;
   const answers = results as Reached[];
   const unwell = answers.find(({ state }) => state !== 'healthy');
-  const [lastAdmittedAt] = answers.flatMap((answer) => answer.lastAdmittedAt ?? []).sort((a, b) => b.localeCompare(a));
+  const [lastAdmittedAt] = answers.flatMap((answer) => answer.lastAdmittedAt ?? []).sort((a, b) => compareText(b, a));
   const cause = unwell && `the proxy finds engine "${engine}" ${unwell.state}: ${unwell.cause}`;
   const [cutOff, keyIds] = [answers.some((each) => each.cutOff), answers.map(({ keyId }) => keyId)];
   return { reached: true, healthy: !unwell, cause, lastAdmittedAt, cutOff, keyIds };

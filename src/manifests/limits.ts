@@ -28,7 +28,7 @@ export const MOST_OBJECTS = 2_000_000;
 
 /** What the aliases of one file may add to it. */
 export const MOST_ALIASED_BYTES = 8 * MIB;
-export const TOO_EXPANDED = `aliases add more than ${inMib(MOST_ALIASED_BYTES)} to this file, which is the limit. Repeat less through them.`;
+export const TOO_EXPANDED = `aliases add more than ${MOST_ALIASED_BYTES / MIB} MiB to this file, which is the limit. Repeat less through them.`;
 export const CYCLIC = 'not valid YAML: this alias is inside its own anchor, so the value has no end. Remove it.';
 
 export function inMib(bytes: number): string {

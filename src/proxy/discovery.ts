@@ -10,6 +10,7 @@ import { apiPath, configurationsPath, type KubeObject } from '../objects/kinds.t
 import { pathOf, type WebhookConfiguration } from '../objects/webhooks.ts';
 import { isOnStandby, mirrorName } from '../plan/names.ts';
 import { engineTrust, knownWebhooks, type Pair, pairsOf, proxiedWebhooks } from '../plan/source.ts';
+import { compareText } from '../text.ts';
 import { LIVE_ENTRIES_LINGER_MS, SeenSources } from '../verdict/mode.ts';
 import { WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
 import type { Engine } from './engine.ts';
@@ -90,7 +91,7 @@ export class Discovery {
     // What was last known stays while neither sources nor mirrors say anything.
     const pairs = this.#pairs();
     this.#ca = engineTrust(pairs) || this.#ca;
-    const webhooks = pairs.toSorted((a, b) => b.kind.localeCompare(a.kind)).flatMap(knownWebhooks);
+    const webhooks = pairs.toSorted((a, b) => compareText(b.kind, a.kind)).flatMap(knownWebhooks);
     if (webhooks.length > 0) this.#webhooks = webhooks;
     const { namespace, name, port } = this.#service;
     const urls = serviceUrls(this.#services.items[0], port, this.#slices.items);

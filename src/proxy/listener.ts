@@ -4,7 +4,7 @@ import { Server as TcpServer } from 'node:net';
 import { fastify } from 'fastify';
 import { clientAnchors, type TlsMaterial } from '../certificates/read.ts';
 import { codeOf, messageOf } from '../errors.ts';
-import { type Address, type Listener, listen } from '../telemetry/admin.ts';
+import { type Address, type Listener, listen, WITHOUT_SCHEMAS } from '../telemetry/admin.ts';
 import { parseRoute } from '../wire/route.ts';
 import { systemClock } from './clock.ts';
 import { Exchange, type ListenerState } from './exchange.ts';
@@ -47,7 +47,7 @@ export async function startListener(
   );
   // fastify opens and closes the server, and answers what is not HTTP. Its router adds 7% to a request's CPU, and its
   // body parser and reply another 10%, so reviews go straight to `receive`.
-  const app = fastify({ serverFactory: () => server });
+  const app = fastify({ ...WITHOUT_SCHEMAS, serverFactory: () => server });
   shared.connections.watch(server);
   const refused = new WeakSet<object>();
   server.prependListener('clientError', (error, socket) => {

@@ -11,6 +11,7 @@ import {
   type Sample,
   sampledGauge,
 } from '../telemetry/metrics.ts';
+import { compareText } from '../text.ts';
 import { isInForce } from '../verdict/allowance.ts';
 import { isOpen } from '../verdict/decide.ts';
 import { hasEnded } from '../verdict/rule.ts';
@@ -58,7 +59,7 @@ export function proxyStatus(
 ): ProxyStatus {
   const all = [...upstreams.byName.values()];
   const recentFailOpens = withNames
-    ? all.flatMap(({ recorder }) => recorder.recent.toReversed()).sort((a, b) => b.at.localeCompare(a.at))
+    ? all.flatMap(({ recorder }) => recorder.recent.toReversed()).sort((a, b) => compareText(b.at, a.at))
     : undefined;
   const allowances = upstreams.allowances.filter((each) => isInForce(each, Date.now())).map(({ id }) => id);
   const engines = all.map(engineStatus);

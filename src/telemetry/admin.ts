@@ -17,6 +17,15 @@ export interface Listener {
   close(): Promise<void>;
 }
 
+function noSchemas(): never {
+  throw new Error('no route has a schema');
+}
+
+/** fastify's options for a server whose routes have no schemas. It then does not load its compilers for them. */
+export const WITHOUT_SCHEMAS = {
+  schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
+};
+
 type App = Pick<FastifyInstance, 'listen' | 'close' | 'addresses'>;
 
 /** Node opens `::` to IPv4 as well, whatever the system's default is. A kernel without IPv6 refuses it. */
@@ -69,7 +78,7 @@ type AdminQuery = { Querystring: Record<'secret' | 'run' | 'cursor', string | un
 const ADMIN_SHARE = 8;
 
 export function startAdmin(address: Address, registry: Registry, source: AdminSource): Promise<Listener> {
-  const app = fastify({ forceCloseConnections: true, requestTimeout: 10_000 });
+  const app = fastify({ ...WITHOUT_SCHEMAS, forceCloseConnections: true, requestTimeout: 10_000 });
   const connections = new Connections(Math.ceil(mostConnections() / ADMIN_SHARE));
   connections.watch(app.server);
   app.addHook('onClose', () => connections.stop());

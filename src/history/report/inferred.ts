@@ -7,6 +7,7 @@ import type { Labels } from '../../objects/webhooks.ts';
 import type { FoundMirror } from '../../plan/source.ts';
 import { type ExposedConfig, exposure, type PastWrite, pastEntries, widestEntries } from '../../recovery/exposure.ts';
 import { inParallel } from '../../retry.ts';
+import { compareText } from '../../text.ts';
 import type { Allowance } from '../../verdict/allowance.ts';
 import { isGlob } from '../../verdict/rule.ts';
 import { resourceName } from '../../wire/review.ts';
@@ -65,7 +66,7 @@ export function windowsOf(gaps: readonly Gap[], since: number): Window[] {
     .map((gap) => ({ kind: gap.kind, ...periodOf(gap) }))
     .map((window) => ({ ...window, from: Math.max(window.from, since) }))
     .filter(({ from, to }) => from <= to)
-    .sort((a, b) => rank(a) - rank(b) || a.kind.localeCompare(b.kind) || a.from - b.from);
+    .sort((a, b) => rank(a) - rank(b) || compareText(a.kind, b.kind) || a.from - b.from);
   const windows: Window[] = [];
   for (const next of sorted) {
     const last = windows.at(-1);

@@ -1,5 +1,6 @@
 import { unique } from '../../collections.ts';
 import { BLIND_SPOT_MS, type SweepRecord } from '../../recovery/findings.ts';
+import { compareText } from '../../text.ts';
 import { type Allowance, overlaps } from '../../verdict/allowance.ts';
 import {
   type Admission,
@@ -86,9 +87,7 @@ export function noteAllowances(outage: Outage, allowances: readonly Allowance[],
   const relevant = allowances.filter((each) => overlaps(each, start, end));
   const merged = [...new Map([...outage.allowances, ...relevant].map((each) => [each.id, each])).values()];
   const before = JSON.stringify(outage.allowances);
-  outage.allowances = merged
-    .sort((a, b) => a.from.localeCompare(b.from) || a.id.localeCompare(b.id))
-    .slice(-MOST_NAMED);
+  outage.allowances = merged.sort((a, b) => compareText(a.from, b.from) || compareText(a.id, b.id)).slice(-MOST_NAMED);
   return JSON.stringify(outage.allowances) !== before;
 }
 

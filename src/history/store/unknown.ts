@@ -1,5 +1,5 @@
 import type { Period } from '../../durations.ts';
-import { present, printable } from '../../text.ts';
+import { compareText, present, printable } from '../../text.ts';
 import { lastTimeOf } from './admission.ts';
 import { describeGap, type Gap, periodOf, skipsWebhooks } from './gap.ts';
 import type { Outage } from './outage.ts';
@@ -39,7 +39,7 @@ export function unknownIn(history: History, since: number, logs: readonly Period
   const { forgotten, forgottenUntil = '', beganAt = '', uncounted, unreadable } = history;
   const lacks = (from: number, to: number): boolean =>
     to >= since && !isLogged(logs, { from: Math.max(from, since), to });
-  const gaps = gapsSince(history, since).sort((a, b) => b.to.localeCompare(a.to));
+  const gaps = gapsSince(history, since).sort((a, b) => compareText(b.to, a.to));
   const outages = outagesSince(history, since).toReversed();
   return present(
     gaps.filter(skipsWebhooks).map(describeGap),
