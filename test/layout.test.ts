@@ -71,6 +71,14 @@ test('the Kubernetes client library is loaded only on demand', () => {
   expect(loaded).not.toContain('@kubernetes/client-node');
 });
 
+test.each(['node-forge', 'yaml', 'src/kube/kubeconfig.ts', 'src/kube/exec-plugin.ts'])(
+  'a pod starts without %s',
+  (name) => {
+    expect(loadedWith(...sources)).toContain(name);
+    expect(loadedWith('src/cli/serve.ts', 'src/proxy/cluster.ts', 'src/cli/controller.ts')).not.toContain(name);
+  },
+);
+
 test('no two types have one name', () => {
   const names = sources.flatMap(
     (file) => readFileSync(file, 'utf8').match(/(?<=^(?:export )?(?:class|interface|type) )\w+/gm) ?? [],

@@ -37,18 +37,27 @@ export const idle: Scenario = async (rig, { seconds = 60, revision }) => {
   const [ours, theirs] = (await Promise.all(installed.map((measure) => measure()))) as [IdleReport, IdleReport?];
   return {
     node: ours.node,
-    rows: PROCESSES.map((name) => ({
-      Process: name,
-      [COLUMNS.millicores]: Number(ours.used[name].millicores.toFixed(1)),
-      [COLUMNS.residentMb]: Math.round(ours.used[name].residentMb),
-    })),
-    targets: PROCESSES.map((name) =>
+    rows: [
+      ...PROCESSES.map((name) => ({
+        Process: name,
+        [COLUMNS.millicores]: Number(ours.used[name].millicores.toFixed(1)),
+        [COLUMNS.residentMb]: Math.round(ours.used[name].residentMb),
+      })),
+      { Process: 'an empty Node', [COLUMNS.millicores]: '', [COLUMNS.residentMb]: Math.round(ours.emptyMb) },
+    ],
+    targets: PROCESSES.flatMap((name) => [
+      atMost(1.7, `Idle memory of the ${name}`, {
+        ours: ours.used[name].residentMb,
+        theirs: ours.emptyMb,
+        unit: 'MB',
+        whose: "an empty Node's",
+      }),
       atMost(0.5, `Idle CPU of the ${name}`, {
         ours: ours.used[name].millicores * 1000,
         theirs: theirs && theirs.used[name].millicores * 1000,
         unit: 'µs a second',
         whose: `${earlier ?? BASELINE}'s`,
       }),
-    ),
+    ]),
   };
 };

@@ -1,13 +1,12 @@
 import { hostAddress } from '../../test/cluster/support/network.ts';
-import { localService } from '../../test/cluster/support/objects.ts';
 import { waitFor } from '../../test/cluster/support/processes.ts';
 import { withCluster } from '../support/cluster.ts';
 import { closedLoop, type Measurement, passing, saturate, warmUp } from '../support/load.ts';
 import { residentMb } from '../support/processes.ts';
-import { registerPaths } from '../support/registrations.ts';
 import { atMost, columnsOf, figure, type Result, rowsOf, type Scenario, under } from '../support/result.ts';
 import { reviewOfSize } from '../support/reviews.ts';
 import type { Blackstart, Engine, Rig } from '../support/rig.ts';
+import { configInCluster } from '../support/stage.ts';
 import { addedTo, alternate, median } from '../support/statistics.ts';
 
 interface Stage {
@@ -18,17 +17,8 @@ interface Stage {
 /** A real API server, with one engine replica for each delay and a proxy that finds them through EndpointSlices. */
 function onStage(rig: Rig, delaysMs: number[], work: (stage: Stage) => Promise<Result>): Promise<Result> {
   return withCluster({}, async (cluster) => {
-    await cluster.createNamespace('policy');
     const engines = await Promise.all(delaysMs.map((delayMs) => rig.engine({ host: hostAddress, delayMs })));
-    const service = { namespace: 'policy', name: 'policy' };
-    await cluster.apply(localService({ ...service, targetPorts: engines.map(({ port }) => port) }));
-    const configurations = { validating: ['policy'], mutating: ['policy'] };
-    const more = {
-      engines: [{ name: 'policy', service, configurations, caFile: 'ca.crt' }],
-      kubernetes: { kubeconfig: cluster.kubeconfig },
-    };
-    const proxy = await rig.proxy(await rig.config(0, more, hostAddress));
-    await registerPaths(cluster.api, [`${proxy.base}/validate`, `${proxy.base}/echo`]);
+    const proxy = await rig.proxy(await configInCluster(rig, cluster, engines));
     await waitFor('every replica to be healthy', async () => {
       const endpoints = (await proxy.status()).engines[0]?.endpoints ?? [];
       return endpoints.filter(({ state }) => state === 'healthy').length === engines.length;

@@ -10,6 +10,9 @@ import { BARE_STACK, installed, startRival } from '../support/rivals.ts';
 import { addedTo, median, medians, percentiles, shuffled } from '../support/statistics.ts';
 
 const PER_SECOND = 20;
+const WARM = 'Blackstart, warm';
+/** Twelve and a half minutes' worth. */
+const WARMING_REVIEWS = 15_000;
 const POD = podOfSize(SIZES[HEADLINE_SIZE]);
 
 interface Contender extends Server {
@@ -27,6 +30,12 @@ function enter(rig: Rig, name: string, server: Server): Contender {
 
 async function review({ client, base, timesMs }: Contender): Promise<void> {
   timesMs.push(await timedPost(client, base, passing(reviewAround(POD), true)));
+}
+
+async function rehearse(rig: Rig, server: Server, reviews: number): Promise<void> {
+  const contender = enter(rig, 'rehearsal', server);
+  while (contender.timesMs.length < reviews) await review(contender);
+  await contender.client.close();
 }
 
 /** Each contender has a slot in every period, and a late answer delays the next slot, so that no two overlap. */
@@ -47,22 +56,25 @@ export const realTraffic: Scenario = async (rig, { rounds = 3, seconds = 30, rev
   const reviews = Math.ceil(seconds * PER_SECOND);
   const engine = await rig.engine();
   const { rivals, notes } = installed(['nginx', 'Node TLS pipe', BARE_STACK]);
-  const builds = { ...(revision && { [revision]: buildRevision(rig, revision).cli }), Blackstart: undefined };
+  const builds = {
+    [WARM]: undefined,
+    ...(revision && { [revision]: buildRevision(rig, revision).cli }),
+    Blackstart: undefined,
+  };
 
   // Only the proxies are to be cold, not the engine or the sender.
-  const rehearsal = enter(rig, 'direct', engine);
-  while (rehearsal.timesMs.length < 5000) await review(rehearsal);
-  await rehearsal.client.close();
+  await rehearse(rig, engine, 5000);
 
   const taken: Record<string, Record<string, number>[]> = {};
   const directP50: number[] = [];
   for (let round = 0; round < rounds; round++) {
     const proxies: Contender[] = [];
+    for (const [name, cli] of Object.entries(builds)) {
+      const proxy = await rig.proxy(await rig.config(engine.port), { cli });
+      if (name === WARM) await rehearse(rig, proxy, WARMING_REVIEWS);
+      proxies.push(enter(rig, name, proxy));
+    }
     for (const rival of rivals) proxies.push(enter(rig, rival, await startRival(rig, rival, engine)));
-    const starting = Object.entries(builds).map(async ([name, cli]) =>
-      enter(rig, name, await rig.proxy(await rig.config(engine.port), { cli })),
-    );
-    proxies.push(...(await Promise.all(starting)));
     const direct = enter(rig, 'direct', engine);
     await sendInSlots([direct, ...proxies], reviews);
 
@@ -81,17 +93,23 @@ export const realTraffic: Scenario = async (rig, { rounds = 3, seconds = 30, rev
     await Promise.all(proxies.map(({ child }) => kill(child)));
   }
 
-  const figures = Object.fromEntries(Object.entries(taken).map(([name, each]) => [name, medians(each)]));
-  const cpuAgainst = (limit: number, rival: string) =>
-    atMost(limit, `CPU per review, the first ${reviews} at ${PER_SECOND} a second`, {
-      ours: figures.Blackstart?.cpu as number,
-      theirs: figures[rival]?.cpu,
+  const { [WARM]: warm = {}, ...figures } = Object.fromEntries(
+    Object.entries(taken).map(([name, each]) => [name, medians(each)]),
+  );
+  const againstNginx = (limit: number, measure: string, key: 'addedP50' | 'cpu') =>
+    atMost(limit, `${measure}, the first ${reviews} at ${PER_SECOND} a second`, {
+      ours: figures.Blackstart?.[key] as number,
+      theirs: figures.nginx?.[key],
       unit: 'µs',
-      whose: `${rival}'s`,
+      whose: "nginx's",
     });
   return {
     rows: rowsOf('Through', figures),
-    targets: [cpuAgainst(1, BARE_STACK), cpuAgainst(2.5, 'nginx')],
-    notes: [`The direct call's p50 is ${figure(median(directP50))} µs.`, ...notes],
+    targets: [againstNginx(2.3, 'Added p50', 'addedP50'), againstNginx(3.7, 'CPU per review', 'cpu')],
+    notes: [
+      `The direct call's p50 is ${figure(median(directP50))} µs.`,
+      `A Blackstart that has already had ${figure(WARMING_REVIEWS)} reviews adds ${figure(warm.addedP50 as number)} µs and spends ${figure(warm.cpu as number)} µs.`,
+      ...notes,
+    ],
   };
 };

@@ -11,6 +11,8 @@ import { meterCpu, residentMb } from './processes.ts';
 
 export interface IdleReport {
   node: string;
+  /** A Node that runs no code, on the same machine and for as long. */
+  emptyMb: number;
   used: Record<'proxy' | 'controller', { millicores: number; residentMb: number }>;
 }
 
@@ -51,6 +53,7 @@ await withCluster({}, async (cluster) => {
   const chart = await startLocalBlackstart(cluster);
   await adopt(cluster);
   const timers = [chart.proxy, chart.controller].flatMap(visit);
+  const empty = cluster.spawn('empty', 'node', ['--eval', 'setInterval(() => {}, 1e6)']);
   console.log('ready');
   await once(process.stdin.resume(), 'end');
   await sleep(SETTLE_SECONDS * 1000);
@@ -58,5 +61,6 @@ await withCluster({}, async (cluster) => {
   for (const timer of timers) clearInterval(timer);
   const { state } = (await chart.proxy.status()).engines[0].endpoints[0];
   if (state !== 'healthy') throw new Error(`the proxy finds the engine ${state}, so it was not idle`);
-  console.log(JSON.stringify({ node: process.versions.node, used: { proxy, controller } } satisfies IdleReport));
+  const report: IdleReport = { node: process.versions.node, emptyMb: residentMb(empty), used: { proxy, controller } };
+  console.log(JSON.stringify(report));
 });

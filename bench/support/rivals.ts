@@ -47,7 +47,7 @@ function haproxy({ folder }: Rig, port: number, engine: string): string {
       server engine ${engine} ssl verify required verifyhost localhost ca-file ${folder}/ca.crt\n`;
 }
 
-export const BARE_STACK = 'node:https + undici';
+export const BARE_STACK = 'Bare Node proxy';
 
 const PACKAGED = {
   nginx: { program: 'nginx', config: nginx, flags: ['-e', 'stderr', '-c'] },

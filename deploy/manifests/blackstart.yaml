@@ -880,7 +880,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 100m
-              memory: 160Mi
+              memory: 96Mi
           volumeMounts:
             - { name: config, mountPath: /etc/blackstart, readOnly: true }
       volumes:
@@ -980,7 +980,7 @@ spec:
               memory: 768Mi
             requests:
               cpu: 100m
-              memory: 192Mi
+              memory: 96Mi
           volumeMounts:
             - { name: config, mountPath: /etc/blackstart, readOnly: true }
             - { name: tls, mountPath: /etc/blackstart-tls, readOnly: true }

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { setFlagsFromString } from 'node:v8';
 import { Command, Option } from 'commander';
 import { UserError } from '../errors.ts';
 import { shipped } from '../shipped.ts';
+import { withSmallHeap } from './v8.ts';
 
 interface CommandSpec {
   description: string;
@@ -54,16 +54,6 @@ const handover = (force: string): Option[] => [
   flag('--timeout <duration>', 'how long to wait at each step (default: 60s, and no limit for --wait)'),
   output(),
 ];
-
-/**
- * Left alone, V8 lets each generation of the heap grow to several times what is alive. The buffers of finished requests
- * are freed only by a collection, so that means more memory and longer pauses. Loading modules already sets it off.
- */
-function withSmallHeap<Module>(load: () => Promise<Module>): Promise<Module> {
-  setFlagsFromString('--semi-space-growth-factor=1');
-  setFlagsFromString('--heap-growing-percent=20');
-  return load();
-}
 
 const COMMANDS: Record<string, CommandSpec> = {
   doctor: {

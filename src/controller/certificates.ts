@@ -1,5 +1,5 @@
-import { bundleHas, issueCa, needsNewCa, nextServing } from '../certificates/issue.ts';
 import type { KeyPair } from '../certificates/read.ts';
+import { bundleHas, needsNewCa, nextServing } from '../certificates/rotation.ts';
 import { unique } from '../collections.ts';
 import { fromBase64, resourcePath, toBase64 } from '../objects/kinds.ts';
 import type { Raw } from '../objects/schema.ts';
@@ -13,6 +13,9 @@ export const CA_SECRET = 'blackstart-ca';
 const CHECK_MS = 5000;
 /** Time for every API server of the control plane to load a mirror's new bundle. */
 const PUBLISH_SETTLE_MS = 2000;
+
+/** Most controllers never issue a certificate, and do without the library for it. */
+const issuer = () => import('../certificates/issue.ts');
 
 function pairIn(secret: Raw<'secrets'> | undefined): KeyPair {
   return { cert: fromBase64(secret?.data?.['tls.crt']), key: fromBase64(secret?.data?.['tls.key']) };
@@ -37,7 +40,7 @@ export function keepCertificates({ api, config, view, log }: Context): Task {
   async function ensureCa(): Promise<KeyPair> {
     const secret = await api.get<Raw<'secrets'>>(`${secrets}/${CA_SECRET}`);
     if (!needsNewCa(pairIn(secret), Date.now())) return pairIn(secret);
-    const ca = issueCa();
+    const ca = (await issuer()).issueCa();
     await save(CA_SECRET, secret, ca);
     log.info('issued a CA');
     return ca;
@@ -56,10 +59,11 @@ export function keepCertificates({ api, config, view, log }: Context): Task {
     const secret = view.servingSecret;
     // If the Secret was lost, the running proxies still serve a leaf that only the mirrors know how to trust.
     const serving = { ...pairIn(secret), bundle: view.bundle || bundles.join('') };
-    const next = nextServing({ ca, serving, host, published: isPublished(ca, bundles), now: Date.now() });
-    if (next.cert !== serving.cert || next.bundle !== view.bundle) {
-      await save(config.certificates.secret, secret, next, { 'ca.crt': toBase64(next.bundle) });
-      log.info(next.cert === serving.cert ? 'changed the CA bundle' : 'issued a serving certificate');
+    const { bundle, renew } = nextServing({ ca, serving, host, published: isPublished(ca, bundles), now: Date.now() });
+    if (renew || bundle !== view.bundle) {
+      const pair = renew ? (await issuer()).issueLeaf(ca, [host]) : serving;
+      await save(config.certificates.secret, secret, pair, { 'ca.crt': toBase64(bundle) });
+      log.info(renew ? 'issued a serving certificate' : 'changed the CA bundle');
     }
     return CHECK_MS;
   };

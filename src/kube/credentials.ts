@@ -1,14 +1,16 @@
 import { X509Certificate } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { type OutgoingHttpHeaders, validateHeaderValue } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { isIP } from 'node:net';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
 import { checkServerIdentity, createSecureContext, type PeerCertificate } from 'node:tls';
 import { bareHost, hostAndPort } from '../addresses.ts';
 import { orFail, UserError } from '../errors.ts';
 import { readText } from '../manifests/files.ts';
-import { ExecPlugin } from './exec-plugin.ts';
 import { forwardProxyFor } from './forward-proxy.ts';
-import { type Cluster, type KubeContext, kubeconfigFiles, readContext, type User } from './kubeconfig.ts';
+import type { Cluster, KubeContext, User } from './kubeconfig.ts';
 
 export interface ClusterOptions {
   kubeconfig?: string;
@@ -132,7 +134,7 @@ async function secureCalls(server: string, context: KubeContext): Promise<Creden
   const token = tokenSource(user);
   // For kubectl too, any other credential keeps the plugin from running.
   const exec = pair || token() || user.username ? undefined : user.exec;
-  const plugin = exec && new ExecPlugin(exec, clusterInfo(server, cluster, ca));
+  const plugin = exec && new (await import('./exec-plugin.ts')).ExecPlugin(exec, clusterInfo(server, cluster, ca));
   const authProvider = user['auth-provider']
     ? (await import('./auth-provider.ts')).authProviderOf(server, context)
     : undefined;
@@ -159,13 +161,20 @@ async function secureCalls(server: string, context: KubeContext): Promise<Creden
   };
 }
 
-/** Finds credentials as kubectl does. */
+function kubeconfigFiles(flag: string | undefined): string[] {
+  if (flag && !existsSync(flag)) throw new UserError(`cannot read the kubeconfig ${flag}: no such file`);
+  if (flag) return [flag];
+  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
+  return (listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')]).filter((file) => existsSync(file));
+}
+
+/** Finds credentials as kubectl does. What only a kubeconfig needs is imported then, so that a pod does without it. */
 export async function loadCredentials(options: ClusterOptions): Promise<Credentials> {
   const files = kubeconfigFiles(options.kubeconfig);
   if (files.length === 0 && !process.env.KUBERNETES_SERVICE_HOST) {
     throw new UserError('found no cluster. Pass --kubeconfig, set KUBECONFIG, or create ~/.kube/config.');
   }
-  const chosen = files.length > 0 ? readContext(files, options.context) : undefined;
+  const chosen = files.length > 0 ? (await import('./kubeconfig.ts')).readContext(files, options.context) : undefined;
   if (!chosen && options.context)
     throw new UserError(`found no kubeconfig to take the context "${options.context}" from. Pass --kubeconfig.`);
   const context = chosen ?? contextOfPod(options.accountFolder ?? ACCOUNT_FOLDER);

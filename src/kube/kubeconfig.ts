@@ -1,6 +1,4 @@
-import { existsSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { delimiter, dirname, join, resolve, sep } from 'node:path';
+import { dirname, resolve, sep } from 'node:path';
 import * as z from 'zod';
 import { UserError } from '../errors.ts';
 import { readText } from '../manifests/files.ts';
@@ -122,13 +120,6 @@ function userNamed(files: File[], name: string): User {
   // A bare name is looked for on the PATH.
   if (entry.exec?.command.includes(sep)) entry.exec.command = absolute(entry.exec.command) as string;
   return entry;
-}
-
-export function kubeconfigFiles(flag: string | undefined): string[] {
-  if (flag && !existsSync(flag)) throw new UserError(`cannot read the kubeconfig ${flag}: no such file`);
-  if (flag) return [flag];
-  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
-  return (listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')]).filter((file) => existsSync(file));
 }
 
 /** Not with the client library's parser, which drops tokenFile, extensions and most of impersonation. */

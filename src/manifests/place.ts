@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { UserError } from '../errors.ts';
 import { printable } from '../text.ts';
 import { isRecord } from '../wire/json.ts';
@@ -119,7 +120,7 @@ export class Place {
     // A misspelt key also leaves a required one missing, and the misspelling is the cause.
     const { issues } = parsed.error;
     const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? (issues[0] as z.core.$ZodIssue);
-    const where = z.core.toDotPath([...this.#path, ...issue.path]);
+    const where = toDotPath([...this.#path, ...issue.path]);
     const key = issue.code === 'unrecognized_keys' ? issue.keys.slice(0, 1) : [];
     return this.get(...issue.path, ...key).fail(where ? `${where}: ${issue.message}` : issue.message);
   }

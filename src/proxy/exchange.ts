@@ -61,8 +61,16 @@ export class Exchange implements OpenRequest {
     this.response = response;
     this.#shared = shared;
     this.headBytes = request.rawHeaders.reduce((sum, text) => sum + text.length, this.url.length);
-    this.incoming = new RequestBody(budget, Number(request.headers['content-length'] ?? 0), this.alarm.wake);
-    request.on('data', (chunk: Buffer) => this.incoming.add(chunk)).on('end', () => this.incoming.end(this.headBytes));
+    let toCome = Number(request.headers['content-length'] ?? 0);
+    this.incoming = new RequestBody(budget, toCome, this.alarm.wake);
+    const end = (): void => this.incoming.end(this.headBytes);
+    // A length tells the end some ticks before the stream does, and Node then tidies up while the engine works.
+    if (toCome === 0) request.on('end', end);
+    request.on('data', (chunk: Buffer) => {
+      this.incoming.add(chunk);
+      toCome -= chunk.length;
+      if (toCome === 0) end();
+    });
     shared.connections.begin(this);
   }
 
@@ -96,6 +104,8 @@ export class Exchange implements OpenRequest {
 
   /** Resolves when the upload is settled, the deadline has passed, or the sender has gone. */
   async read(deadline: number): Promise<void> {
+    // A body that came with its headers needs no timer.
+    await undefined;
     while (!this.incoming.settled && systemClock.now() < deadline) await this.alarm.until(deadline);
   }
 

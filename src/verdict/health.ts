@@ -122,7 +122,11 @@ function checking(was: Health, check: Check, now: number): Health {
 function answered(was: Health, { sentAt, enforcing }: Event<'answered'>, now: number, limits: Thresholds): Health {
   // A later probe that is still in line stands in for the next one, or the line would never get shorter.
   const owedSince = was.probesOut > 0 && was.probedAt > sentAt ? now : undefined;
-  const next: Health = { ...was, heardAt: now, owedSince, dialingSince: undefined };
+  // Every answer comes here, and V8 sets the members that follow a spread on its slow path.
+  const next: Health = { ...was };
+  next.heardAt = now;
+  next.owedSince = owedSince;
+  next.dialingSince = undefined;
   next.latencyMs += (now - sentAt - was.latencyMs) * (was.latencyMs === 0 ? 1 : SMOOTHING);
   if (sentAt < (was.absentAt ?? sentAt)) return next;
   next.absentAt = undefined;

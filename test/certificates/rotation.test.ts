@@ -1,11 +1,18 @@
 import { expect, test } from 'vitest';
-import { CA_LIFETIME_MS, DAY_MS, issueCa, needsNewCa, nextServing, OVERLAP_MS } from '../../src/certificates/issue.ts';
+import { CA_LIFETIME_MS, DAY_MS, issueCa, issueLeaf } from '../../src/certificates/issue.ts';
 import { certificatesIn } from '../../src/certificates/read.ts';
+import { needsNewCa, nextServing, OVERLAP_MS } from '../../src/certificates/rotation.ts';
 import { ca } from '../support/pki.ts';
 
 const now = Date.now();
 const host = 'blackstart.blackstart.svc';
-const step = (serving, more) => nextServing({ ca, serving, host, published: true, now, ...more });
+
+function step(serving, more) {
+  const state = { ca, serving, host, published: true, now, ...more };
+  const { bundle, renew } = nextServing(state);
+  return { ...(renew ? issueLeaf(state.ca, [state.host], { now: state.now }) : serving), bundle };
+}
+
 const first = step({ cert: '', key: '', bundle: '' });
 const signedBy = ({ cert }, authority) => certificatesIn(cert)[0].verify(certificatesIn(authority.cert)[0].publicKey);
 

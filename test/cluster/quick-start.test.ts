@@ -61,6 +61,34 @@ async function followReadme(cluster, type) {
   expect(await blackstartJson(cluster, 'doctor')).toMatchObject({ restart: 'safe', findings: [] });
 }
 
+/** Runs in the container, where there is no other program to ask. */
+const LOOK_AROUND = `
+  const sizes = fs.readdirSync('/app', { recursive: true }).map((name) => fs.statSync('/app/' + name).size);
+  JSON.stringify({
+    uid: process.getuid(),
+    root: fs.readFileSync('/proc/mounts', 'utf8').match(/^\\S+ \\/ \\S+ (r[ow])/m)[1],
+    shell: fs.existsSync('/bin/sh'),
+    bytes: sizes.reduce((sum, size) => sum + size),
+  })`;
+
+async function expectSmallLockedImage(cluster) {
+  for (const name of ['blackstart', 'blackstart-controller']) {
+    const look = cluster.kubectl(
+      '-n',
+      'blackstart',
+      'exec',
+      `deployment/${name}`,
+      '--',
+      'node',
+      '--print',
+      LOOK_AROUND,
+    );
+    const { bytes, ...seen } = JSON.parse(succeeded(await look).stdout);
+    expect(seen).toEqual({ uid: 65532, root: 'ro', shell: false });
+    expect(bytes).toBeLessThan(5e6);
+  }
+}
+
 test("the README's commands alone carry a cluster through a night, and the drill foretells each outcome", async () => {
   const cluster = await clusterForTest({ cni, aggregatorRouting: false });
   const type = openTerminal(cluster);
@@ -75,6 +103,7 @@ test("the README's commands alone carry a cluster through a night, and the drill
   await cluster.apply(tenants);
 
   await followReadme(cluster, type);
+  await expectSmallLockedImage(cluster);
   expect(parse((await type('cat values.yaml')).stdout)).toMatchObject({
     config: { engines: [{ name: 'kyverno' }, { name: 'injector' }], rules: [{ namespaces: [cni.namespace] }] },
     proxy: { replicas: 1 },

@@ -1,7 +1,7 @@
 image:
-  # Build the Dockerfile, and push it where a node can pull from while no pod runs.
+  # An image of the Dockerfile, in a registry that a node can pull from while no pod runs.
   repository: blackstart
-  # Default: the chart's appVersion.
+  # If empty, the chart's appVersion.
   tag: ""
   # Replaces the tag.
   digest: ""
@@ -48,7 +48,7 @@ proxy:
   priorityClassName: system-cluster-critical
   # No CPU limit: throttling here would delay every write in the cluster.
   resources:
-    requests: { cpu: 100m, memory: 192Mi }
+    requests: { cpu: 100m, memory: 96Mi }
     limits: { memory: 768Mi }
   disruptionBudget:
     # Any lower value makes the last node impossible to drain. Set 1 if the cluster never goes to zero.
@@ -70,7 +70,7 @@ controller:
   priorityClassName: system-cluster-critical
   # On a busy new node, the CPU request decides how soon it starts, and tenants wait for it to wake them.
   resources:
-    requests: { cpu: 100m, memory: 160Mi }
+    requests: { cpu: 100m, memory: 96Mi }
     limits: { memory: 256Mi }
   # These two also apply to the hook Jobs.
   tolerations: []
