@@ -24,6 +24,8 @@ const defaults = {
   cni: undefined as { namespace: string; name: string } | undefined,
   apiServerFlags: {} as Record<string, string | number | boolean>,
   controllerManagerFlags: {} as Record<string, string | number | boolean>,
+  /** Fields of its KubeSchedulerConfiguration. */
+  schedulerConfig: {} as Json,
 };
 
 export type ClusterOptions = typeof defaults;

@@ -105,8 +105,13 @@ export async function startControllerManager(cluster: Cluster): Promise<void> {
 }
 
 export async function startScheduler(cluster: Cluster): Promise<void> {
-  const kubeconfig = await cluster.kubeconfigFor('system:kube-scheduler');
-  cluster.spawn('kube-scheduler', 'kube-scheduler', flags({ ...unattended, kubeconfig }));
+  const config = cluster.writeFile('scheduler.json', {
+    apiVersion: 'kubescheduler.config.k8s.io/v1',
+    kind: 'KubeSchedulerConfiguration',
+    clientConnection: { kubeconfig: await cluster.kubeconfigFor('system:kube-scheduler') },
+    ...cluster.options.schedulerConfig,
+  });
+  cluster.spawn('kube-scheduler', 'kube-scheduler', flags({ ...unattended, config }));
 }
 
 /** Without aggregator routing the API server dials ClusterIPs, so its machine runs kube-proxy, as under kubeadm. */

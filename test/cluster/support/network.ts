@@ -40,6 +40,14 @@ export async function resetNetwork(): Promise<void> {
   await mustRun('iptables-restore', [], { input });
 }
 
+/**
+ * Drops the control plane's packets to a ClusterIP that has no endpoints, which kube-proxy would refuse at once. Call it
+ * once kube-proxy has written its rules, so that this one comes first.
+ */
+export async function dropUnservedClusterIps(): Promise<void> {
+  await mustRun('iptables', ['--wait', '-I', 'OUTPUT', '-d', serviceRange, '-j', 'DROP']);
+}
+
 let lastNode = 10;
 
 /** Makes the network namespace of a node, with a name and addresses that no earlier node of this process had. */
