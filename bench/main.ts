@@ -13,6 +13,7 @@ import { idle } from './scenarios/idle.ts';
 import { memory, replicas } from './scenarios/in-cluster.ts';
 import { outage } from './scenarios/outage.ts';
 import { realTraffic } from './scenarios/real-traffic.ts';
+import { restart } from './scenarios/restart.ts';
 import { startUp } from './scenarios/start-up.ts';
 import { wake } from './scenarios/wake.ts';
 import { DOCUMENTED, writeDocs } from './support/docs.ts';
@@ -41,8 +42,8 @@ const IN_CLUSTER: Record<string, Scenario> = {
   doctor,
   history,
 };
-/** `idle` calls the cluster harness itself, once for each build. */
-const NEED_ROOT = { ...IN_CLUSTER, idle };
+/** `idle` and `restart` call the cluster harness themselves, once for each of their clusters. */
+const NEED_ROOT = { ...IN_CLUSTER, idle, restart };
 const SCENARIOS: Record<string, Scenario> = { ...LOCAL, ...NEED_ROOT };
 const NAMES = Object.keys(SCENARIOS);
 
@@ -60,7 +61,11 @@ function someOf(known: string[]): (text: string) => string[] {
 const { only, out, write, sealed, ...knobs } = new Command('npm run bench --')
   .option('--only <names>', `scenarios: ${NAMES.join(', ')} (default: ${DOCUMENTED.join(', ')})`, someOf(NAMES))
   .option('--rounds <count>', 'rounds of each measurement', (text) => Math.ceil(positive(text)))
-  .option('--seconds <number>', 'the length of a round, or of the whole of memory and idle', positive)
+  .option(
+    '--seconds <number>',
+    'the length of a round, of the whole of memory and idle, or of the night in restart',
+    positive,
+  )
   .option('--sizes <sizes>', 'review sizes, such as 7kb,1mb', someOf(Object.keys(SIZES)))
   .option('--revision <commit>', 'another build, for real-traffic, idle and against to compare the working tree with')
   .option('--out <file>', 'where the results go, as JSON', join(tmpdir(), 'blackstart-bench.json'))

@@ -9,6 +9,7 @@ import { summarise } from './summary.ts';
 
 /** The scenarios that the performance page shows, each between `<!-- bench:NAME -->` and `<!-- /bench -->`. */
 export const DOCUMENTED = [
+  'restart',
   'real-traffic',
   'api-server',
   'in-place',
