@@ -4,7 +4,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** These replace modules, or patch Node's own, so each file has a process to itself and loads the source. */
 const isolated = [
-  'test/{config/live,manifests/limits,recovery/backoff}.test.ts',
+  'test/{config/live,controller/waker,manifests/limits,recovery/backoff}.test.ts',
   'test/proxy/{heartbeat,intermediate-ca,ip-families}.test.ts',
 ];
 /** These mostly wait, for probes and time limits. */

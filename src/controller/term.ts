@@ -58,6 +58,7 @@ export class Term {
   readonly #recorder: HistoryRecorder;
   #published = { text: '', at: 0 };
   #bundle = '';
+  #wasBlind: boolean;
 
   constructor(parts: Omit<Context, 'signal'>, leading: () => boolean) {
     const { signal } = this.#ended;
@@ -78,6 +79,7 @@ export class Term {
     this.#mirrors = new MirrorKeeper(context, this.#adoption, this.#reporterFor('mirrors'));
     this.counts = new ApiServerCounts(context, () => this.storeSoon());
     this.#recorder = new HistoryRecorder(context, this.counts, () => this.#poke('counts'));
+    this.#wasBlind = Boolean(view.blind);
     if (!view.blind) this.#observe();
     const drill = new StandingDrill(context, () => this.adopting !== undefined);
     const tasks: Record<TaskName, Task | false> = {
@@ -104,6 +106,8 @@ export class Term {
   poke(): void {
     const { bundle, blind } = this.context.view;
     if (!blind) this.#observe();
+    if (this.#wasBlind && !blind) this.#poke(...TASKS);
+    this.#wasBlind = Boolean(blind);
     this.#poke('mirrors');
     if (bundle !== this.#bundle || bundle === '') this.#poke('certificates', 'reach');
     this.#bundle = bundle;
@@ -162,7 +166,7 @@ export class Term {
 
   #proxyChanged(): void {
     this.#mirrors.failover.update();
-    this.#poke('mirrors');
+    this.#poke('mirrors', 'wake');
   }
 
   #poke(...names: TaskName[]): void {

@@ -1,10 +1,12 @@
 import { unique } from '../collections.ts';
+import { TICK_MS } from '../durations.ts';
 import { isDirect } from '../plan/names.ts';
 import { wake, withoutReadyEndpoints } from '../recovery/wake.ts';
 import { compileGlobs } from '../verdict/rule.ts';
 import type { EngineRoute, TermContext } from './enforcement.ts';
 import type { Task } from './loop.ts';
 
+/** How long an engine's ready endpoints are taken on trust. Missing ones are looked for at every poll. */
 const ENDPOINTS_POLL_MS = 2000;
 const POLL_MS = 500;
 /** A second pass catches what failed again, say on a proxy replica that recovered a moment later. */
@@ -16,16 +18,26 @@ const HANDOVER_MS = 60_000;
  * Whether direct entries can be served while the proxy is out of reach. Nobody probes the engines then, so their ready
  * endpoints are the only sign. With the proxy in reach it says no, and costs nothing.
  */
-function directRoute({ api, view, tester }: TermContext): EngineRoute & { refresh(): Promise<void> } {
+function directRoute({ api, config, view, tester }: TermContext) {
   let lookAt = 0;
-  const route = { answering: false, setbacks: 0, refresh };
+  let isFirstLook = true;
+  const route = { answering: false, setbacks: 0, awaitsEndpoints: false, refresh };
+
+  /** A first test that is still out may be waiting on dropped packets. Only a canary makes its answer worth that wait. */
+  function isProxyAway(): boolean {
+    if (tester.latest.size > 0) return [...tester.latest.values()].some(({ reached }) => !reached);
+    return !isFirstLook && !config.engines.some(({ canary }) => canary);
+  }
+
   async function refresh(): Promise<void> {
-    const proxyAway = [...tester.latest.values()].some(({ reached }) => !reached);
-    if (proxyAway && performance.now() < lookAt) return;
+    const proxyAway = isProxyAway();
+    isFirstLook = false;
+    if (proxyAway && route.answering && performance.now() < lookAt) return;
     const direct = proxyAway ? view.pairs.filter(({ mirror }) => mirror?.webhooks?.some(isDirect)) : [];
     const services = unique(direct.flatMap(({ engine }) => engine.service ?? []));
-    lookAt = services.length > 0 ? performance.now() + ENDPOINTS_POLL_MS : 0;
+    lookAt = performance.now() + ENDPOINTS_POLL_MS;
     route.answering = services.length > 0 && (await withoutReadyEndpoints(api, services)).length === 0;
+    route.awaitsEndpoints = services.length > 0 && !route.answering;
     if (!route.answering) route.setbacks++;
   }
   return route;
@@ -71,6 +83,6 @@ export function wakeAfterOutages(context: TermContext): Task {
   const steps = [direct.refresh, passesAfter(context.enforcement, context), passesAfter(direct, context)];
   return async () => {
     for (const step of steps) await step();
-    return POLL_MS;
+    return direct.awaitsEndpoints ? TICK_MS : POLL_MS;
   };
 }
