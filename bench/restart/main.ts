@@ -42,4 +42,5 @@ await withCluster(clusterOptions(variant), async (cluster) => {
   console.log(JSON.stringify(process.versions.node));
   for await (const command of createInterface({ input: process.stdin }))
     console.log(JSON.stringify((await commands[command as keyof Replies]()) ?? null));
+  await night;
 });

@@ -18,7 +18,7 @@ export interface Morning {
 
 const BOOT_LIMIT_SECONDS = 120;
 
-/** By `performance.now()`, or null after the limit. */
+/** When an object that `holds` is first seen, by `performance.now()`. Null if none is within the limit. */
 async function whenSeen({ api }: Cluster, path: string, holds: (object: Json) => boolean, limitSeconds: number) {
   const signal = AbortSignal.timeout(limitSeconds * 1000);
   try {
