@@ -17,7 +17,7 @@ function restartLines(rows: Row[]): string[] {
   return [
     `- After a night at zero nodes, the engine is Ready ${after(engine, 'blackstart')} after a new node registers, against ${after(engine, 'none')} with no webhooks.`,
     `  Tenants have their pods after ${after(tenants, 'blackstart')}, against ${after(tenants, 'exempt')} with the system namespaces exempt instead.`,
-    `  Where calls to a Service with no endpoints time out, the engine takes ${after(engine, 'blackstart', 'dropped')} and tenants ${after(tenants, 'blackstart', 'dropped')}.`,
+    `  Where calls to a Service with no endpoints time out, the engine takes ${after(engine, 'blackstart', 'dropped')}, against ${after(engine, 'exempt', 'dropped')} with that exemption.`,
   ];
 }
 
