@@ -29,13 +29,13 @@ const LOCAL: Record<string, Scenario> = {
   'round-trip': roundTrip,
   load,
   outage,
-  'start-up': startUp,
   'body-size': bodySize,
   against,
 };
 const IN_CLUSTER: Record<string, Scenario> = {
   'api-server': apiServer,
   'in-place': inPlace,
+  'start-up': startUp,
   replicas,
   memory,
   wake,

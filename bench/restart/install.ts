@@ -1,5 +1,6 @@
 // Builds one variant's cluster, and checks that it is what it claims to be.
 import { calico } from '../../test/cluster/support/add-ons.ts';
+import type { Json } from '../../test/cluster/support/api.ts';
 import { helmApply, succeeded, waitForRoute } from '../../test/cluster/support/blackstart.ts';
 import type { Cluster, ClusterOptions } from '../../test/cluster/support/cluster.ts';
 import {
@@ -10,7 +11,7 @@ import {
   waitForEnforcement,
 } from '../../test/cluster/support/engine.ts';
 import { tenants } from '../../test/cluster/support/morning.ts';
-import { dropUnservedClusterIps } from '../../test/cluster/support/network.ts';
+import { dropUnservedClusterIps, hostAddress } from '../../test/cluster/support/network.ts';
 import { addNodes, isReady } from '../../test/cluster/support/nodes.ts';
 import { waitFor } from '../../test/cluster/support/processes.ts';
 import type { Variant } from './variants.ts';
@@ -22,7 +23,20 @@ const ENGINE: Record<Variant['setUp'], EngineOptions> = {
   none: { policies: {} },
   exempt: { excludeNamespaces: [engineNames.namespace, ...SYSTEM_NAMESPACES] },
   blackstart: {},
+  host: {},
 };
+
+const PRESETS = ['core', 'calico'];
+
+/** The chart's, if the set-up has it. */
+function valuesOf({ setUp }: Variant): Json {
+  if (setUp === 'blackstart') return { config: { presets: PRESETS } };
+  if (setUp !== 'host') return undefined;
+  return {
+    config: { presets: PRESETS, kubernetes: { apiServer: `https://${hostAddress}:6443` } },
+    proxy: { hostNetwork: true, replicas: 1 },
+  };
+}
 
 const FAILED_CALL: Record<Variant['dialling'], RegExp> = {
   endpoints: /failed calling webhook.*no endpoints available/,
@@ -45,8 +59,8 @@ export async function install(cluster: Cluster, variant: Variant): Promise<void>
   await addNodes(cluster);
   await cluster.createNamespace(TENANT_NAMESPACE);
   await installEngine(cluster, ENGINE[variant.setUp]);
-  if (variant.setUp === 'blackstart')
-    succeeded(await helmApply(cluster, { config: { presets: ['core', 'calico'] } }, '--wait'));
+  const values = valuesOf(variant);
+  if (values) succeeded(await helmApply(cluster, values, '--wait'));
   await checkDay(cluster, variant);
   await cluster.apply(tenants);
   await waitFor('the tenants to run', async () => {
@@ -56,14 +70,14 @@ export async function install(cluster: Cluster, variant: Variant): Promise<void>
 }
 
 /** The engine denies a forbidden pod in exactly the namespaces that the set-up covers. */
-export async function checkDay(cluster: Cluster, { setUp }: Variant): Promise<void> {
-  if (setUp === 'blackstart') {
+export async function checkDay(cluster: Cluster, variant: Variant): Promise<void> {
+  if (valuesOf(variant)) {
     for (const name of ['blackstart', 'blackstart-controller'])
       await cluster.waitForRollout('deployment', 'blackstart', name);
     await waitForRoute(cluster, 'covered');
   }
   const all = [TENANT_NAMESPACE, ...SYSTEM_NAMESPACES];
-  const covered = { none: [], exempt: [TENANT_NAMESPACE], blackstart: all }[setUp] as string[];
+  const covered = { none: [], exempt: [TENANT_NAMESPACE], blackstart: all, host: all }[variant.setUp] as string[];
   for (const namespace of all) {
     if (covered.includes(namespace)) await waitForEnforcement(cluster, namespace);
     else {

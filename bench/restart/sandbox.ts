@@ -15,9 +15,11 @@ export interface Sandbox {
 }
 
 export function startSandbox(rig: Rig, variant: Variant): Sandbox {
-  const [harness, args] = inHarness('restart/main.ts', [JSON.stringify(variant)]);
-  const withImages = args.filter((each) => each !== '--no-images');
-  const child = rig.spawn(harness, withImages, 'pipe', 'pipe');
+  const child = rig.spawn(
+    ...inHarness('restart/main.ts', [JSON.stringify(variant)], { bootsNodes: true }),
+    'pipe',
+    'pipe',
+  );
   const exited = new Promise((resolve) => child.once('exit', resolve));
   // A cluster that has ended is reported by the reply that it fails to give.
   child.stdin?.on('error', () => {});

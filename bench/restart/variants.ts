@@ -4,6 +4,7 @@ export const SET_UPS = {
   none: 'No webhooks',
   exempt: 'System namespaces exempt',
   blackstart: 'Blackstart',
+  host: 'Blackstart, host network',
 } as const;
 
 /** How the API server calls a webhook's Service. */

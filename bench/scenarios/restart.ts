@@ -92,7 +92,7 @@ function rowOf(restarts: Restarts): Row {
   };
 }
 
-function targetsOf({ none, exempt, blackstart }: Record<Variant['setUp'], Restarts>): Target[] {
+function targetsOf({ none, exempt, blackstart }: Record<(typeof FIRST_ORDER)[number], Restarts>): Target[] {
   const where = `(${DIALLING[blackstart.sandbox.variant.dialling]})`;
   const engineMs = ({ boots }: Restarts): number => medians(boots).engine * 1000;
   const { tenants, boots } = blackstart;
@@ -119,11 +119,14 @@ function targetsOf({ none, exempt, blackstart }: Record<Variant['setUp'], Restar
   ];
 }
 
-/** Six clusters spend the same long night at zero nodes, and then take their mornings one at a time. */
+/** The clusters spend the same long night at zero nodes, and then take their mornings one at a time. */
 export const restart: Scenario = async (rig, { seconds = 600, rounds = 5 }) => {
   const all = FIRST_ORDER.flatMap((setUp) =>
     DIALLINGS.map((dialling) => new Restarts(startSandbox(rig, { setUp, dialling }))),
   );
+  // The way to spare the CNI its wait, and so only of use where packets are dropped.
+  const onHost = new Restarts(startSandbox(rig, { setUp: 'host', dialling: 'dropped' }));
+  all.push(onHost);
   try {
     const [node] = await Promise.all(all.map(({ sandbox }) => sandbox.installed()));
     await longNight(all, seconds);
@@ -142,7 +145,7 @@ export const restart: Scenario = async (rig, { seconds = 600, rounds = 5 }) => {
     const firstNights = all.map(({ nightSeconds }) => nightSeconds[0] as number);
     return {
       node,
-      rows: groups.flatMap((group) => Object.values(group).map(rowOf)),
+      rows: [...groups.flatMap((group) => Object.values(group)), onHost].map(rowOf),
       targets: groups.flatMap(targetsOf),
       notes: [
         `The tenants' times are of one morning, after ${rangeOf(firstNights, 0)} s at zero nodes. The others are medians of ${rounds}.`,

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { drawChart, type Panel } from './chart.ts';
-import { type Results, table } from './report.ts';
+import { type Results, table, targetTable } from './report.ts';
 import { COLUMNS, type Row } from './result.ts';
 import { ROOT } from './rig.ts';
 import { summarise } from './summary.ts';
@@ -14,11 +14,15 @@ export const DOCUMENTED = [
   'api-server',
   'in-place',
   'idle',
+  'start-up',
   'load',
   'round-trip',
   'body-size',
   'history',
 ];
+
+/** Those whose targets it lists. */
+const WITH_TARGETS = ['restart', 'real-traffic', 'idle', 'start-up'];
 
 const [PAGE, DATA, CHART] = ['md', 'json', 'svg'].map((extension) => join(ROOT, `docs/performance.${extension}`)) as [
   string,
@@ -50,8 +54,8 @@ export function writeDocs(fresh: Results): void {
   const data = Object.fromEntries(
     DOCUMENTED.map((name) => {
       if (!known[name]) throw new Error(`${DATA} has no figures of ${name}. Run that scenario too.`);
-      const { rows, notes = [], conditions } = known[name];
-      return [name, { rows, notes, conditions }];
+      const { rows, targets, notes = [], conditions } = known[name];
+      return [name, { rows, targets: WITH_TARGETS.includes(name) ? targets : [], notes, conditions }];
     }),
   );
   const summary = `${summarise(data)}\n`;
@@ -61,7 +65,7 @@ export function writeDocs(fresh: Results): void {
   ]);
   writeFileSync(DATA, JSON.stringify(data, null, 2));
   writeFileSync(CHART, drawChart(panelsOf(data['real-traffic']?.rows ?? [])));
-  replaceSections(PAGE, { summary, ...Object.fromEntries(tables) });
+  replaceSections(PAGE, { summary, targets: targetTable(data), ...Object.fromEntries(tables) });
   replaceSections(README, { summary });
   execFileSync(join(ROOT, 'node_modules/.bin/biome'), ['format', '--write', PAGE, DATA, README], { cwd: ROOT });
 }
