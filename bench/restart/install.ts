@@ -3,6 +3,7 @@ import { calico } from '../../test/cluster/support/add-ons.ts';
 import type { Json } from '../../test/cluster/support/api.ts';
 import { helmApply, succeeded, waitForRoute } from '../../test/cluster/support/blackstart.ts';
 import type { Cluster, ClusterOptions } from '../../test/cluster/support/cluster.ts';
+import { apiServerPort } from '../../test/cluster/support/components.ts';
 import {
   type EngineOptions,
   engineNames,
@@ -33,7 +34,7 @@ function valuesOf({ setUp }: Variant): Json {
   if (setUp === 'blackstart') return { config: { presets: PRESETS } };
   if (setUp !== 'host') return undefined;
   return {
-    config: { presets: PRESETS, kubernetes: { apiServer: `https://${hostAddress}:6443` } },
+    config: { presets: PRESETS, kubernetes: { apiServer: `https://${hostAddress}:${apiServerPort}` } },
     proxy: { hostNetwork: true, replicas: 1 },
   };
 }

@@ -11,13 +11,14 @@ function restartLines(rows: Row[]): string[] {
       (row) => row[RESTART.setUp] === SET_UPS[setUp] && row[RESTART.dialling] === DIALLING[dialling],
     )?.[column];
     if (value === undefined) throw new Error(`The summary needs "${column}" for ${SET_UPS[setUp]}. Run restart.`);
-    return `${value} s`;
+    return `${typeof value === 'number' ? value.toFixed(1) : value} s`;
   };
   const { engine, tenants } = RESTART;
   return [
     `- After a night at zero nodes, the engine is Ready ${after(engine, 'blackstart')} after a new node registers, against ${after(engine, 'none')} with no webhooks.`,
     `  Tenants have their pods after ${after(tenants, 'blackstart')}, against ${after(tenants, 'exempt')} with the system namespaces exempt instead.`,
     `  Where calls to a Service with no endpoints time out, the engine takes ${after(engine, 'blackstart', 'dropped')}, against ${after(engine, 'exempt', 'dropped')} with that exemption.`,
+    `  A proxy on the host network brings that down to ${after(engine, 'host', 'dropped')}.`,
   ];
 }
 
