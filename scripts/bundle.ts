@@ -48,8 +48,14 @@ const { metafile } = await build({
   format: 'esm',
   platform: 'node',
   target: 'node20',
-  // fastify loads these only for routes with schemas, and for its own tests' requests.
-  external: ['@fastify/ajv-compiler', '@fastify/fast-json-stringify-compiler', 'light-my-request'],
+  external: [
+    // fastify loads these only for routes with schemas, and for its own tests' requests.
+    '@fastify/ajv-compiler',
+    '@fastify/fast-json-stringify-compiler',
+    'light-my-request',
+    // debug uses this if it finds it, and only a development tool brings it.
+    'supports-color',
+  ],
   // A process keeps the text of its code. Names stay, and lines stay short, so that a stack trace can be read.
   minifyWhitespace: true,
   minifySyntax: true,
