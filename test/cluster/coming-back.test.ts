@@ -46,7 +46,7 @@ test('the wake command requeues a stalled ReplicaSet, and says so', async () => 
 });
 
 describe('after an outage', () => {
-  let cluster, api, engine, local;
+  let cluster, api, engine, local, retriesSpent;
   const podsIn = (namespace) => api.list(`/api/v1/namespaces/${namespace}/pods`);
   const annotationsOf = async (object) => (await api.read(await api.pathOf(object))).metadata.annotations ?? {};
   const failures = async (namespace) => {
@@ -95,6 +95,8 @@ describe('after an outage', () => {
 
     await Promise.all([local.controller.stop('SIGTERM'), engine.stop()]);
     await cluster.apply(stalled, job('shop', 'batch'), flux);
+    // Each has one retry pending, from its first seconds, with a delay of 5, 10 or 20 s. It must not do wake's work.
+    retriesSpent = sleep(25_000);
     await deepenBackOff(api, stalled);
     await expect.poll(() => failures('shop')).toEqual(['agent', 'batch', 'db', 'denied', 'web']);
     const { woken } = await blackstartJson(cluster, 'wake', '--dry-run', '--flux');
@@ -113,7 +115,7 @@ describe('after an outage', () => {
       localService({ ...injector, targetPorts: [9], ready: false }),
       configuration('mesh', [mutator], 'Mutating'),
     );
-    await sleep(5000);
+    await retriesSpent;
     await engine.start();
     await waitForEnforcement(cluster);
     await local.startController();

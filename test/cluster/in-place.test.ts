@@ -159,10 +159,12 @@ test('two servers in one configuration are protected, and mutate in their order 
   expect(changed.webhooks.filter((each) => !isEntry(each)).map(isParked)).toEqual([false, false, true]);
   expect(await order('kube-system')).toEqual(['first', 'stranger', 'last']);
   await local.startController();
+  const parked = async () => (await planned(sharedPath)).webhooks.filter(isParked).map(({ name }) => name);
+  // Releasing a server that is not protected again yet would change nothing, and so raise no Event.
+  await expect.poll(parked).toEqual(['first.example.com', 'last.example.com']);
   succeeded(await blackstart(cluster, 'release', 'first'));
-  await expect
-    .poll(async () => (await planned(sharedPath)).webhooks.filter(isParked).map(({ name }) => name))
-    .toEqual(['last.example.com']);
+  await expect.poll(parked).toEqual(['last.example.com']);
+  await expect.poll(() => eventsAbout(cluster, 'shared')).toEqual(expect.arrayContaining(['Protected', 'Unprotected']));
   succeeded(await blackstart(cluster, 'adopt', 'first'));
   expect(timesMutated((await tryPod('shop', { 'blackstart.io/replaced': '', 'blackstart.io/parked': '' })).body)).toBe(
     3,
@@ -306,5 +308,4 @@ test('what is restored from a backup has no stale entries, and one annotation ta
   });
   for (const each of [released, restored])
     expect(JSON.stringify([each.webhooks, each.metadata.annotations])).not.toContain('blackstart');
-  await expect.poll(() => eventsAbout(cluster, 'shared')).toEqual(expect.arrayContaining(['Protected', 'Unprotected']));
 });
