@@ -1,4 +1,5 @@
 import { unique } from '../collections.ts';
+import { compareText } from '../text.ts';
 import { isRecord } from '../wire/json.ts';
 import { WEBHOOK_KINDS, type WebhookKind } from '../wire/route.ts';
 import { KIND_NAMES } from './kinds.ts';
@@ -62,7 +63,7 @@ export function canonical(value: unknown): string {
       ? Object.fromEntries(
           Object.entries(each)
             .filter(([, member]) => !isEmpty(member))
-            .sort(([a], [b]) => (a < b ? -1 : 1)),
+            .sort(([a], [b]) => compareText(a, b)),
         )
       : each,
   );

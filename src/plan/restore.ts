@@ -1,6 +1,7 @@
 import { groupBy, unique } from '../collections.ts';
 import { PARKED_KEY, withParking } from '../engines/parking.ts';
 import { canonical, type Selector, type Webhook, type WebhookRule } from '../objects/webhooks.ts';
+import { compareText } from '../text.ts';
 import { sourceTimeout } from './budget.ts';
 import {
   CONDITION_NAME,
@@ -43,7 +44,7 @@ function union(rules: readonly WebhookRule[]): WebhookRule[] {
     JSON.stringify([of.scope, of.apiVersions, group, listed]),
   );
   return [...byResource]
-    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .sort(([a], [b]) => compareText(a, b))
     .map(([, same]) => ({
       ...same[0].of,
       apiGroups: [same[0].group],
